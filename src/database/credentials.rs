@@ -1,0 +1,79 @@
+//! A REST URL and its token, cleaned of what pasting adds.
+//!
+//! No message here quotes either of them: a `redis://` URL holds the token as its password.
+
+use std::sync::Arc;
+
+use reqwest::Url;
+
+use super::Database;
+use crate::error::{Error, Fault, Result};
+
+/// A shorter token, such as `token` in a test, is an ordinary word that replies may use.
+const SHORTEST_SECRET: usize = 8;
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+#[derive(Clone)]
+pub struct Credentials {
+    /// As it was given, less any trailing slash.
+    pub url: Arc<str>,
+    token: Arc<str>,
+    pub database: Arc<Database>,
+}
+
+impl Credentials {
+    /// `names` are those of the URL and the token where the caller gave them, for messages.
+    pub fn new(url: &str, token: &str, names: [&str; 2]) -> Result<Self> {
+        let (url, token) = (unpaste(url), unpaste(token));
+        if url.is_empty() || token.is_empty() {
+            return Err(Fault::MissingCredentials.into());
+        }
+        let [url_name, token_name] = names;
+        let url = url.trim_end_matches('/');
+        let address =
+            parse_url(url).map_err(|rule| Error::bad_input(format!("{url_name} {rule}")))?;
+        let token = token.strip_prefix("Bearer ").unwrap_or(token);
+        if !is_header_text(token) {
+            return Err(Error::bad_input(format!(
+                "{token_name} cannot be sent as a header: it has a line break or another character \
+                 that is not printable ASCII"
+            )));
+        }
+        Ok(Self { url: url.into(), token: token.into(), database: Database::at(address.as_str()) })
+    }
+
+    pub fn authorization(&self) -> String {
+        ["Bearer ", &self.token].concat()
+    }
+
+    /// Makes the server's words safe to show, since a gateway may echo the request's headers.
+    pub fn redact(&self, text: &str) -> String {
+        if self.token.len() < SHORTEST_SECRET {
+            return text.to_owned();
+        }
+        text.replace(&*self.token, "<token>")
+    }
+}
+
+pub fn is_header_text(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}
+
+/// Drops outer white space, and the quotes that `docker run --env-file` leaves in a value.
+fn unpaste(text: &str) -> &str {
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK);
+    let unquote = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    unquote('"').or_else(|| unquote('\'')).unwrap_or(text).trim()
+}
+
+fn parse_url(text: &str) -> std::result::Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(
+        "must be the database's REST URL, which starts with https:// (or http://), \
+         not a redis:// address or a bare host name",
+    )?;
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    if has_login || url.query().is_some() || url.fragment().is_some() {
+        return Err("must be the plain REST URL, with no login, query or fragment");
+    }
+    Ok(url)
+}

@@ -1,0 +1,13 @@
+//! The sizes past which input and replies are refused. The README lists them.
+
+use std::time::Duration;
+
+pub const MIB: usize = 1024 * 1024;
+
+pub const VALUE_BYTES: usize = 100 * MIB;
+pub const PUBLISHED_BYTES: usize = 5 * MIB;
+pub const REPLY_BYTES: usize = 256 * MIB;
+pub const RESULT_NESTING: usize = 128;
+
+/// The longest delay that `setTimeout` takes. A longer one would fire at once.
+pub const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);

@@ -1,0 +1,84 @@
+//! The addon's one export. Each JavaScript thread makes its own, in `lib/call.js`.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use napi::bindgen_prelude::Unknown;
+use napi::{Env, check_status, sys};
+use napi_derive::napi;
+
+use super::caller::{FindCall, Mailbox};
+use super::output::settle;
+use super::{Caller, Js, Scope, runtime};
+use crate::error::Error;
+use crate::helpers::{self, Helper};
+use crate::input::{Invocation, Session};
+
+#[napi]
+pub struct Bridge {
+    mailbox: Arc<Mailbox>,
+    session: Session,
+}
+
+#[napi]
+impl Bridge {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(find_call: FindCall) -> Self {
+        Self { mailbox: Mailbox::new(find_call), session: Session::default() }
+    }
+
+    /// Reads the call's arguments and takes its turns before it returns, so that values are those
+    /// of the moment of the call, and calls queue in the order in which they were made.
+    #[napi(catch_unwind)]
+    pub fn start(
+        &self,
+        env: Env,
+        call: Unknown,
+        id: u32,
+        name: String,
+        wants_traces: bool,
+    ) -> napi::Result<()> {
+        let scope = Scope::new(env, call);
+        let wants_logs = self.session.wants_logs();
+        let caller = Caller { mailbox: self.mailbox.clone(), id, wants_logs, wants_traces };
+        let invocation = Invocation::new(&scope, &self.session, caller.clone());
+        let task = match helpers::named(&name) {
+            Some(Helper::Async(helper)) => helper(&invocation),
+            Some(Helper::Sync(helper)) => {
+                let settled = settle(&scope, helper(&invocation));
+                return settled.map_err(|error| napi::Error::from_reason(error.to_string()));
+            }
+            None => return Err(napi::Error::from_reason(format!("No helper is named {name}"))),
+        };
+        let signal_watch = invocation.into_signal_watch();
+        runtime::spawn(async move {
+            let outcome = AssertUnwindSafe(async { task?.await }).catch_unwind().await;
+            let outcome =
+                outcome.unwrap_or_else(|_| Err(Error::internal("a panic, shown on stderr")));
+            drop(signal_watch);
+            caller.post(|scope| settle(scope, outcome));
+        });
+        Ok(())
+    }
+
+    /// Delivers what Rust asked for under `ticket`. A late answer is ignored.
+    #[napi(catch_unwind)]
+    pub fn answer(&self, env: Env, call: Unknown, ticket: u32, value: Unknown) {
+        if let Some(listener) = self.mailbox.take_listener(ticket) {
+            listener(Js::new(&Scope::new(env, call), value));
+        }
+    }
+
+    /// Whether this thread's event loop must wait for the addon.
+    #[napi]
+    pub fn keep_alive(&self, env: Env, alive: bool) -> napi::Result<()> {
+        let set = if alive {
+            sys::napi_ref_threadsafe_function
+        } else {
+            sys::napi_unref_threadsafe_function
+        };
+        // SAFETY: this is the function's own thread, and `self.mailbox` has not released it.
+        check_status!(unsafe { set(env.raw(), self.mailbox.find_call.raw()) })
+    }
+}

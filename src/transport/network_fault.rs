@@ -1,0 +1,57 @@
+//! Gives reqwest's errors the codes that Node uses for the same events.
+
+use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::iter::successors;
+
+use rustls::CertificateError;
+
+use crate::error::Fault;
+
+pub fn network_fault(error: reqwest::Error) -> Fault {
+    let error = error.without_url();
+    let chain = || successors(Some(&error as &(dyn Error + 'static)), |&error| inner(error));
+    let reason = chain().last().map(ToString::to_string).unwrap_or_default();
+    let code = if error.is_dns() {
+        "ENOTFOUND"
+    } else if error.is_timeout() {
+        "ETIMEDOUT"
+    } else if let Some(tls) = chain().find_map(|error| error.downcast_ref()) {
+        tls_code(tls)
+    } else {
+        chain().find_map(|error| io_code(error.downcast_ref()?)).unwrap_or("ECONNRESET")
+    };
+    Fault::Network { code: code.into(), reason, connected: !error.is_connect() }
+}
+
+/// `io::Error::source` skips the error that it wraps, which is where rustls puts its own.
+fn inner<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<io::Error>() {
+        Some(io) => Some(io.get_ref()?),
+        None => error.source(),
+    }
+}
+
+fn tls_code(error: &rustls::Error) -> &'static str {
+    use CertificateError::*;
+    match error {
+        rustls::Error::InvalidCertificate(problem) => match problem {
+            NotValidForName | NotValidForNameContext { .. } => "ERR_TLS_CERT_ALTNAME_INVALID",
+            Expired | ExpiredContext { .. } => "CERT_HAS_EXPIRED",
+            NotValidYet | NotValidYetContext { .. } => "CERT_NOT_YET_VALID",
+            _ => "UNABLE_TO_VERIFY_LEAF_SIGNATURE",
+        },
+        _ => "EPROTO",
+    }
+}
+
+fn io_code(error: &io::Error) -> Option<&'static str> {
+    Some(match error.kind() {
+        ErrorKind::ConnectionRefused => "ECONNREFUSED",
+        ErrorKind::HostUnreachable => "EHOSTUNREACH",
+        ErrorKind::NetworkUnreachable => "ENETUNREACH",
+        ErrorKind::AddrNotAvailable => "EADDRNOTAVAIL",
+        ErrorKind::BrokenPipe => "EPIPE",
+        _ => return None,
+    })
+}
