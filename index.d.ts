@@ -1,0 +1,464 @@
+/**
+ * An Upstash Redis client for batch jobs.
+ *
+ * Credentials come from `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`, read at every call.
+ * No async helper throws synchronously.
+ *
+ * "Retried" means three attempts, 1 s and then 2 s apart (longer if a 429 asks for it), after any
+ * failure but bad input and the statuses in {@link PERMANENT_4XX_STATUSES}.
+ */
+
+// Options
+
+/** Both or neither, so that a token never goes to another database. */
+export type Credentials = { url: string; token: string } | { url?: undefined; token?: undefined };
+
+export interface RetryOptions {
+  /** Attempts after the first. Default 2. */
+  retries?: number;
+  /** The wait before the first retry, which doubles for each further one. Default 1000. */
+  baseDelayMs?: number;
+  /** From 0 to 1: the largest share of a wait that chance may add to it. Default 0. */
+  jitter?: number;
+  /** The limit on one request, body included. The default depends on the helper. */
+  timeoutMs?: number;
+  /** The limit on the whole call, queues and waits included. Default `Infinity`. */
+  deadlineMs?: number;
+  /** Sends an unanswered read or extra-key write once more after this long. Default `Infinity`. */
+  hedgeAfterMs?: number;
+}
+
+export interface Cancellable {
+  /** Ends the call at once with the signal's reason, or with the helper's failure value. */
+  signal?: AbortSignal;
+}
+
+/** These win over {@link configure}. */
+export type CallOptions = RetryOptions & Credentials & Cancellable;
+
+export interface Logger {
+  log(line: string): unknown;
+  warn(line: string): unknown;
+  error(line: string): unknown;
+}
+
+export type Settings = RetryOptions &
+  Credentials & {
+    /** `'fetch'` goes through `globalThis.fetch` and `setTimeout`, for tests that replace them. */
+    transport?: 'native' | 'fetch';
+    /** Default `console`. `false` is silence. */
+    logger?: Logger | false;
+  };
+
+/**
+ * Merges `settings` into those of this thread. `undefined` restores an option's default.
+ * Throws a `TypeError`, and changes nothing, if an option is unknown or bad.
+ */
+export function configure(settings: Settings): void;
+
+// Errors
+
+/** An error that this package creates. A tag that does not apply is absent. */
+export interface RedisError extends Error {
+  /** Attempts that were begun. 0 means that nothing was sent. */
+  attempts: number;
+  /** Trying the call again is useless or harmful. {@link withRetry} obeys this. */
+  nonRetryable?: true;
+  httpStatus?: number;
+  /** What a 429 asked for. */
+  retryAfterMs?: number;
+  /** For `fetch failed`, it has a code such as `ECONNRESET`. */
+  cause?: Error & { code?: string };
+}
+
+// Commands
+
+export type Command = readonly (string | number | boolean)[];
+
+export interface CommandOptions {
+  /** Starts each error message. */
+  label?: string;
+  /** Whether running it twice is harmless. By default this is judged from the command. */
+  idempotent?: boolean;
+}
+
+/**
+ * Runs one command, 15 s an attempt.
+ *
+ * Any command is retried after a 429 or a failure to connect. After other failures it is retried
+ * only if a repeat leaves the same data: reads, plain `SET`, `DEL` and the like.
+ * Rejects with the last attempt's error, which is `nonRetryable` if there was a retry.
+ */
+export function redisCommand<Result = unknown>(
+  url: string,
+  token: string,
+  command: Command,
+  options?: CommandOptions & RetryOptions & Cancellable,
+): Promise<{ result: Result }>;
+
+export interface Progress {
+  done: number;
+  total: number;
+}
+
+export interface BatchOptions {
+  /** The largest request body. A larger command goes alone. Default 1,000,000. */
+  maxBytes?: number;
+  /** Called as each request's commands are done. If it throws, the call rejects with that. */
+  onProgress?: (progress: Progress) => void;
+}
+
+export type PipelineOptions = CallOptions &
+  CommandOptions &
+  BatchOptions & {
+    /** Sends one `/multi-exec` transaction, however large. */
+    atomic?: boolean;
+    /** Resolves with `{ error }` entries, in place of rejecting. */
+    keepErrors?: boolean;
+  };
+
+export type PipelineEntry<Result = unknown> =
+  { result: Result; error?: undefined } | { error: string; result?: undefined };
+
+/** The three counts cover the commands in order. */
+export interface PipelineError extends RedisError {
+  /** One entry for each command that ran. */
+  results: PipelineEntry[];
+  ranCount: number;
+  /** The next commands, which may have run. */
+  unconfirmedCount: number;
+  /** The rest, which did not reach Redis. */
+  unsentCount: number;
+}
+
+/**
+ * Runs commands in order, in requests of at most 1,000 commands, and gives an entry for each.
+ *
+ * A request is retried by {@link redisCommand}'s rule, applied to all its commands. Rejects with a
+ * {@link PipelineError} when a request fails, or at the end if Redis refused a command.
+ */
+export function redisPipeline<Result = unknown>(
+  commands: readonly Command[],
+  options?: PipelineOptions & { keepErrors?: false },
+): Promise<{ result: Result }[]>;
+/** The same, but with `keepErrors` a refused command is an `{ error }` entry and no rejection. */
+export function redisPipeline<Result = unknown>(
+  commands: readonly Command[],
+  options: PipelineOptions,
+): Promise<PipelineEntry<Result>[]>;
+
+// Writes
+
+/** A positive whole number, or a string of one. */
+export type Ttl = number | string;
+
+export interface ContentAge {
+  newestItemAt?: number | null;
+  oldestItemAt?: number | null;
+  maxContentAgeMin?: number;
+}
+
+/** With this, the stored value is `{ _seed, data }`. Other fields are left out. */
+export interface EnvelopeMeta extends ContentAge {
+  /** Readers unwrap an envelope only if this is a number. */
+  fetchedAt?: number;
+  recordCount?: number;
+  sourceVersion?: string;
+  schemaVersion?: number;
+  state?: string;
+  failedDatasets?: readonly string[] | null;
+  errorReason?: string | null;
+  groupId?: string | null;
+}
+
+/**
+ * Stores `JSON.stringify(data)` for `ttl` seconds. Retried, 10 s an attempt.
+ * Rejects on bad input, and with the last attempt's error.
+ */
+export function writeExtraKey(
+  key: string,
+  data: unknown,
+  ttl: Ttl,
+  envelopeMeta?: EnvelopeMeta | null,
+  options?: CallOptions,
+): Promise<void>;
+
+export interface ExtraKey {
+  key: string;
+  data: unknown;
+  ttl: Ttl;
+  envelopeMeta?: EnvelopeMeta | null;
+}
+
+/** The first failure, with the fate of every key. */
+export interface ExtraKeysError extends RedisError {
+  writtenKeys: string[];
+  failures: { key: string; error: RedisError }[];
+}
+
+/**
+ * Stores what {@link writeExtraKey} would, in few requests. For a repeated key the last entry wins.
+ *
+ * Only the keys that failed are retried. Rejects before sending anything if an entry is bad, and
+ * with an {@link ExtraKeysError} if a key stays unwritten.
+ */
+export function writeExtraKeys(
+  entries: readonly ExtraKey[],
+  options?: CallOptions & BatchOptions,
+): Promise<void>;
+
+export type PublishOptions<Data> = CallOptions & {
+  envelopeMeta?: EnvelopeMeta | null;
+  /** Awaited after `validate`. It may change the data. */
+  beforePublish?: (data: Data) => unknown;
+  /** `false` leaves out the staging copy: one `SET`, and half the upload. */
+  staging?: boolean;
+};
+
+export type PublishResult =
+  | { payloadBytes: number; recordCount: number | null; skipped?: undefined }
+  | { payloadBytes: 0; skipped: true; recordCount?: undefined };
+
+/**
+ * Replaces a canonical value, unless `validate` turns the data down. Without `ttl` it never expires.
+ *
+ * The staging write and the real one are retried as a unit, 15 s a command. Rejects on bad input,
+ * above 5 MiB, with a hook's own exception, and with the last attempt's error.
+ */
+export function atomicPublish<Data>(
+  key: string,
+  data: Data,
+  validate?: ((data: Data) => unknown) | null,
+  ttl?: Ttl | null,
+  options?: PublishOptions<Data>,
+): Promise<PublishResult>;
+
+// Meta
+
+/**
+ * Records when `dataKey` was seeded, under `seed-meta:` and that key less its `:v<n>`, for a week.
+ * Retried, 5 s an attempt. Gives false and a warning on an HTTP failure, and rejects on any other.
+ */
+export function writeSeedMeta(
+  dataKey: string,
+  recordCount?: number | null,
+  metaKey?: string | null,
+  metaTtl?: Ttl | null,
+  coverage?: unknown,
+  extra?: object | null,
+): Promise<boolean>;
+
+/** {@link writeExtraKey}, then {@link writeSeedMeta}. Each retries and rejects as it does alone. */
+export function writeExtraKeyWithMeta(
+  key: string,
+  data: unknown,
+  ttl: Ttl,
+  recordCount?: number | null,
+  metaKey?: string | null,
+  metaTtl?: Ttl | null,
+  coverage?: unknown,
+): Promise<boolean>;
+
+export interface FreshnessMetadata extends ContentAge {
+  fetchedAt: number;
+  recordCount: number;
+  sourceVersion: string;
+  [patched: string]: unknown;
+}
+
+/**
+ * Writes `seed-meta:<domain>:<resource>` for the longer of a week and `ttl`, and gives the value.
+ * Retried, 15 s an attempt. Rejects on bad input, and with the last attempt's error.
+ */
+export function writeFreshnessMetadata(
+  domain: string,
+  resource: string,
+  count: number,
+  source?: string | null,
+  ttl?: Ttl | null,
+  fetchedAt?: number | null,
+  contentAge?: ContentAge | null,
+  patch?: object | null,
+): Promise<FreshnessMetadata>;
+
+/** {@link writeFreshnessMetadata} with its retries. Never rejects: it warns and gives null. */
+export function writeFreshnessMetadataSafely(
+  ...args: Parameters<typeof writeFreshnessMetadata>
+): Promise<FreshnessMetadata | null>;
+
+// TTLs
+
+export type ExtendOptions = CallOptions & {
+  /** A key with a longer TTL, or none, is left alone and counts as extended. Needs Redis 7. */
+  neverShorten?: boolean;
+};
+
+/**
+ * Sets each key's TTL (600 s by default), and gives true only if every key existed.
+ * Retried, 10 s an attempt, but never for a missing key. Never rejects: it logs and gives false.
+ */
+export function extendExistingTtl(
+  keys: Iterable<string> | string | null | undefined,
+  ttlSeconds?: Ttl,
+  options?: ExtendOptions,
+): Promise<boolean>;
+
+export interface TtlReport {
+  allExtended: boolean;
+  extendedKeys: string[];
+  missingKeys: string[];
+  unconfirmedKeys: string[];
+}
+
+/** {@link extendExistingTtl} with its retries. Never rejects: a failure leaves keys unconfirmed. */
+export function extendExistingTtlDetailed(
+  ...args: Parameters<typeof extendExistingTtl>
+): Promise<TtlReport>;
+
+// Locks
+
+/** Takes `seed-lock:<domain>` if it is free. One attempt of 15 s, and it rejects if that fails. */
+export function acquireLock(
+  domain: string,
+  runId: string | number,
+  ttlMs: Ttl,
+  options?: CallOptions,
+): Promise<boolean>;
+
+export type LockOptions = CallOptions & {
+  /** Names the seeder in the warning. Default `domain`. */
+  label?: string;
+  /** Wins over `retries`. */
+  maxRetries?: number;
+  /** Wins over `baseDelayMs`. */
+  delayMs?: number;
+};
+
+export type LockResult =
+  | { locked: boolean; skipped: false; reason: null }
+  | { locked: false; skipped: true; reason: 'redis_unavailable' };
+
+/**
+ * {@link acquireLock}, retried. A retry that finds its own `runId` in the lock has won it.
+ * Gives `skipped` if the last error {@link isTransientRedisError}, and rejects with any other.
+ */
+export function acquireLockSafely(
+  domain: string,
+  runId: string | number,
+  ttlMs: Ttl,
+  options?: LockOptions,
+): Promise<LockResult>;
+
+/**
+ * Deletes the lock if `runId` holds it. Retried, 5 s an attempt and 15 s in all.
+ * Never rejects: it warns, and the lock expires by itself.
+ */
+export function releaseLock(
+  domain: string,
+  runId: string | number,
+  options?: CallOptions,
+): Promise<void>;
+
+// Reads
+
+/**
+ * Gives the parsed value without its envelope, or null if it is missing. Retried, 5 s an attempt.
+ * Gives null and a warning on an HTTP failure. Rejects on any other, and if the value is not JSON.
+ */
+export function readCanonicalValue<Data = unknown>(
+  key: string,
+  options?: CallOptions,
+): Promise<Data | null>;
+
+/** Another name for {@link readCanonicalValue}: it retries and rejects alike. */
+export const verifySeedKey: typeof readCanonicalValue;
+
+/** Gives the object at `seed-meta:<domain>:<resource>`, or null. Retried. Never rejects. */
+export function readExistingSeedMeta(
+  domain: string,
+  resource: string,
+  options?: CallOptions,
+): Promise<Record<string, unknown> | null>;
+
+export interface CanonicalMeta {
+  fetchedAt: number;
+  recordCount: number;
+  sourceVersion: string;
+  contentAge?: Required<ContentAge>;
+}
+
+/** Gives the meta of an envelope that has records, or null. Retried. Never rejects. */
+export function readCanonicalEnvelopeMeta(
+  key: string,
+  options?: CallOptions,
+): Promise<CanonicalMeta | null>;
+
+export type SnapshotOptions = CallOptions & {
+  /** Rejects on any failure, so that null means "missing" or "no credentials". */
+  strict?: boolean;
+  includeEnvelopeMeta?: boolean;
+};
+
+export interface Snapshot<Data = unknown> {
+  data: Data;
+  meta: EnvelopeMeta | null;
+}
+
+/** Gives the value with its envelope's meta. Retried. Rejects only if `strict`. */
+export function readSeedSnapshot<Data = unknown>(
+  key: string,
+  options: SnapshotOptions & { includeEnvelopeMeta: true },
+): Promise<Snapshot<Data> | null>;
+/**
+ * Gives the value without its envelope, or null if it is missing. Retried, 5 s an attempt.
+ * A failure gives null too, or a rejection if `strict`.
+ */
+export function readSeedSnapshot<Data = unknown>(
+  key: string,
+  options?: SnapshotOptions & { includeEnvelopeMeta?: false },
+): Promise<Data | null>;
+/** For an `includeEnvelopeMeta` that is not known in advance. Retried. Rejects only if `strict`. */
+export function readSeedSnapshot<Data = unknown>(
+  key: string,
+  options: SnapshotOptions,
+): Promise<Snapshot<Data> | Data | null>;
+
+// Toolkit
+
+/**
+ * Calls `fn` at once, and again after each exception that is not `nonRetryable`: by default 3 more
+ * times, after 1 s, 2 s and 4 s, or after the exception's `retryAfterMs` if that is longer.
+ * Rejects with the last exception, untouched. No timeout or deadline applies.
+ */
+export function withRetry<Value>(
+  fn: () => Value | PromiseLike<Value>,
+  maxRetries?: number,
+  delayMs?: number,
+): Promise<Value>;
+
+/** A `Retry-After` header in milliseconds, at most 60,000, or null if it gives no hint. */
+export function parseRetryAfterMs(header: string | number | null | undefined): number | null;
+
+/** Whether `error` is a timeout or a network failure. An HTTP failure is neither. */
+export function isTransientRedisError(error: unknown): boolean;
+
+/** The statuses that are never retried. Changing this set does not change the helpers. */
+export const PERMANENT_4XX_STATUSES: ReadonlySet<number>;
+
+/** A message on the `seed-redis:attempt` diagnostics channel: one HTTP request that has ended. */
+export interface Attempt {
+  /** As in error messages, such as `Extra key <key>`. */
+  label: string;
+  /** The database's REST URL. */
+  url: string;
+  /** From 1. */
+  attempt: number;
+  /** Whether this was the second copy of a hedged request. */
+  hedge: boolean;
+  commands: number;
+  requestBytes: number;
+  durationMs: number;
+  /** `'reply'` is a 2xx that was of no use. */
+  outcome: 'ok' | 'http' | 'reply' | 'timeout' | 'network' | 'cancelled';
+  httpStatus?: number;
+}
