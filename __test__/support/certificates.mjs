@@ -1,0 +1,27 @@
+// A throwaway certificate authority, made with the openssl command.
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+export function createAuthority() {
+  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-ca-'));
+  process.once('exit', () => rmSync(folder, { recursive: true }));
+  const certify = (name, more) => {
+    const key = `-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout ${name}.key`;
+    const command = `req -x509 -days 2 -subj /CN=${name} -out ${name}.pem ${key} ${more}`;
+    execFileSync('openssl', command.split(' '), { cwd: folder, stdio: 'pipe' });
+    const read = (ending) => readFileSync(join(folder, name + ending));
+    return { key: read('.key'), cert: read('.pem') };
+  };
+  certify('authority', '-addext keyUsage=keyCertSign');
+
+  return {
+    /** For `NODE_EXTRA_CA_CERTS`. */
+    file: join(folder, 'authority.pem'),
+    issue(names = 'IP:127.0.0.1,DNS:localhost') {
+      const extensions = `-addext basicConstraints=CA:FALSE -addext subjectAltName=${names}`;
+      return certify('server', `-CA authority.pem -CAkey authority.key ${extensions}`);
+    },
+  };
+}

@@ -1,0 +1,35 @@
+// A real redis-server of one's own, on a socket in a temporary folder.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createClient } from '@redis/client';
+
+export async function startRedis() {
+  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-'));
+  const path = join(folder, 'redis.sock');
+  const settings = ['--port', '0', '--unixsocket', path, '--save', '', '--loglevel', 'warning'];
+  const server = spawn('redis-server', settings, { cwd: folder, stdio: 'ignore' });
+  const cleanUp = () => {
+    server.kill('SIGKILL');
+    rmSync(folder, { recursive: true, force: true });
+  };
+  process.once('exit', cleanUp);
+  await once(server, 'spawn');
+
+  const reconnectStrategy = (tries) => tries < 2000 && 5;
+  const client = createClient({ socket: { path, reconnectStrategy } });
+  // Connecting fails until the server has made its socket.
+  await client.on('error', () => {}).connect();
+
+  return {
+    /** Commands run in the order in which they are given. */
+    run: (...words) => client.sendCommand(words.map(String)),
+    stop() {
+      client.destroy();
+      process.off('exit', cleanUp);
+      cleanUp();
+    },
+  };
+}

@@ -1,0 +1,34 @@
+// Compiled under `strict` by types.test.mjs, and never run.
+import * as lib from 'seed-redis';
+
+const quotes = [{ symbol: 'OIL', price: 71 }];
+lib.configure({ transport: 'fetch', logger: console, url: 'https://localhost', token: 't' });
+await lib.writeExtraKey('k', quotes, '60', { fetchedAt: 1 }, { signal: AbortSignal.timeout(1) });
+
+const published = await lib.atomicPublish('k', quotes, (all) => all[0].price > 0);
+const lock = await lib.acquireLockSafely('d', 'run', 1000, { maxRetries: 1 });
+const read = await lib.readCanonicalValue<typeof quotes>('k');
+const snapshot = await lib.readSeedSnapshot<number>('k', { includeEnvelopeMeta: true });
+const [plain] = await lib.redisPipeline<number>([['INCR', 'n']]);
+const [kept] = await lib.redisPipeline<number>([['INCR', 'n']], { keepErrors: true });
+
+(await lib.extendExistingTtl(new Set(['k']))) satisfies boolean;
+(await lib.withRetry(async () => 'text')) satisfies string;
+(published.skipped ? 0 : published.recordCount) satisfies number | null;
+(lock.skipped ? lock.reason : 'none') satisfies string;
+read?.[0].price satisfies number | undefined;
+snapshot?.data satisfies number | undefined;
+plain.result satisfies number;
+
+// @ts-expect-error The entry may be an error.
+kept.result satisfies number;
+// @ts-expect-error A missing key is null.
+read satisfies typeof quotes;
+// @ts-expect-error The URL needs its token.
+lib.configure({ url: 'https://localhost' });
+// @ts-expect-error There is no such transport.
+lib.configure({ transport: 'http' });
+// @ts-expect-error The TTL is required.
+await lib.writeExtraKey('k', quotes);
+// @ts-expect-error Null is no argument.
+await lib.redisCommand('u', 't', ['GET', null]);
