@@ -1,5 +1,7 @@
 //! A JavaScript value, read without coercion.
 
+use std::ptr::null_mut;
+
 use napi::bindgen_prelude::{FromNapiValue, JsObjectValue, Object, ToNapiValue, Unknown};
 use napi::{JsValue, sys};
 
@@ -44,8 +46,24 @@ impl<'a> Js<'a> {
         (self.kind() != Type::Undefined).then_some(self)
     }
 
+    /// napi's own conversion goes over a string twice, the first time only to measure its UTF-8.
     pub fn text(self) -> Option<String> {
-        self.read_as(Type::String)
+        const MOST_BYTES_A_UNIT: usize = 3;
+        let (env, value) = (self.raw.value().env, self.raw.raw());
+        let (mut units, mut written) = (0, 0);
+        // SAFETY: both handles are live in this scope. napi writes at most `capacity` bytes, the
+        // first `written` of which are UTF-8: it replaces a lone surrogate with U+FFFD.
+        unsafe {
+            let measured = sys::napi_get_value_string_utf16(env, value, null_mut(), 0, &mut units);
+            (measured == sys::Status::napi_ok).then_some(())?;
+            let mut bytes = Vec::<u8>::with_capacity(units * MOST_BYTES_A_UNIT + "\0".len());
+            let (start, capacity) = (bytes.as_mut_ptr().cast(), bytes.capacity());
+            let copied = sys::napi_get_value_string_utf8(env, value, start, capacity, &mut written);
+            (copied == sys::Status::napi_ok).then_some(())?;
+            bytes.set_len(written);
+            bytes.shrink_to_fit();
+            Some(String::from_utf8_unchecked(bytes))
+        }
     }
 
     pub fn number(self) -> Option<f64> {

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use bstr::ByteVec;
 use futures_util::future::BoxFuture;
 use reqwest::{Client, Response, redirect, retry};
 
@@ -80,7 +81,7 @@ async fn whole_body(mut response: Response) -> reqwest::Result<std::result::Resu
         }
         body.extend_from_slice(&chunk);
     }
-    Ok(Ok(String::from_utf8_lossy(&body).into_owned()))
+    Ok(Ok(body.into_string_lossy()))
 }
 
 /// The status has said what matters, so a body that breaks off is no further failure.
@@ -91,5 +92,5 @@ async fn body_start(mut response: Response) -> String {
     {
         body.extend_from_slice(&chunk);
     }
-    String::from_utf8_lossy(&body).into_owned()
+    body.into_string_lossy()
 }

@@ -50,6 +50,12 @@ struct Fields<'a> {
     error: Option<&'a RawValue>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OnlyText {
+    result: String,
+}
+
 fn even_if_null<'a, D: Deserializer<'a>>(
     field: D,
 ) -> std::result::Result<Option<&'a RawValue>, D::Error> {
@@ -68,6 +74,10 @@ pub fn whole(reply: Reply) -> Result<String> {
 }
 
 pub fn stored(reply: Reply) -> Result<Stored> {
+    // A value may be megabytes, so the usual reply is read in one pass.
+    if let Some(OnlyText { result }) = reply.parse(&reply.body, '{')? {
+        return Ok(Stored::Text(result));
+    }
     let result = reply.result_of(&reply.body)?.get();
     Ok(match serde_json::from_str(result) {
         Ok(Some(text)) => Stored::Text(text),
