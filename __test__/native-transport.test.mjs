@@ -24,6 +24,17 @@ serverTest(
   { tls: authority.issue() },
 );
 
+for (const ecdhCurve of ['X25519', 'P-256', 'P-384']) {
+  serverTest(
+    `a server that has only ${ecdhCurve} is reached`,
+    async () => {
+      const { stdout } = await runScript(WRITE, { NODE_EXTRA_CA_CERTS: authority.file });
+      assert.equal(stdout, WRITTEN);
+    },
+    { tls: { ...authority.issue(), ecdhCurve } },
+  );
+}
+
 serverTest(
   "an untrusted certificate is refused, even if the system's store has it",
   async ({ gateway }) => {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use rustls::crypto::ring::{self, kx_group};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::{ClientConfig, RootCertStore};
@@ -24,8 +25,10 @@ pub fn config(extra_roots: Option<&str>, observer: &dyn Observer) -> Result<Clie
         deprecated,
         reason = "ring lacks post-quantum key exchange, but is small and portable"
     )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ClientConfig::builder_with_provider(provider)
+    let mut provider = ring::default_provider();
+    // By default P-384 comes first, and costs more than all the rest of a handshake.
+    provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()
         .map_err(Error::internal)?
         .with_root_certificates(roots)
