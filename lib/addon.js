@@ -3,6 +3,12 @@
 
 const { existsSync, readFileSync } = require('node:fs');
 
+/**
+ * @typedef {object} Bridge see src/node/bridge.rs
+ * @property {(call: object, id: number, helper: string, wantsTraces: boolean) => void} start
+ * @property {(call: object, ticket: number, value: unknown) => void} answer
+ */
+
 /** The platform as napi spells it in a binary's name. */
 function platformName() {
   const name = `${process.platform}-${process.arch}`;
@@ -16,7 +22,8 @@ function platformName() {
 
 const platform = platformName();
 try {
-  module.exports = require(`../seed-redis.${platform}.node`);
+  /** @type {new (findCall: (id: number) => object) => Bridge} */
+  exports.Bridge = require(`../seed-redis.${platform}.node`).Bridge;
 } catch (cause) {
   throw new Error(
     `seed-redis has no working binary for ${platform}. To build one from source, install Rust, ` +

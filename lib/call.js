@@ -22,6 +22,7 @@ let lastId = 0;
 class Call extends AsyncResource {
   /** Exceptions, which Rust refers to by index. @type {unknown[]} */
   thrown = [];
+  env = process.env;
   /** @type {AbortSignal | undefined} */
   signal;
   /** @type {((progress: import('../index.js').Progress) => void) | undefined} */
@@ -41,11 +42,6 @@ class Call extends AsyncResource {
 
   get now() {
     return Date.now();
-  }
-
-  /** @param {string} name */
-  variable(name) {
-    return process.env[name];
   }
 
   /** @param {unknown} value */
@@ -150,11 +146,9 @@ class Call extends AsyncResource {
 
   /** @param {number} ticket @param {number} ms */
   sleep(ticket, ms) {
-    /** @type {NodeJS.Timeout | undefined} */
-    let timer;
     // Set first, because a stub may fire the timer before it returns.
     withdrawals.set(ticket, () => clearTimeout(timer));
-    timer = this.runInAsyncScope(() => globalThis.setTimeout(() => this.answer(ticket), ms));
+    const timer = this.runInAsyncScope(() => globalThis.setTimeout(() => this.answer(ticket), ms));
   }
 
   /** @param {number} ticket @param {unknown} [value] */
@@ -189,7 +183,7 @@ class Call extends AsyncResource {
 }
 
 // The slower copy of a hedged write outlives its call, and may still have a trace to deliver.
-const bridge = new Bridge((/** @type {number} */ id) => pending.get(id) ?? new Call([]));
+const bridge = new Bridge((id) => pending.get(id) ?? new Call([]));
 
 /**
  * Runs an async helper. Its error is made after the `await`, so the stack shows the caller.
@@ -202,12 +196,10 @@ async function run(helper, args) {
   const settled = new Promise((resolve) => (call.onSettled = resolve));
   pending.set(id, call);
   try {
-    if (pending.size === 1) bridge.keepAlive(true);
     bridge.start(call, id, helper, attempts.hasSubscribers);
     await settled;
   } finally {
     pending.delete(id);
-    if (pending.size === 0) bridge.keepAlive(false);
   }
   return call.outcome();
 }

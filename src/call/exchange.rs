@@ -62,7 +62,8 @@ impl<T> Exchange<T> {
         }
         headers.extend(credentials.database.sync_token().map(|token| (SYNC_TOKEN, token)));
         HttpRequest {
-            url: [&*credentials.url, &*self.request.path].concat(),
+            endpoint: credentials.endpoint.clone(),
+            path: self.request.path.clone(),
             headers,
             body: self.request.body.clone(),
             timeout: retrier.policy.timeout,
@@ -118,7 +119,7 @@ impl<T> Drop for Report<'_, T> {
         if call.observer().wants_traces() {
             call.observer().trace(Trace {
                 label: request.label.clone(),
-                url: call.credentials.url.to_string(),
+                url: call.credentials.endpoint.text.clone(),
                 attempt: *attempt,
                 hedge: self.hedge,
                 commands: request.commands,

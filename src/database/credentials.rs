@@ -4,10 +4,9 @@
 
 use std::sync::Arc;
 
-use reqwest::Url;
-
 use super::Database;
 use crate::error::{Error, Fault, Result};
+use crate::transport::Endpoint;
 
 /// A shorter token, such as `token` in a test, is an ordinary word that replies may use.
 const SHORTEST_SECRET: usize = 8;
@@ -15,8 +14,7 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Clone)]
 pub struct Credentials {
-    /// As it was given, less any trailing slash.
-    pub url: Arc<str>,
+    pub endpoint: Arc<Endpoint>,
     token: Arc<str>,
     pub database: Arc<Database>,
 }
@@ -29,9 +27,8 @@ impl Credentials {
             return Err(Fault::MissingCredentials.into());
         }
         let [url_name, token_name] = names;
-        let url = url.trim_end_matches('/');
-        let address =
-            parse_url(url).map_err(|rule| Error::bad_input(format!("{url_name} {rule}")))?;
+        let endpoint =
+            Endpoint::parse(url).map_err(|rule| Error::bad_input(format!("{url_name} {rule}")))?;
         let token = token.strip_prefix("Bearer ").unwrap_or(token);
         if !is_header_text(token) {
             return Err(Error::bad_input(format!(
@@ -39,7 +36,8 @@ impl Credentials {
                  that is not printable ASCII"
             )));
         }
-        Ok(Self { url: url.into(), token: token.into(), database: Database::at(address.as_str()) })
+        let database = Database::at(endpoint.url.as_str());
+        Ok(Self { endpoint: Arc::new(endpoint), token: token.into(), database })
     }
 
     pub fn authorization(&self) -> String {
@@ -64,16 +62,4 @@ fn unpaste(text: &str) -> &str {
     let text = text.trim_matches(|c: char| c.is_whitespace() || c == BYTE_ORDER_MARK);
     let unquote = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     unquote('"').or_else(|| unquote('\'')).unwrap_or(text).trim()
-}
-
-fn parse_url(text: &str) -> std::result::Result<Url, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(
-        "must be the database's REST URL, which starts with https:// (or http://), \
-         not a redis:// address or a bare host name",
-    )?;
-    let has_login = !url.username().is_empty() || url.password().is_some();
-    if has_login || url.query().is_some() || url.fragment().is_some() {
-        return Err("must be the plain REST URL, with no login, query or fragment");
-    }
-    Ok(url)
 }

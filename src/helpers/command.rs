@@ -1,7 +1,6 @@
 //! `redisCommand`: any one command, retried wherever a repeat cannot do harm.
 
 use super::{Task, task};
-use crate::database::Credentials;
 use crate::error::{Error, Result};
 use crate::input::{Arg, Invocation};
 use crate::node::Output;
@@ -19,7 +18,8 @@ pub fn redis_command(invocation: &Invocation) -> Result<Task> {
     let idempotent = options.get("idempotent", Arg::flag)?;
     let url = url.optional(Arg::string)?.unwrap_or_default();
     let token = token.optional(Arg::string)?.unwrap_or_default();
-    options.tuning.credentials = Some(Credentials::new(&url, &token, ["url", "token"])?);
+    options.tuning.credentials =
+        Some(invocation.session.credentials([url, token], ["url", "token"])?);
     let call = invocation.call(CONTRACT, &options)?;
 
     task(async move {

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::{Arg, Options, Session};
 use crate::call::Call;
-use crate::database::Credentials;
 use crate::error::Result;
 use crate::node::{Answer, Caller, Scope};
 use crate::retry::{Policy, Retrier};
@@ -60,7 +59,7 @@ impl<'a> Invocation<'a> {
             None => {
                 let url = self.scope.variable(URL_VARIABLE)?.unwrap_or_default();
                 let token = self.scope.variable(TOKEN_VARIABLE)?.unwrap_or_default();
-                Credentials::new(&url, &token, [URL_VARIABLE, TOKEN_VARIABLE])?
+                self.session.credentials([url, token], [URL_VARIABLE, TOKEN_VARIABLE])?
             }
         };
         let cancelled = self.session.cancellation();

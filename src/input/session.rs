@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Arg;
 use super::tuning::{Tuning, if_defined, unknown_option};
+use crate::database::Credentials;
 use crate::error::Result;
 use crate::node::{Caller, FetchTransport, Scope, Type};
 use crate::transport::{NativeTransport, Transport};
@@ -15,6 +16,7 @@ use crate::transport::{NativeTransport, Transport};
 pub struct Session {
     settings: RefCell<Settings>,
     native: OnceCell<Arc<NativeTransport>>,
+    latest_credentials: RefCell<Option<([String; 2], Credentials)>>,
     ended: CancellationToken,
 }
 
@@ -55,6 +57,17 @@ impl Session {
 
     pub(super) fn tuning(&self) -> Tuning {
         self.settings.borrow().tuning.clone()
+    }
+
+    /// Checks a URL and a token, unless they are the same as the last time.
+    pub fn credentials(&self, pair: [String; 2], names: [&str; 2]) -> Result<Credentials> {
+        let mut latest = self.latest_credentials.borrow_mut();
+        if let Some((_, known)) = latest.as_ref().filter(|(known, _)| *known == pair) {
+            return Ok(known.clone());
+        }
+        let credentials = Credentials::new(&pair[0], &pair[1], names)?;
+        *latest = Some((pair, credentials.clone()));
+        Ok(credentials)
     }
 
     /// A new call's token, which is also cancelled if its worker is terminated.

@@ -4,8 +4,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use napi::Env;
 use napi::bindgen_prelude::Unknown;
-use napi::{Env, check_status, sys};
 use napi_derive::napi;
 
 use super::caller::{FindCall, Mailbox};
@@ -52,12 +52,17 @@ impl Bridge {
             None => return Err(napi::Error::from_reason(format!("No helper is named {name}"))),
         };
         let signal_watch = invocation.into_signal_watch();
+        self.mailbox.hold_process(&scope);
         runtime::spawn(async move {
             let outcome = AssertUnwindSafe(async { task?.await }).catch_unwind().await;
             let outcome =
                 outcome.unwrap_or_else(|_| Err(Error::internal("a panic, shown on stderr")));
             drop(signal_watch);
-            caller.post(|scope| settle(scope, outcome));
+            let mailbox = caller.mailbox.clone();
+            caller.post(move |scope| {
+                mailbox.release_process(scope);
+                settle(scope, outcome)
+            });
         });
         Ok(())
     }
@@ -68,17 +73,5 @@ impl Bridge {
         if let Some(listener) = self.mailbox.take_listener(ticket) {
             listener(Js::new(&Scope::new(env, call), value));
         }
-    }
-
-    /// Whether this thread's event loop must wait for the addon.
-    #[napi]
-    pub fn keep_alive(&self, env: Env, alive: bool) -> napi::Result<()> {
-        let set = if alive {
-            sys::napi_ref_threadsafe_function
-        } else {
-            sys::napi_unref_threadsafe_function
-        };
-        // SAFETY: this is the function's own thread, and `self.mailbox` has not released it.
-        check_status!(unsafe { set(env.raw(), self.mailbox.find_call.raw()) })
     }
 }

@@ -8,9 +8,9 @@ use std::fmt::Arguments;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use napi::Status;
 use napi::bindgen_prelude::Unknown;
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode::NonBlocking};
+use napi::{Status, sys};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -19,14 +19,15 @@ use super::{Js, Scope};
 use crate::error::{Fault, Result};
 use crate::observer::{Level, Observer, Trace};
 
-/// Finds a JavaScript `Call` by its id. It is weak: `Bridge::keep_alive` holds the process.
+/// Finds a JavaScript `Call` by its id. It is weak: only a pending call holds the process.
 pub type FindCall = ThreadsafeFunction<u32, Unknown<'static>, u32, Status, false, true>;
 
 type Listener = Box<dyn FnOnce(Js) + Send>;
 
 /// Shared by the calls of one JavaScript thread.
 pub struct Mailbox {
-    pub find_call: FindCall,
+    find_call: FindCall,
+    pending_calls: AtomicU32,
     listeners: Mutex<HashMap<u32, Listener>>,
     tickets: AtomicU32,
 }
@@ -48,7 +49,27 @@ pub struct Answer<T> {
 
 impl Mailbox {
     pub fn new(find_call: FindCall) -> Arc<Self> {
-        Arc::new(Self { find_call, listeners: Mutex::default(), tickets: AtomicU32::new(0) })
+        Arc::new(Self {
+            find_call,
+            pending_calls: AtomicU32::new(0),
+            listeners: Mutex::default(),
+            tickets: AtomicU32::new(0),
+        })
+    }
+
+    /// Makes the event loop wait for one more call.
+    pub fn hold_process(&self, scope: &Scope) {
+        if self.pending_calls.fetch_add(1, Relaxed) == 0 {
+            // SAFETY: a scope exists only on the function's thread, and `self` has not released it.
+            unsafe { sys::napi_ref_threadsafe_function(scope.env.raw(), self.find_call.raw()) };
+        }
+    }
+
+    pub fn release_process(&self, scope: &Scope) {
+        if self.pending_calls.fetch_sub(1, Relaxed) == 1 {
+            // SAFETY: as in `hold_process`.
+            unsafe { sys::napi_unref_threadsafe_function(scope.env.raw(), self.find_call.raw()) };
+        }
     }
 
     pub fn take_listener(&self, ticket: u32) -> Option<Listener> {

@@ -39,8 +39,9 @@ impl Transport for FetchTransport {
                     headers.set(name, value)?;
                 }
                 let body = request.body.map(|body| String::from_utf8_lossy(&body).into_owned());
+                let url = [&*request.endpoint.text, &request.path].concat();
                 let timeout = millis(request.timeout);
-                scope.invoke("fetch", (ticket, request.url, headers, body, timeout)).map(drop)
+                scope.invoke("fetch", (ticket, url, headers, body, timeout)).map(drop)
             });
             ask.await?;
             answer.get().await

@@ -11,7 +11,7 @@ use super::Js;
 use crate::error::{Error, Fault, Result, Thrown};
 
 pub struct Scope<'env> {
-    env: Env,
+    pub(super) env: Env,
     call: Unknown<'env>,
 }
 
@@ -58,7 +58,7 @@ impl<'env> Scope<'env> {
 
     /// From `process.env`, because a worker's variables never reach `std::env`. Empty is unset.
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.invoke("variable", (name,))?.text().filter(|value| !value.is_empty()))
+        Ok(self.property("env")?.field(name)?.text().filter(|value| !value.is_empty()))
     }
 
     /// An error that reaches the caller as `exception` itself.

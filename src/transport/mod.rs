@@ -1,14 +1,18 @@
 //! How one HTTP request travels. `native` does it with reqwest, `node::fetch` through JavaScript.
 
+mod endpoint;
 mod native;
 mod network_fault;
 mod tls;
 
+use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
+pub use endpoint::Endpoint;
 pub use native::NativeTransport;
 
 use crate::error::{Flaw, Result};
@@ -17,7 +21,8 @@ pub const SYNC_TOKEN: &str = "upstash-sync-token";
 pub const RETRY_AFTER: &str = "retry-after";
 
 pub struct HttpRequest {
-    pub url: String,
+    pub endpoint: Arc<Endpoint>,
+    pub path: Cow<'static, str>,
     pub headers: Vec<(&'static str, String)>,
     /// A request with a body is a POST, and one without is a GET.
     pub body: Option<Bytes>,

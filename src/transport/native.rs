@@ -43,9 +43,10 @@ impl NativeTransport {
     }
 
     async fn exchange(&self, request: HttpRequest) -> reqwest::Result<HttpResponse> {
+        let url = request.endpoint.url_of(&request.path);
         let mut builder = match request.body {
-            Some(body) => self.0.post(request.url).body(body),
-            None => self.0.get(request.url),
+            Some(body) => self.0.post(url).body(body),
+            None => self.0.get(url),
         };
         for (name, value) in request.headers {
             builder = builder.header(name, value);
