@@ -1,3 +1,4 @@
+// @ts-nocheck
 // A throwaway certificate authority, made with the openssl command.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';

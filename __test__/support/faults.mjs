@@ -1,3 +1,4 @@
+// @ts-nocheck
 // What the gateway can do with a request. A fault is a function of one exchange:
 // `run()` gives the reply after running the commands, and `send()` answers.
 import { setTimeout as sleep } from 'node:timers/promises';

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // An Upstash-style HTTP gateway on loopback, with scripted faults (see faults.mjs).
 import { once } from 'node:events';
 import http from 'node:http';
@@ -8,7 +9,10 @@ import { commandsOf, execute } from './upstash.mjs';
 
 export const TOKEN = 'AX-s3cret-gateway-token';
 
-/** `tls` is `{ key, cert }`. A long run turns `record` off. */
+/**
+ * @param redis
+ * @param {{ tls?: object, host?: string, record?: boolean }} [options] a long run turns `record` off
+ */
 export async function startGateway(redis, { tls, host = '127.0.0.1', record = true } = {}) {
   const script = [];
   const gateway = {
@@ -39,7 +43,7 @@ export async function startGateway(redis, { tls, host = '127.0.0.1', record = tr
       // A request that the client has given up is never run. Its hang-up needs a turn to be read.
       await nextTurn();
       await nextTurn();
-      return socket.readable ? execute(redis, path, commands) : [499, ''];
+      return socket.readable ? execute(redis, request) : [499, ''];
     };
     if (headers.authorization !== `Bearer ${TOKEN}`) send(401, { error: 'Unauthorized' });
     else await (script.shift() ?? gateway.otherwise(request))({ request, response, run, send });

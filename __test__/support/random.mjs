@@ -1,3 +1,4 @@
+// @ts-nocheck
 import { unsafeUniformIntDistribution, xoroshiro128plus } from 'pure-rand';
 
 export function seededRandom(seed) {

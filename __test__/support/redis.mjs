@@ -1,3 +1,4 @@
+// @ts-nocheck
 // A real redis-server of one's own, on a socket in a temporary folder.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -24,7 +25,7 @@ export async function startRedis() {
   await client.on('error', () => {}).connect();
 
   return {
-    /** Commands run in the order in which they are given. */
+    /** Commands run in the order in which they are given. @returns {Promise<any>} */
     run: (...words) => client.sendCommand(words.map(String)),
     stop() {
       client.destroy();

@@ -1,8 +1,14 @@
+// @ts-nocheck
 // Upstash's REST routes, on top of a real Redis.
 
-const entryOf = (reply) => (reply instanceof Error ? { error: reply.message } : { result: reply });
 const isWord = (word) => ['string', 'number', 'boolean'].includes(typeof word);
 const isCommand = (words) => Array.isArray(words) && words.length > 0 && words.every(isWord);
+
+function inBase64(result) {
+  if (Array.isArray(result)) return result.map(inBase64);
+  const isEncoded = typeof result === 'string' && result !== 'OK';
+  return isEncoded ? Buffer.from(result).toString('base64') : result;
+}
 
 /** The commands that a request asks for. */
 export function commandsOf(path, body) {
@@ -11,7 +17,10 @@ export function commandsOf(path, body) {
 }
 
 /** Runs them, and gives the status and the JSON of the reply. */
-export async function execute(redis, path, commands) {
+export async function execute(redis, { path, headers, commands }) {
+  const encode = headers['upstash-encoding'] === 'base64' ? inBase64 : (result) => result;
+  const entryOf = (reply) =>
+    reply instanceof Error ? { error: reply.message } : { result: encode(reply) };
   if (!commands.every(isCommand)) return [400, { error: 'ERR failed to parse command' }];
   const runAll = (list) =>
     Promise.all(list.map((words) => redis.run(...words).catch((error) => error)));
