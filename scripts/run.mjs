@@ -1,8 +1,11 @@
 // How the scripts run other programs. A program that fails throws.
 import { execFileSync } from 'node:child_process';
+import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('..', import.meta.url));
+/** @type {{ name: string, version: string, napi: { targets: string[] } }} */
+export const manifest = createRequire(import.meta.url)('../package.json');
 
 /**
  * @param {string} program

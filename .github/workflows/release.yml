@@ -1,0 +1,140 @@
+# Builds and tests every target. A tag such as v1.2.3 also publishes. See docs/releasing.md.
+name: Build, test and release
+
+on:
+  push:
+    branches: [main]
+    tags: ['v*']
+  pull_request:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    strategy:
+      matrix:
+        node: [20, 22, 24]
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
+        with:
+          node-version: ${{ matrix.node }}
+      - run: sudo "$(command -v node)" scripts/need-redis.mjs
+      - run: .ci/run
+
+  build:
+    runs-on: ${{ matrix.host }}
+    strategy:
+      matrix:
+        include:
+          - { host: ubuntu-latest, target: x86_64-unknown-linux-gnu, glibc: '.2.28' }
+          - { host: ubuntu-latest, target: aarch64-unknown-linux-gnu, glibc: '.2.28' }
+          - { host: ubuntu-latest, target: x86_64-unknown-linux-musl }
+          - { host: ubuntu-latest, target: aarch64-unknown-linux-musl }
+          - { host: macos-latest, target: x86_64-apple-darwin }
+          - { host: macos-latest, target: aarch64-apple-darwin }
+          - { host: windows-latest, target: x86_64-pc-windows-msvc }
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+      - run: rustup target add ${{ matrix.target }}
+      - if: runner.os == 'Linux'
+        run: |
+          python3 -m venv "$RUNNER_TEMP/zig"
+          "$RUNNER_TEMP/zig/bin/pip" install cargo-zigbuild ziglang
+          echo "$RUNNER_TEMP/zig/bin" >> "$GITHUB_PATH"
+      - run: npm run build -- --target ${{ matrix.target }}${{ matrix.glibc }} ${{ runner.os == 'Linux' && '--cross-compile' || '' }}
+      - uses: actions/upload-artifact@v6
+        with:
+          name: binary-${{ matrix.target }}
+          path: '*.node'
+          if-no-files-found: error
+
+  pack:
+    needs: build
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: binary-*
+          merge-multiple: true
+      - run: sudo "$(command -v node)" scripts/need-redis.mjs
+      - run: npm ci --ignore-scripts
+      - name: Name the repository, which provenance needs
+        run: npm pkg set repository.type=git repository.url="git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
+      - run: npm pack
+      - run: npm run check:package -- --release --tag "$TAG" seed-redis-*.tgz
+        env:
+          TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
+      - uses: actions/upload-artifact@v6
+        with:
+          name: package
+          path: seed-redis-*.tgz
+
+  test:
+    needs: pack
+    runs-on: ${{ matrix.host }}
+    strategy:
+      fail-fast: false
+      matrix:
+        host: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+        node: [20, 22, 24]
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-node@v6
+        with:
+          node-version: ${{ matrix.node }}
+      - uses: actions/download-artifact@v7
+        with:
+          name: package
+      - run: npm ci --ignore-scripts
+      - if: runner.os == 'Linux'
+        run: sudo "$(command -v node)" scripts/need-redis.mjs
+      - if: runner.os == 'macOS'
+        run: echo "$(brew --prefix openssl@3)/bin" >> "$GITHUB_PATH"
+      - if: runner.os != 'Windows'
+        run: npm run check:package -- seed-redis-*.tgz
+      - name: The contract check alone, since Windows has no redis-server
+        if: runner.os == 'Windows'
+        run: |
+          tar -xzf seed-redis-*.tgz
+          node __test__/contract/check.mjs package
+      - name: On Alpine
+        if: runner.os == 'Linux'
+        run: |
+          docker run --rm --volume "$PWD:/repo" --workdir /repo node:${{ matrix.node }}-alpine sh -ec '
+            apk add --quiet openssl
+            npm ci --ignore-scripts
+            npm run check:package -- seed-redis-*.tgz'
+
+  publish:
+    if: github.ref_type == 'tag'
+    needs: [check, test]
+    runs-on: ubuntu-latest
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v7
+        with:
+          name: package
+      - run: |
+          registry=$(npm config get registry)
+          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
+          npm publish --provenance --access public ./seed-redis-*.tgz
+        env:
+          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
