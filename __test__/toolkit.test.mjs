@@ -44,7 +44,7 @@ test('isTransientRedisError looks at messages and codes in any letter case', () 
     new Error('x', { cause: new Error('Connect Timeout Error') }),
   ];
   assert.deepEqual(errors.map(lib.isTransientRedisError), [true, true, true]);
-  const unreadable = new Proxy({}, { get: assert.fail });
+  const unreadable = new Proxy({}, { get: () => assert.fail('a trap that throws') });
   assert.deepEqual([null, 5, new Error('x'), unreadable].map(lib.isTransientRedisError), [
     false,
     false,
