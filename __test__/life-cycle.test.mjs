@@ -22,16 +22,20 @@ const BUSY = `
   await lib.writeExtraKey('k0', 1, 60);`;
 
 function lifeCycleTest(name, body) {
-  serverTest(name, async (context) => {
-    const faults = { stalled: stall, failing: status(503) };
-    context.gateway.otherwise = ({ commands: [[, key, value]] }) =>
-      (value === '1' && faults[key]) || pass;
-    for (let run = 0; run < RUNS; run += 1) {
-      process.env.TRANSPORT = run % 3 === 2 ? 'fetch' : 'native';
-      await context.redis.run('FLUSHALL');
-      await body(context);
-    }
-  });
+  serverTest(
+    name,
+    async (context) => {
+      const faults = { stalled: stall, failing: status(503) };
+      context.gateway.otherwise = ({ commands: [[, key, value]] }) =>
+        (value === '1' && faults[key]) || pass;
+      for (let run = 0; run < RUNS; run += 1) {
+        process.env.TRANSPORT = run % 3 === 2 ? 'fetch' : 'native';
+        await context.redis.run('FLUSHALL');
+        await body(context);
+      }
+    },
+    { timeout: RUNS * 60_000 },
+  );
 }
 
 async function assertEnds(result, expected) {

@@ -98,3 +98,38 @@ serverTest('a key may be its own meta key', async ({ redis }) => {
   await lib.writeExtraKeyWithMeta('k', 1, 60, 7, 'k');
   assert.equal(JSON.parse(await redis.run('GET', 'k')).recordCount, 7);
 });
+
+serverTest(
+  'an abort sends none of the queued writes that share its signal',
+  async ({ gateway }) => {
+    for (let round = 1; round <= 30; round += 1) {
+      const [first, controller] = [gate(), new AbortController()];
+      gateway.script(first);
+      const options = { signal: controller.signal };
+      const writes = Array.from({ length: 250 }, () =>
+        lib.writeExtraKey('k', 1, 60, null, options),
+      );
+      await first.arrived;
+      controller.abort();
+      await Promise.allSettled(writes);
+      await lib.writeExtraKey('k', 2, 60);
+      assert.equal(gateway.requests.length, 2 * round);
+    }
+  },
+);
+
+serverTest(
+  'keys of a batch that wait for their turn hold up no others',
+  async ({ redis, gateway }) => {
+    const entries = [...'abcdef'].map((key) => ({ key, data: 1, ttl: 60 }));
+    const earlier = gate();
+    gateway.script(earlier);
+    const pending = [lib.writeExtraKeys(entries.slice(0, 5))];
+    await earlier.arrived;
+    pending.push(lib.writeExtraKeys(entries, { maxBytes: 1 }));
+    await lib.writeExtraKey('f', 2, 60, null, { deadlineMs: 5000 });
+    earlier.release();
+    await Promise.all(pending);
+    assert.equal(await redis.run('GET', 'f'), '2');
+  },
+);

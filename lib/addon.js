@@ -7,6 +7,8 @@ const { existsSync, readFileSync } = require('node:fs');
  * @typedef {object} Bridge see src/node/bridge.rs
  * @property {(call: object, id: number, helper: string, wantsTraces: boolean) => void} start
  * @property {(call: object, ticket: number, value: unknown) => void} answer
+ * @property {() => object} newCancellation
+ * @property {(token: object) => void} cancel
  */
 
 /** The platform as napi spells it in a binary's name. */

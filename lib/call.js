@@ -7,7 +7,7 @@ const { channel } = require('node:diagnostics_channel');
 const { Bridge } = require('./addon.js');
 const { describe, toThrowable } = require('./errors.js');
 const { fetchOnce } = require('./fetch.js');
-const { onAbort } = require('./signals.js');
+const { unwatch, watch } = require('./signals.js');
 
 const attempts = channel('seed-redis:attempt');
 /** @type {Map<number, Call>} */
@@ -122,12 +122,10 @@ class Call extends AsyncResource {
     }
   }
 
-  /** @param {number} ticket @param {AbortSignal} signal */
-  watch(ticket, signal) {
+  /** @param {AbortSignal} signal */
+  watch(signal) {
     this.signal = signal;
-    const answer = () => this.answer(ticket);
-    if (signal.aborted) answer();
-    else withdrawals.set(ticket, onAbort(signal, answer));
+    return watch(signal, bridge);
   }
 
   /**
@@ -200,6 +198,7 @@ async function run(helper, args) {
     await settled;
   } finally {
     pending.delete(id);
+    if (call.signal) unwatch(call.signal);
   }
   return call.outcome();
 }

@@ -1,29 +1,44 @@
 'use strict';
-// One listener for each signal, however many calls share it. Node warns of a leak at the
-// eleventh listener, and adding one takes longer the more there are.
+// All the calls that share a signal share one listener and one cancellation token. Cancelled one
+// by one, a write would hand its key to the next in the queue, which could leave before its own end.
 
-/** @type {WeakMap<AbortSignal, Set<() => void>>} */
-const callbacksBySignal = new WeakMap();
+/** @typedef {import('./addon.js').Bridge} Bridge */
 
-/** @this {AbortSignal} */
-function notify() {
-  for (const callback of callbacksBySignal.get(this) ?? []) callback();
-  callbacksBySignal.delete(this);
+class Watch {
+  calls = 0;
+
+  /** @param {Bridge} bridge */
+  constructor(bridge) {
+    this.bridge = bridge;
+    this.token = bridge.newCancellation();
+  }
+
+  handleEvent() {
+    this.bridge.cancel(this.token);
+  }
 }
+
+/** @type {WeakMap<AbortSignal, Watch>} */
+const watches = new WeakMap();
 
 /**
  * @param {AbortSignal} signal
- * @param {() => void} callback
- * @returns {() => void} stops listening
+ * @param {Bridge} bridge
+ * @returns {object} the token that the signal cancels
  */
-function onAbort(signal, callback) {
-  const callbacks = callbacksBySignal.get(signal) ?? new Set();
-  callbacksBySignal.set(signal, callbacks.add(callback));
-  signal.addEventListener('abort', notify, { once: true });
-  return () => {
-    callbacks.delete(callback);
-    if (callbacks.size === 0) signal.removeEventListener('abort', notify);
-  };
+function watch(signal, bridge) {
+  const shared = watches.get(signal) ?? new Watch(bridge);
+  watches.set(signal, shared);
+  shared.calls += 1;
+  if (signal.aborted) shared.handleEvent();
+  else signal.addEventListener('abort', shared);
+  return shared.token;
 }
 
-module.exports = { onAbort };
+/** @param {AbortSignal} signal */
+function unwatch(signal) {
+  const shared = watches.get(signal);
+  if (shared && (shared.calls -= 1) === 0) signal.removeEventListener('abort', shared);
+}
+
+module.exports = { unwatch, watch };

@@ -10,8 +10,9 @@ const OPTIONS = 'url token retries baseDelayMs jitter timeoutMs deadlineMs hedge
 const DEFAULTS = Object.fromEntries(OPTIONS.map((name) => [name, undefined]));
 
 /** A test on the native transport. `body` gets `{ t, redis, gateway, logs, transport }`. */
-export function serverTest(name, body, { transport = 'native', ...gatewayOptions } = {}) {
-  test(name, { timeout: 600_000 }, async (t) => {
+export function serverTest(name, body, options = {}) {
+  const { transport = 'native', timeout = 120_000, ...gatewayOptions } = options;
+  test(name, { timeout }, async (t) => {
     const redis = await startRedis();
     const gateway = await startGateway(redis, gatewayOptions);
     t.after(() => {

@@ -1,15 +1,15 @@
 //! What a helper is handed when JavaScript calls it, and how it makes a `Call` of that.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
 
 use super::{Arg, Options, Session};
 use crate::call::Call;
 use crate::error::Result;
-use crate::node::{Answer, Caller, Scope};
+use crate::node::{Caller, Scope};
 use crate::retry::{Policy, Retrier};
-use tokio_util::sync::CancellationToken;
 
 const URL_VARIABLE: &str = "UPSTASH_REDIS_REST_URL";
 const TOKEN_VARIABLE: &str = "UPSTASH_REDIS_REST_TOKEN";
@@ -18,12 +18,11 @@ pub struct Invocation<'a> {
     pub scope: &'a Scope<'a>,
     pub session: &'a Session,
     pub caller: Caller,
-    signal_watch: Cell<Option<Answer<()>>>,
 }
 
 impl<'a> Invocation<'a> {
     pub fn new(scope: &'a Scope<'a>, session: &'a Session, caller: Caller) -> Self {
-        Self { scope, session, caller, signal_watch: Cell::new(None) }
+        Self { scope, session, caller }
     }
 
     pub fn arguments<const N: usize>(&self, names: [&'static str; N]) -> Result<[Arg<'a>; N]> {
@@ -62,8 +61,8 @@ impl<'a> Invocation<'a> {
                 self.session.credentials([url, token], [URL_VARIABLE, TOKEN_VARIABLE])?
             }
         };
-        let cancelled = self.session.cancellation();
-        options.get("signal", |signal| self.watch(signal, cancelled.clone()))?;
+        let cancelled = options.get("signal", |signal| self.scope.watch(signal.value))?;
+        let cancelled = cancelled.unwrap_or_else(|| self.session.cancellation());
         Ok(Call::new(self.retrier_until(options.tuning.over(contract), cancelled)?, credentials))
     }
 
@@ -72,25 +71,10 @@ impl<'a> Invocation<'a> {
         self.retrier_until(policy, self.session.cancellation())
     }
 
-    /// The signal is watched for as long as this is kept.
-    pub fn into_signal_watch(self) -> Option<Answer<()>> {
-        self.signal_watch.into_inner()
-    }
-
     fn retrier_until(&self, policy: Policy, cancelled: CancellationToken) -> Result<Retrier> {
         let policy = Policy { sleep_cap: self.sleep_cap()?, ..policy };
         let transport = self.session.transport(self.scope, &self.caller)?;
         Ok(Retrier::new(policy, transport, Arc::new(self.caller.clone()), cancelled))
-    }
-
-    fn watch(&self, signal: &Arg, cancelled: CancellationToken) -> Result<()> {
-        let watch = self.caller.expect(move |_| {
-            cancelled.cancel();
-            Ok(())
-        });
-        self.scope.invoke("watch", (watch.ticket, signal.value))?;
-        self.signal_watch.set(Some(watch));
-        Ok(())
     }
 
     /// Only Node's test runner may shorten sleeps, so a stray variable cannot harm production.

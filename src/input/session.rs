@@ -70,8 +70,8 @@ impl Session {
         Ok(credentials)
     }
 
-    /// A new call's token, which is also cancelled if its worker is terminated.
-    pub(super) fn cancellation(&self) -> CancellationToken {
+    /// A new token, which is also cancelled if this worker is terminated.
+    pub fn cancellation(&self) -> CancellationToken {
         self.ended.child_token()
     }
 

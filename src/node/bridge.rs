@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use napi::Env;
-use napi::bindgen_prelude::Unknown;
+use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
+use tokio_util::sync::CancellationToken;
 
 use super::caller::{FindCall, Mailbox};
 use super::output::settle;
@@ -51,13 +52,11 @@ impl Bridge {
             }
             None => return Err(napi::Error::from_reason(format!("No helper is named {name}"))),
         };
-        let signal_watch = invocation.into_signal_watch();
         self.mailbox.hold_process(&scope);
         runtime::spawn(async move {
             let outcome = AssertUnwindSafe(async { task?.await }).catch_unwind().await;
             let outcome =
                 outcome.unwrap_or_else(|_| Err(Error::internal("a panic, shown on stderr")));
-            drop(signal_watch);
             let mailbox = caller.mailbox.clone();
             caller.post(move |scope| {
                 mailbox.release_process(scope);
@@ -65,6 +64,17 @@ impl Bridge {
             });
         });
         Ok(())
+    }
+
+    /// A token for `lib/signals.js` to keep with a signal.
+    #[napi(catch_unwind)]
+    pub fn new_cancellation(&self) -> External<CancellationToken> {
+        External::new(self.session.cancellation())
+    }
+
+    #[napi(catch_unwind)]
+    pub fn cancel(&self, token: &External<CancellationToken>) {
+        token.cancel();
     }
 
     /// Delivers what Rust asked for under `ticket`. A late answer is ignored.

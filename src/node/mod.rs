@@ -9,7 +9,7 @@ mod scope;
 mod value;
 
 pub use bridge::Bridge;
-pub use caller::{Answer, Caller};
+pub use caller::Caller;
 pub use fetch::FetchTransport;
 pub use output::Output;
 pub use scope::Scope;

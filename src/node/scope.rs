@@ -3,9 +3,11 @@
 use std::ptr::null_mut;
 
 use napi::bindgen_prelude::{
-    FnArgs, FromNapiValue, JsObjectValue, JsValuesTupleIntoVec, Null, Object, ToNapiValue, Unknown,
+    ExternalRef, FnArgs, FromNapiValue, JsObjectValue, JsValuesTupleIntoVec, Null, Object,
+    ToNapiValue, Unknown,
 };
 use napi::{Env, JsValue, check_status, sys};
+use tokio_util::sync::CancellationToken;
 
 use super::Js;
 use crate::error::{Error, Fault, Result, Thrown};
@@ -59,6 +61,14 @@ impl<'env> Scope<'env> {
     /// From `process.env`, because a worker's variables never reach `std::env`. Empty is unset.
     pub fn variable(&self, name: &str) -> Result<Option<String>> {
         Ok(self.property("env")?.field(name)?.text().filter(|value| !value.is_empty()))
+    }
+
+    /// The token that `signal` cancels, for as long as the call lasts.
+    pub fn watch(&self, signal: Js) -> Result<CancellationToken> {
+        let token = self.invoke("watch", (signal,))?;
+        let token: ExternalRef<CancellationToken> =
+            self.catch(ExternalRef::from_unknown(token.raw))?;
+        Ok(CancellationToken::clone(&token))
     }
 
     /// An error that reaches the caller as `exception` itself.
