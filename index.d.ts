@@ -104,7 +104,7 @@ export interface Progress {
 export interface BatchOptions {
   /** The largest request body. A larger command goes alone. Default 1,000,000. */
   maxBytes?: number;
-  /** Called as each request's commands are done. If it throws, the call rejects with that. */
+  /** Called, but not awaited, as commands are done. If it throws, the call rejects with that. */
   onProgress?: (progress: Progress) => void;
 }
 

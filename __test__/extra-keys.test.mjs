@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { writeExtraKey, writeExtraKeys } from 'seed-redis';
-import { pass, status } from './support/faults.mjs';
+import { gate, pass, status } from './support/faults.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
 
 const entry = (key, data = 1) => ({ key, data, ttl: 60 });
@@ -73,3 +73,27 @@ onBothTransports('a failure tells the fate of every key', async ({ gateway }) =>
     ],
   );
 });
+
+serverTest(
+  'after onProgress throws, requests in flight finish and no more start',
+  async ({ redis, gateway }) => {
+    const [slow, exception] = [gate(), new Error('stop')];
+    gateway.otherwise = ({ commands: [[, key]] }) => (key === 'a' ? pass : slow);
+    const onProgress = () => {
+      setImmediate(slow.release);
+      throw exception;
+    };
+    const entries = [...'abcdef'].map((key) => entry(key));
+    assert.equal(
+      await rejectionOf(writeExtraKeys(entries, { maxBytes: 1, onProgress })),
+      exception,
+    );
+    assert.deepEqual(exception.writtenKeys, [...'abcd']);
+    assert.deepEqual(
+      exception.failures.map(({ key }) => key),
+      [...'ef'],
+    );
+    assert.equal(await redis.run('DBSIZE'), 4);
+    assert.doesNotThrow(() => JSON.stringify(exception));
+  },
+);

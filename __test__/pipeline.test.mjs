@@ -123,3 +123,17 @@ serverTest('an atomic pipeline is one transaction, however long', async ({ redis
   await assert.rejects(redisPipeline([['INCR', 'n'], ['NOSUCH']], { atomic: true }), /EXECABORT/);
   assert.equal(await redis.run('GET', 'n'), '1500');
 });
+
+serverTest('an exception from onProgress tells what ran, and forbids a second run', async () => {
+  const exception = new Error('stop');
+  const onProgress = () => {
+    throw exception;
+  };
+  assert.equal(await rejectionOf(redisPipeline(increments(1001), { onProgress })), exception);
+  assert.deepEqual([counts(exception), exception.nonRetryable], [[1000, 0, 1], true]);
+});
+
+serverTest('commands that met a 401 did not run', async ({ gateway }) => {
+  gateway.script(status(401));
+  assert.deepEqual(counts(await rejectionOf(redisPipeline(increments(2)))), [0, 0, 2]);
+});

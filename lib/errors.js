@@ -68,10 +68,10 @@ function toThrowable({ origin, tags, failures }, thrown, signal) {
   if (typeof error !== 'object' || error === null) return error;
 
   if (failures) {
-    tags.failures = failures.map(([key, why]) => ({
-      key,
-      error: toThrowable(why, thrown, signal),
-    }));
+    const value = failures.map(([key, why]) => ({ key, error: toThrowable(why, thrown, signal) }));
+    // A caught exception is in its own list, and a logger's `JSON.stringify` would meet the cycle.
+    const enumerable = origin.kind === 'created';
+    Reflect.defineProperty(error, 'failures', { value, enumerable, configurable: true });
   }
   if (origin.kind === 'thrown' && tags.nonRetryable) taggedByUs.add(error);
   // Unlike an assignment, this does not throw if the object is frozen.

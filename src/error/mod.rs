@@ -17,6 +17,7 @@ use crate::upstash::reply::Entry;
 pub type Result<T> = std::result::Result<T, Error>;
 
 pub const PERMANENT_STATUSES: [u16; 8] = [400, 401, 403, 404, 410, 413, 422, 451];
+const UNAUTHORIZED: u16 = 401;
 pub const TOO_MANY_REQUESTS: u16 = 429;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -112,7 +113,7 @@ impl Fault {
     /// Whether the failure shows that Redis never ran the command.
     pub fn proves_nothing_ran(&self) -> bool {
         match self {
-            Self::Http { status, .. } => *status == Some(TOO_MANY_REQUESTS),
+            Self::Http { status, .. } => matches!(status, Some(UNAUTHORIZED | TOO_MANY_REQUESTS)),
             Self::Network { connected, .. } => !connected,
             Self::Thrown(thrown) => thrown.never_connected,
             _ => false,

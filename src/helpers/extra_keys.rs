@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::mem::take;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::extra_key::{CONTRACT, Write, label};
 use super::progress::Progress;
@@ -22,6 +23,12 @@ use crate::upstash::{DEFAULT_MAX_BYTES, Encoded, Request, split};
 
 /// The keys of a batch differ, so its requests need not wait for each other.
 const REQUESTS_AT_ONCE: usize = 4;
+
+struct Batch {
+    call: Arc<Call>,
+    progress: Progress,
+    lanes: Semaphore,
+}
 
 struct Unwritten {
     key: String,
@@ -59,16 +66,8 @@ pub fn write_extra_keys(invocation: &Invocation) -> Result<Task> {
             rejection: None,
         });
         let groups = split(unwritten, max_bytes, |write| write.command.json.len());
-        let mut tallies: Vec<_> = stream::iter(groups)
-            .enumerate()
-            .map(|(at, group)| {
-                write_group(&call, group, &progress).map_ok(move |tally| (at, tally))
-            })
-            .buffer_unordered(REQUESTS_AT_ONCE)
-            .try_collect()
-            .await?;
-        tallies.sort_by_key(|(at, _)| *at);
-        conclude(&call, tallies.into_iter().map(|(_, tally)| tally))
+        let batch = Batch { call, progress, lanes: Semaphore::new(REQUESTS_AT_ONCE) };
+        batch.conclude(join_all(groups.into_iter().map(|group| batch.write(group))).await)
     })
 }
 
@@ -86,76 +85,78 @@ fn last_for_each_key(mut writes: Vec<Write>) -> Vec<Write> {
     writes
 }
 
-/// Fails only for what ends the whole batch: the signal, or an exception from `onProgress`.
-async fn write_group(
-    call: &Arc<Call>,
-    group: Vec<Unwritten>,
-    progress: &Progress,
-) -> Result<Tally> {
-    let (mut group, written) = (group, Mutex::new(Vec::new()));
-    let turns_arrived = call.retrier.bounded(async {
-        for write in &mut group {
-            write.turn.arrival().await;
+impl Batch {
+    async fn write(&self, mut group: Vec<Unwritten>) -> Tally {
+        // The lane comes last, so a group that waits for its keys holds up no other.
+        let admission = self.call.retrier.bounded(async {
+            for write in &mut group {
+                write.turn.arrival().await;
+            }
+            self.lanes.acquire().await
+        });
+        let lane = admission.await;
+        let (unwritten, written) = (Mutex::new(group), Mutex::new(Vec::new()));
+        let attempts = async {
+            lane.as_ref().map_err(Error::clone)?;
+            self.progress.check()?;
+            let attempt = |number| self.try_unwritten(number, &unwritten, &written);
+            self.call.retrier.run(Repeat::Harmless, attempt).await
+        };
+        let outcome = attempts.await;
+
+        let mut tally = Tally { written: written.into_inner(), failures: Vec::new() };
+        if let Err(error) = outcome {
+            tally.failures.extend(unwritten.into_inner().into_iter().map(|write| {
+                let own = write.rejection.filter(|_| !error.is_aborted());
+                (write.key, own.map_or_else(|| error.clone(), |own| own.after(error.attempts)))
+            }));
         }
-    });
-    let mut outcome = turns_arrived.await;
-    let unwritten = Mutex::new(group);
-    if outcome.is_ok() {
-        let attempt = |number| try_unwritten(call, number, &unwritten, &written);
-        outcome = call.retrier.run(Repeat::Harmless, attempt).await;
+        self.progress.advance(tally.written.len()).await;
+        tally
     }
 
-    let mut tally = Tally { written: written.into_inner(), failures: Vec::new() };
-    match outcome {
-        Err(error) if error.is_aborted() => return Err(error),
-        Err(error) => tally.failures.extend(unwritten.into_inner().into_iter().map(|write| {
-            (
-                write.key,
-                write.rejection.map_or_else(|| error.clone(), |own| own.after(error.attempts)),
-            )
-        })),
-        Ok(()) => {}
-    }
-    progress.advance(tally.written.len()).await?;
-    Ok(tally)
-}
+    /// One attempt. A key that it writes moves to `written`, which ends that key's turn.
+    async fn try_unwritten(
+        &self,
+        attempt: u32,
+        unwritten: &Mutex<Vec<Unwritten>>,
+        written: &Mutex<Vec<String>>,
+    ) -> Result<()> {
+        unwritten.lock().iter_mut().for_each(|write| write.rejection = None);
+        let request = Request::pipeline(unwritten.lock().iter().map(|write| &write.command));
+        let request = request.labelled("Extra keys").hedged_write();
+        let entries = self.call.send_once(attempt, request, reply::entries).await?;
 
-/// One attempt. A key that it writes moves to `written`, which ends that key's turn.
-async fn try_unwritten(
-    call: &Arc<Call>,
-    attempt: u32,
-    unwritten: &Mutex<Vec<Unwritten>>,
-    written: &Mutex<Vec<String>>,
-) -> Result<()> {
-    unwritten.lock().iter_mut().for_each(|write| write.rejection = None);
-    let request = Request::pipeline(unwritten.lock().iter().map(|write| &write.command));
-    let request = request.labelled("Extra keys").hedged_write();
-    let entries = call.send_once(attempt, request, reply::entries).await?;
-
-    let mut unwritten = unwritten.lock();
-    for (write, entry) in take(&mut *unwritten).into_iter().zip(entries) {
-        match entry {
-            Entry::Result(_) => written.lock().push(write.key),
-            Entry::Error(complaint) => {
-                let rejection = Some(Error::reply(label(&write.key), Flaw::Rejected(complaint)));
-                unwritten.push(Unwritten { rejection, ..write });
+        let mut unwritten = unwritten.lock();
+        for (write, entry) in take(&mut *unwritten).into_iter().zip(entries) {
+            match entry {
+                Entry::Result(_) => written.lock().push(write.key),
+                Entry::Error(complaint) => {
+                    let rejection =
+                        Some(Error::reply(label(&write.key), Flaw::Rejected(complaint)));
+                    unwritten.push(Unwritten { rejection, ..write });
+                }
             }
         }
+        unwritten.first().and_then(|write| write.rejection.clone()).map_or(Ok(()), Err)
     }
-    unwritten.first().and_then(|write| write.rejection.clone()).map_or(Ok(()), Err)
-}
 
-fn conclude(call: &Call, tallies: impl Iterator<Item = Tally>) -> Result<Output> {
-    let Tally { mut written, mut failures } = Tally::default();
-    for tally in tallies {
-        written.extend(tally.written);
-        failures.extend(tally.failures);
-    }
-    if !written.is_empty() {
-        call.observer().log(Level::Log, format_args!("  Extra keys: {} written", written.len()));
-    }
-    match failures.first() {
-        Some((_, first)) => Err(first.clone().with_partial(Partial::Keys { written, failures })),
-        None => Ok(Output::undefined()),
+    fn conclude(&self, tallies: Vec<Tally>) -> Result<Output> {
+        let Tally { mut written, mut failures } = Tally::default();
+        for tally in tallies {
+            written.extend(tally.written);
+            failures.extend(tally.failures);
+        }
+        if !written.is_empty() {
+            let count = written.len();
+            self.call.observer().log(Level::Log, format_args!("  Extra keys: {count} written"));
+        }
+        // What the caller brought about comes before what the server did.
+        let mut errors = failures.iter().map(|(_, error)| error.clone());
+        let aborted = errors.clone().find(Error::is_aborted);
+        match aborted.or(self.progress.check().err()).or_else(|| errors.next()) {
+            Some(error) => Err(error.with_partial(Partial::Keys { written, failures })),
+            None => Ok(Output::undefined()),
+        }
     }
 }

@@ -65,19 +65,20 @@ impl Pipeline {
                 attempts = number;
                 self.call.send_once(number, request.clone(), reply::entries)
             };
-            match self.call.retrier.run(request.effect.repeat(), attempt).await {
-                Ok(answered) => entries.extend(answered),
-                Err(mut error) => {
-                    // Starting over would run the earlier requests' commands a second time.
-                    error.is_final = effect_so_far == Effect::Cumulative;
-                    let unconfirmed = if error.may_have_run { group.len() } else { 0 };
-                    let unsent = names.len() - entries.len() - unconfirmed;
-                    let partial = Partial::Pipeline { results: entries, unconfirmed, unsent };
-                    return Err(error.final_if_retried().with_partial(partial));
-                }
+            let step = async {
+                entries.extend(self.call.retrier.run(request.effect.repeat(), attempt).await?);
+                effect_so_far = effect_so_far.max(request.effect);
+                self.progress.advance(group.len()).await;
+                self.progress.check()
+            };
+            if let Err(mut error) = step.await {
+                // Starting over would run the earlier requests' commands a second time.
+                error.is_final = effect_so_far == Effect::Cumulative;
+                let unconfirmed = if error.may_have_run { group.len() } else { 0 };
+                let unsent = names.len() - entries.len() - unconfirmed;
+                let partial = Partial::Pipeline { results: entries, unconfirmed, unsent };
+                return Err(error.final_if_retried().with_partial(partial));
             }
-            effect_so_far = effect_so_far.max(request.effect);
-            self.progress.advance(group.len()).await?;
         }
 
         match first_complaint(&entries).filter(|_| !self.keep_errors) {

@@ -1,8 +1,9 @@
 //! The `onProgress` option of the batch helpers.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::{Invocation, Options};
 use crate::node::Caller;
 
@@ -10,6 +11,7 @@ pub struct Progress {
     listener: Option<Caller>,
     done: AtomicUsize,
     total: usize,
+    exception: OnceLock<Error>,
 }
 
 impl Progress {
@@ -18,16 +20,24 @@ impl Progress {
             invocation.scope.invoke("useProgress", (callback.function()?,))?;
             Ok(invocation.caller.clone())
         })?;
-        Ok(Self { listener, done: AtomicUsize::new(0), total })
+        Ok(Self { listener, done: AtomicUsize::new(0), total, exception: OnceLock::new() })
     }
 
-    /// Fails with the callback's own exception.
-    pub async fn advance(&self, count: usize) -> Result<()> {
-        let Some(caller) = self.listener.as_ref().filter(|_| count > 0) else {
-            return Ok(());
+    pub async fn advance(&self, count: usize) {
+        let Some(caller) = self.listener.as_ref().filter(|_| count > 0 && self.check().is_ok())
+        else {
+            return;
         };
         let done = self.done.fetch_add(count, Relaxed) + count;
         let counts = (done as f64, self.total as f64);
-        caller.visit(move |scope| scope.invoke("progress", counts).map(drop)).await
+        let told = caller.visit(move |scope| scope.invoke("progress", counts).map(drop));
+        if let Err(exception) = told.await {
+            self.exception.get_or_init(|| exception);
+        }
+    }
+
+    /// Fails once the callback has thrown, with its exception. A batch then starts nothing more.
+    pub fn check(&self) -> Result<()> {
+        self.exception.get().cloned().map_or(Ok(()), Err)
     }
 }
