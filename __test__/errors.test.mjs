@@ -76,3 +76,15 @@ serverTest("an exception from the caller's code comes back as the same object", 
     }
   }
 });
+
+onBothTransports("a misspelt command's error does not echo its value", async ({ gateway }) => {
+  const command = ['SETT', 'k', 'private'];
+  for (const call of [
+    () => lib.redisCommand(gateway.url, gateway.token, command),
+    () => lib.redisPipeline([command]),
+  ]) {
+    const error = await rejectionOf(call());
+    assert.match(error.message, /unknown command .SETT.$/);
+    assert.doesNotMatch(everythingIn(error), /private/);
+  }
+});

@@ -115,3 +115,22 @@ fetchTest('withRetry sleeps through the current setTimeout', async ({ t }) => {
   await rejectionOf(lib.withRetry(() => Promise.reject(new Error('down'))));
   assert.deepEqual(delays, [1000, 2000, 4000]);
 });
+
+fetchTest(
+  'a counter is not retried when its open socket loses the route',
+  async ({ t, gateway }) => {
+    const failure = (step) =>
+      new TypeError('fetch failed', {
+        cause: { code: 'EHOSTUNREACH', message: `${step} EHOSTUNREACH` },
+      });
+    const fetch = stubFetch(t, failure('connect'), failure('read'), OK);
+    await rejectionOf(lib.redisCommand(gateway.url, 'token', ['INCR', 'k']));
+    assert.equal(fetch.callCount(), 2);
+  },
+);
+
+fetchTest('a token is blanked even when its padding is escaped', async ({ t, gateway }) => {
+  stubFetch(t, new Response(String.raw`AXabcdefgh\u003d`, { status: 400 }));
+  const error = await rejectionOf(lib.redisCommand(gateway.url, 'AXabcdefgh=', ['PING']));
+  assert.equal(error.message, String.raw`Redis PING failed: HTTP 400 — <token>\u003d`);
+});

@@ -44,12 +44,16 @@ impl Credentials {
         ["Bearer ", &self.token].concat()
     }
 
-    /// Makes the server's words safe to show, since a gateway may echo the request's headers.
+    /// Makes the server's words safe to show. A gateway may echo the request's headers, and Redis
+    /// echoes the arguments of a command that it does not know.
     pub fn redact(&self, text: &str) -> String {
-        if self.token.len() < SHORTEST_SECRET {
+        let text = text.split_once(", with args beginning with").map_or(text, |(start, _)| start);
+        // Some JSON writers escape the padding.
+        let secret = self.token.trim_end_matches('=');
+        if secret.len() < SHORTEST_SECRET {
             return text.to_owned();
         }
-        text.replace(&*self.token, "<token>")
+        text.replace(secret, "<token>")
     }
 }
 

@@ -95,8 +95,11 @@ fn read_response(report: Js) -> Result<HttpResponse> {
 
 /// The caller gets the very object that `fetch` threw.
 fn failed_fetch(mut thrown: Thrown) -> Fault {
-    let code = thrown.cause.as_ref().and_then(|cause| cause.code.as_deref());
-    thrown.never_connected = code.is_some_and(|code| NEVER_CONNECTED.contains(&code));
+    thrown.never_connected = thrown.cause.as_ref().is_some_and(|cause| {
+        // A route can also vanish under an open socket, as in `read EHOSTUNREACH`.
+        let was_open = matches!(cause.message.split_once(' '), Some(("read" | "write", _)));
+        !was_open && cause.code.as_deref().is_some_and(|code| NEVER_CONNECTED.contains(&code))
+    });
     thrown.non_retryable &= !thrown.is_tagged_by_us;
     Fault::Thrown(thrown)
 }
