@@ -65,10 +65,11 @@ serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, 
   await redis.run('SET', 'seed-lock:d', 'run');
   await redis.run('SET', 'k', '1', 'EX', 60);
   const stalled = gate();
-  gateway.script(stalled, status(503));
+  gateway.script(stall, pass, stalled, status(503));
   const { child, result } = startScript(`${codeIn('docs/recipes.md', 'Cleaning up')}
     import { writeExtraKey } from 'seed-redis';
-    cleanUpOnSigterm('d', 'run', ['k'], 9000);
+    cleanUpOnSigterm('d', 'run', ['hedged', 'k'], 9000);
+    await writeExtraKey('hedged', 1, 60, null, { hedgeAfterMs: 200 });
     await writeExtraKey('k', 2, 60);`);
   await stalled.arrived;
   child.kill('SIGTERM');
