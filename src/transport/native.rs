@@ -77,12 +77,24 @@ async fn whole_body(mut response: Response) -> reqwest::Result<std::result::Resu
     }
     let mut body = Vec::with_capacity(announced as usize);
     while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > REPLY_BYTES {
-            return Ok(Err(Flaw::TooLarge));
+        if let Err(flaw) = append_within(REPLY_BYTES, &mut body, &chunk) {
+            return Ok(Err(flaw));
         }
-        body.extend_from_slice(&chunk);
     }
     Ok(Ok(body.into_string_lossy()))
+}
+
+/// Left to itself, a `Vec` doubles to nearly twice the limit, and aborts if that is not to be had.
+fn append_within(limit: usize, body: &mut Vec<u8>, chunk: &[u8]) -> std::result::Result<(), Flaw> {
+    let needed = body.len() + chunk.len();
+    if needed > limit {
+        return Err(Flaw::TooLarge);
+    }
+    if needed > body.capacity() {
+        body.reserve_exact(limit.min(2 * needed) - body.len());
+    }
+    body.extend_from_slice(chunk);
+    Ok(())
 }
 
 /// The status has said what matters, so a body that breaks off is no further failure.
@@ -94,4 +106,19 @@ async fn body_start(mut response: Response) -> String {
         body.extend_from_slice(&chunk);
     }
     body.into_string_lossy()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_fills_the_limit_and_reserves_no_more() {
+        for chunk_bytes in 1..=100 {
+            let (mut body, chunk) = (Vec::new(), vec![b' '; chunk_bytes]);
+            while append_within(100, &mut body, &chunk).is_ok() {}
+            assert_eq!(body.len(), 100 - 100 % chunk_bytes);
+            assert!(body.capacity() <= 100);
+        }
+    }
 }
