@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { constants } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { networkInterfaces } from 'node:os';
 import { configure, redisCommand, writeExtraKey } from 'seed-redis';
@@ -136,3 +137,26 @@ serverTest('connections are bounded, however many calls there are', async ({ red
   assert.equal(await redis.run('DBSIZE'), 3000);
   assert.ok(gateway.connections <= 256, `${gateway.connections} connections`);
 });
+
+let handshakes = 0;
+const admitOnly32 = {
+  SNICallback: (_name, proceed) => (handshakes += 1) <= 32 && proceed(null),
+  // A resumed session would get past that callback.
+  secureOptions: constants.SSL_OP_NO_TICKET,
+};
+serverTest(
+  'connections are bounded while most handshakes stall',
+  async ({ redis, gateway }) => {
+    const burst = `
+      import { configure, writeExtraKey } from 'seed-redis';
+      configure({ logger: false });
+      await Promise.all(Array.from({ length: 2000 }, (_, at) => writeExtraKey('k' + at, at, 60)));`;
+    await runScript(burst, {
+      UPSTASH_REDIS_REST_URL: `https://localhost:${gateway.port}`,
+      NODE_EXTRA_CA_CERTS: authority.file,
+    });
+    assert.equal(await redis.run('DBSIZE'), 2000);
+    assert.ok(gateway.mostOpen <= 32 + 256, `${gateway.mostOpen} connections at once`);
+  },
+  { tls: { ...authority.issue(), ...admitOnly32 } },
+);

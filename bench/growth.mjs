@@ -20,13 +20,16 @@ const lines = [];
 /**
  * @param {string} name one of growth-cases.mjs
  * @param {number} size
- * @param {{ limit?: string, seconds?: number }} [caps] `limit` is the arguments of `ulimit`
+ * @param {{ limit?: string, flags?: string[], seconds?: number }} [caps] for `ulimit` and for Node
  */
-async function runCase(name, size, { limit, seconds = 60 } = {}) {
+async function runCase(name, size, { limit, flags = [], seconds = 60 } = {}) {
   console.error(name, size);
   const capped = limit ? ['sh', '-c', `ulimit ${limit} && exec "$@"`, 'sh'] : [];
-  const script = [process.execPath, join(root, 'bench/growth-cases.mjs'), name, String(size)];
-  const figures = await server.runClient([...capped, ...script], seconds * 1000);
+  const script = [join(root, 'bench/growth-cases.mjs'), name, String(size)];
+  const figures = await server.runClient(
+    [...capped, process.execPath, ...flags, ...script],
+    seconds * 1000,
+  );
   if (!figures) throw new Error(`${name} took over ${seconds} s`);
   return figures;
 }
@@ -70,21 +73,24 @@ await tenfold('`extendExistingTtl`, 2,000 → 20,000 keys', 'extend', 2000, (cou
 await tenfold('`writeExtraKeys`, 256 → 2,560 keys of 12 KB', 'batch', 256);
 
 await server.reset('distant');
-server.gateway.connections = 0;
+server.gateway.mostOpen = 0;
 const burst = await runCase('burst', 10_000, { limit: '-n 1024' });
 const written = await server.redis.run('DBSIZE');
 report(
   '10,000 writes at once, with 1,024 open files, a 1 s timeout and no retries',
-  `${rounded(written)} written in ${rounded(burst.ms)} ms, on ${server.gateway.connections} connections`,
+  `${rounded(written)} written in ${rounded(burst.ms)} ms, on at most ${server.gateway.mostOpen} connections`,
   written === 10_000,
 );
 
 await server.reset('flaky');
-const early = await runCase('endurance', 100_000, { seconds: 900 });
-const late = await runCase('endurance', 500_000, { seconds: 900 });
+// V8 widens its young generation as any busy program goes on, which would pass for a leak.
+const fixedHeap = { flags: ['--max-semi-space-size=4'], seconds: 900 };
+const early = await runCase('endurance', 100_000, fixedHeap);
+const late = await runCase('endurance', 500_000, fixedHeap);
+const unfixed = await runCase('endurance', 500_000, { seconds: 900 });
 report(
   '100,000 → 500,000 calls, of which 5% of requests fail',
-  `a peak of ${rounded(early.peakMb)} → ${rounded(late.peakMb)} MB`,
+  `a peak of ${rounded(early.peakMb)} → ${rounded(late.peakMb)} MB (${rounded(unfixed.peakMb)} MB with V8's defaults)`,
   late.peakMb <= FLAT * early.peakMb,
 );
 

@@ -19,7 +19,9 @@ export async function startGateway(redis, { tls, host = '127.0.0.1', record = tr
     token: TOKEN,
     /** Every request so far: `{ path, headers, commands, bytes, port }`. */
     requests: [],
+    /** How many there have been, and the most at one time. */
     connections: 0,
+    mostOpen: 0,
     /** The next requests meet these faults, one each. */
     script: (...faults) => void script.push(...faults),
     /** Chooses for the requests after those. */
@@ -53,7 +55,12 @@ export async function startGateway(redis, { tls, host = '127.0.0.1', record = tr
     handle(incoming, response).catch(() => response.destroy());
   });
   server.keepAliveTimeout = 60_000;
-  server.on('connection', () => (gateway.connections += 1));
+  let open = 0;
+  server.on('connection', (socket) => {
+    gateway.connections += 1;
+    gateway.mostOpen = Math.max(gateway.mostOpen, (open += 1));
+    socket.on('close', () => (open -= 1));
+  });
   await once(server.listen(0, host), 'listening');
 
   const { port } = server.address();

@@ -1,6 +1,7 @@
 //! How one HTTP request travels. `native` does it with reqwest, `node::fetch` through JavaScript.
 
 mod endpoint;
+mod handshakes;
 mod native;
 mod network_fault;
 mod tls;

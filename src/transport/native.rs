@@ -8,9 +8,10 @@ use std::time::Duration;
 use bstr::ByteVec;
 use futures_util::future::BoxFuture;
 use reqwest::{Client, Response, redirect, retry};
+use tower::layer::layer_fn;
 
 use super::network_fault::network_fault;
-use super::{HttpRequest, HttpResponse, RETRY_AFTER, SYNC_TOKEN, Transport, tls};
+use super::{HttpRequest, HttpResponse, RETRY_AFTER, SYNC_TOKEN, Transport, handshakes, tls};
 use crate::database::CONNECTIONS;
 use crate::error::{Error, Flaw, Result};
 use crate::limits::REPLY_BYTES;
@@ -35,6 +36,7 @@ impl NativeTransport {
             .redirect(redirect::Policy::none())
             .retry(retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
+            .connector_layer(layer_fn(handshakes::bounded))
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(CONNECTIONS)
             .build()
