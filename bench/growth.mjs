@@ -9,7 +9,7 @@ import { keysOf, valueOf } from './values.mjs';
 
 /** Ten times the work may cost this many times as much, which leaves room for noise. */
 const LINEAR = 15;
-const FLAT = 1.15;
+const FLAT = 1.05;
 /** Below this, added memory is the allocator's rounding. */
 const NOTICEABLE_MB = 2;
 
@@ -84,14 +84,17 @@ report(
 
 await server.reset('flaky');
 // V8 widens its young generation as any busy program goes on, which would pass for a leak.
+// Its old one also fills for some 300,000 calls, so the check is on the last two runs.
 const fixedHeap = { flags: ['--max-semi-space-size=4'], seconds: 900 };
-const early = await runCase('endurance', 100_000, fixedHeap);
-const late = await runCase('endurance', 500_000, fixedHeap);
+const peaks = [];
+for (const calls of [100_000, 500_000, 1_000_000]) {
+  peaks.push((await runCase('endurance', calls, fixedHeap)).peakMb);
+}
 const unfixed = await runCase('endurance', 500_000, { seconds: 900 });
 report(
-  '100,000 → 500,000 calls, of which 5% of requests fail',
-  `a peak of ${rounded(early.peakMb)} → ${rounded(late.peakMb)} MB (${rounded(unfixed.peakMb)} MB with V8's defaults)`,
-  late.peakMb <= FLAT * early.peakMb,
+  '100,000 → 500,000 → 1,000,000 calls, while 5% of requests fail',
+  `a peak of ${peaks.map(rounded).join(' → ')} MB (500,000 with V8's defaults: ${rounded(unfixed.peakMb)} MB)`,
+  peaks[2] <= FLAT * peaks[1],
 );
 
 await server.reset();
