@@ -48,7 +48,10 @@ const cases = {
     const call = () => calls[(made += 1) % calls.length](`key:${made}`).catch(() => {});
     return async () => {
       const thousand = Array.from({ length: 1000 });
-      for (let done = 0; done < count; done += 1000) await inLanes(32, thousand, call);
+      for (let done = 0; done < count; done += 1000) {
+        await inLanes(32, thousand, call);
+        globalThis.gc?.();
+      }
     };
   },
   endless: () => async () => {

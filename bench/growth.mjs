@@ -83,18 +83,15 @@ report(
 );
 
 await server.reset('flaky');
-// V8 widens its young generation as any busy program goes on, which would pass for a leak.
-// Its old one also fills for some 300,000 calls, so the check is on the last two runs.
-const fixedHeap = { flags: ['--max-semi-space-size=4'], seconds: 900 };
-const peaks = [];
-for (const calls of [100_000, 500_000, 1_000_000]) {
-  peaks.push((await runCase('endurance', calls, fixedHeap)).peakMb);
-}
-const unfixed = await runCase('endurance', 500_000, { seconds: 900 });
+// Left to itself, V8 widens its heap and puts off collections, which would pass for a leak.
+const steadyHeap = { flags: ['--max-semi-space-size=4', '--expose-gc'], seconds: 900 };
+const early = await runCase('endurance', 100_000, steadyHeap);
+const late = await runCase('endurance', 500_000, steadyHeap);
+const unsteady = await runCase('endurance', 500_000, { seconds: 900 });
 report(
-  '100,000 → 500,000 → 1,000,000 calls, while 5% of requests fail',
-  `a peak of ${peaks.map(rounded).join(' → ')} MB (500,000 with V8's defaults: ${rounded(unfixed.peakMb)} MB)`,
-  peaks[2] <= FLAT * peaks[1],
+  '100,000 → 500,000 calls, while 5% of requests fail',
+  `a peak of ${rounded(early.peakMb)} → ${rounded(late.peakMb)} MB (with V8's defaults: ${rounded(unsteady.peakMb)} MB)`,
+  late.peakMb <= FLAT * early.peakMb,
 );
 
 await server.reset();
