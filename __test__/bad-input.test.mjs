@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { rejectionOf, serverTest } from './support/harness.mjs';
 
 serverTest('a bad argument is refused by name, and nothing is sent', async ({ gateway }) => {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { redisCommand, writeExtraKey } from 'seed-redis';
+import { redisCommand, writeExtraKey } from 'seed-redis-native';
 import { runCampaign } from './campaign/campaign.mjs';
 
 const CALLS = 2000;

@@ -1,7 +1,7 @@
 // Deadlines and signals over real sockets. Their exact timing is tested in src/call/tests.rs.
 import assert from 'node:assert/strict';
 import { getEventListeners, once } from 'node:events';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { gate, stall, status } from './support/faults.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
 

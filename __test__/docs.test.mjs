@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import * as seedRedis from 'seed-redis';
+import * as seedRedis from 'seed-redis-native';
 import { gate, pass, stall, status } from './support/faults.mjs';
 import { runScript, serverTest, startScript } from './support/harness.mjs';
 
@@ -21,7 +21,7 @@ async function outputOf(source, env) {
 
 serverTest("the README's example outlasts a 503", async ({ redis, gateway }) => {
   gateway.script(status(503));
-  const stdout = await outputOf(codeIn('README.md', 'seed-redis'));
+  const stdout = await outputOf(codeIn('README.md', 'seed-redis-native'));
   assert.equal(await redis.run('GET', 'quotes:v1'), '{"gold":2650.4}');
   assert.match(stdout, /^true 3600$/m);
 });
@@ -54,7 +54,7 @@ serverTest(
   async ({ redis, gateway }) => {
     gateway.script(stall, pass, ...Array(4).fill(status(503)));
     await outputOf(`${codeIn('docs/recipes.md', 'Settings for a seeder')}
-    import { writeExtraKey } from 'seed-redis';
+    import { writeExtraKey } from 'seed-redis-native';
     await writeExtraKey('a', 1, 60, null, { retries: 0 });
     await writeExtraKey('b', 2, 60);`);
     assert.deepEqual(await redis.run('MGET', 'a', 'b'), ['1', '2']);
@@ -67,7 +67,7 @@ serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, 
   const stalled = gate();
   gateway.script(stall, pass, stalled, status(503));
   const { child, result } = startScript(`${codeIn('docs/recipes.md', 'Cleaning up')}
-    import { writeExtraKey } from 'seed-redis';
+    import { writeExtraKey } from 'seed-redis-native';
     cleanUpOnSigterm('d', 'run', ['hedged', 'k'], 9000);
     await writeExtraKey('hedged', 1, 60, null, { hedgeAfterMs: 200 });
     await writeExtraKey('k', 2, 60);`);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { inspect } from 'node:util';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { reset, stall, status, tearBody } from './support/faults.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { writeExtraKey, writeExtraKeys } from 'seed-redis';
+import { writeExtraKey, writeExtraKeys } from 'seed-redis-native';
 import { gate, pass, status } from './support/faults.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
 

@@ -1,6 +1,6 @@
 // The stubs with which seeders' own tests replace fetch and setTimeout.
 import assert from 'node:assert/strict';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { rejectionOf, serverTest } from './support/harness.mjs';
 
 const OK = { ok: true, json: async () => ({ result: 'OK' }) };

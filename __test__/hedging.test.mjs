@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { delay, gate, stall } from './support/faults.mjs';
 import { namesSent, onBothTransports, runScript, serverTest } from './support/harness.mjs';
 
@@ -81,7 +81,7 @@ serverTest(
   'the slower copy does not keep the process alive, but a call that waits for it does',
   async ({ redis, gateway }) => {
     const script = (more) => `
-    import { writeExtraKey } from 'seed-redis';
+    import { writeExtraKey } from 'seed-redis-native';
     await writeExtraKey('k', 1, 60, null, { hedgeAfterMs: 200, timeoutMs: ${more ? 1000 : 1e9} }); ${more}`;
     gateway.script(stall);
     assert.equal((await runScript(script(''))).code, 0);

@@ -6,13 +6,13 @@ import { runScript, serverTest, startScript } from './support/harness.mjs';
 
 const RUNS = Number(process.env.LIFE_CYCLE_RUNS ?? 3);
 const PRELUDE = `
-  import * as lib from 'seed-redis';
+  import * as lib from 'seed-redis-native';
   lib.configure({ logger: false });`;
 const WORKERS = `
   import { once } from 'node:events';
   import { Worker } from 'node:worker_threads';
   const startWorker = (body, options) =>
-    new Worker(\`const lib = require('seed-redis'); (\${body})(require('node:worker_threads'))\`, { eval: true, execArgv: [], ...options });`;
+    new Worker(\`const lib = require('seed-redis-native'); (\${body})(require('node:worker_threads'))\`, { eval: true, execArgv: [], ...options });`;
 // Keeps requests, retries, logs and answers in flight for as long as the thread lives.
 const BUSY = `
   lib.configure({ transport: process.env.TRANSPORT, logger: { log() {}, warn() {}, error() {} } });

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { acquireLock, acquireLockSafely, releaseLock } from 'seed-redis';
+import { acquireLock, acquireLockSafely, releaseLock } from 'seed-redis-native';
 import { loseReply, pass, reset, stall, throttle } from './support/faults.mjs';
 import { namesSent, onBothTransports, runScript, serverTest } from './support/harness.mjs';
 
@@ -13,7 +13,7 @@ serverTest(
       return isFirst ? loseReply : pass;
     };
     const race = `
-    import { acquireLockSafely } from 'seed-redis';
+    import { acquireLockSafely } from 'seed-redis-native';
     console.log(JSON.stringify(await acquireLockSafely('d', process.env.RUN, 600_000)));`;
     const runs = Array.from({ length: 20 }, (_, at) => `run-${at}`);
     const outcomes = (await Promise.all(runs.map((RUN) => runScript(race, { RUN })))).map(

@@ -2,14 +2,14 @@ import assert from 'node:assert/strict';
 import { constants } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { networkInterfaces } from 'node:os';
-import { configure, redisCommand, writeExtraKey } from 'seed-redis';
+import { configure, redisCommand, writeExtraKey } from 'seed-redis-native';
 import { createAuthority } from './support/certificates.mjs';
 import { stall, status } from './support/faults.mjs';
 import { onBothTransports, runScript, serverTest, startScript } from './support/harness.mjs';
 
 const authority = createAuthority();
 const WRITE = `
-  import { configure, writeExtraKey } from 'seed-redis';
+  import { configure, writeExtraKey } from 'seed-redis-native';
   configure({ retries: 0 });
   await writeExtraKey('k', 1, 60).catch((error) => console.log(error.message, error.cause.code));`;
 const WRITTEN = '  Extra key k: written\n';
@@ -88,7 +88,7 @@ serverTest('requests share a connection, but never one that stalled', async ({ g
 serverTest('the user agent names the package and its version', async ({ gateway }) => {
   await writeExtraKey('k', 1, 60);
   const { version } = createRequire(import.meta.url)('../package.json');
-  assert.equal(gateway.requests[0].headers['user-agent'], `seed-redis/${version}`);
+  assert.equal(gateway.requests[0].headers['user-agent'], `seed-redis-native/${version}`);
 });
 
 onBothTransports('a redirect is a failure, and is not followed', async ({ gateway }) => {
@@ -123,7 +123,7 @@ if (
 
 serverTest('a request goes out while the main thread is busy', async ({ gateway }) => {
   const blocked = `
-    import { writeExtraKey } from 'seed-redis';
+    import { writeExtraKey } from 'seed-redis-native';
     writeExtraKey('k', 1, 60);
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);`;
   const { child, result } = startScript(blocked);
@@ -148,7 +148,7 @@ serverTest(
   'connections are bounded while most handshakes stall',
   async ({ redis, gateway }) => {
     const burst = `
-      import { configure, writeExtraKey } from 'seed-redis';
+      import { configure, writeExtraKey } from 'seed-redis-native';
       configure({ logger: false });
       await Promise.all(Array.from({ length: 2000 }, (_, at) => writeExtraKey('k' + at, at, 60)));`;
     await runScript(burst, {

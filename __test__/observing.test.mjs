@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { gate, reset, stall, status } from './support/faults.mjs';
 import { onBothTransports, serverTest } from './support/harness.mjs';
 

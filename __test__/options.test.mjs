@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { status } from './support/faults.mjs';
 import { startGateway } from './support/gateway.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';

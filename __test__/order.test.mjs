@@ -1,6 +1,6 @@
 // Writes to one key take effect in the order of the calls.
 import assert from 'node:assert/strict';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { gate, status } from './support/faults.mjs';
 import { startGateway } from './support/gateway.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';

@@ -16,17 +16,19 @@ const PLATFORMS = [
   'darwin-arm64',
   'win32-x64-msvc',
 ];
-const BINARY = `seed-redis/${manifest.version} GLIBC_2.2.5 GLIBC_2.28`;
+const BINARY = `seed-redis-native/${manifest.version} GLIBC_2.2.5 GLIBC_2.28`;
 const TEXTS = ['README.md', 'LICENSE', 'THIRD-PARTY-NOTICES.txt', 'index.js', 'index.d.ts', 'lib'];
 const RELEASE = {
   'package.json': JSON.stringify(manifest),
   ...Object.fromEntries(TEXTS.map((name) => [name, ''])),
-  ...Object.fromEntries(PLATFORMS.map((platform) => [`seed-redis.${platform}.node`, BINARY])),
+  ...Object.fromEntries(
+    PLATFORMS.map((platform) => [`seed-redis-native.${platform}.node`, BINARY]),
+  ),
 };
-const ARM = 'seed-redis.linux-arm64-gnu.node';
+const ARM = 'seed-redis-native.linux-arm64-gnu.node';
 
 function faultsOfRelease(changes, tag = `v${manifest.version}`) {
-  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-package-'));
+  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-package-'));
   for (const [name, content] of Object.entries({ ...RELEASE, ...changes })) {
     if (content !== null) writeFileSync(join(folder, name), content);
   }
@@ -41,7 +43,7 @@ test('a whole release has no faults', () => {
 
 for (const [fault, changes, tag] of [
   [`${ARM} is missing`, { [ARM]: null }],
-  [`${ARM} is not version ${manifest.version}`, { [ARM]: 'seed-redis/0.0.1' }],
+  [`${ARM} is not version ${manifest.version}`, { [ARM]: 'seed-redis-native/0.0.1' }],
   [`${ARM} needs glibc 2.34`, { [ARM]: `${BINARY} GLIBC_2.34` }],
   [`${ARM} is over 5000000 bytes`, { [ARM]: BINARY.padEnd(5_000_001) }],
   ['.env is of no use to users', { '.env': '' }],
@@ -59,7 +61,7 @@ for (const [fault, changes, tag] of [
 test('on another platform, loading says how to build from source', async () => {
   const { code, stderr } = await runScript(`
     Object.defineProperty(process, 'arch', { value: 'riscv64' });
-    await import('seed-redis');`);
+    await import('seed-redis-native');`);
   assert.equal(code, 1);
   assert.match(stderr, /no working binary for \w+-riscv64.*install Rust.*npm run build/);
 });

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { redisPipeline } from 'seed-redis';
+import { redisPipeline } from 'seed-redis-native';
 import { loseReply, pass, status, throttle } from './support/faults.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
 

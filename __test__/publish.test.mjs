@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { atomicPublish, writeExtraKey } from 'seed-redis';
+import { atomicPublish, writeExtraKey } from 'seed-redis-native';
 import { loseReply, pass, reset, stall, status, tearBody } from './support/faults.mjs';
 import { namesSent, onBothTransports, serverTest } from './support/harness.mjs';
 

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { status, throttle } from './support/faults.mjs';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
 

@@ -1,7 +1,7 @@
 // The retry contract, for every helper that talks to Redis.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { reset, stall, status, throttle } from './support/faults.mjs';
 import { onBothTransports, rejectionOf } from './support/harness.mjs';
 

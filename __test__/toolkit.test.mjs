@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { test } from 'node:test';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
 
 onBothTransports("withRetry calls fn at once, and always in the caller's context", async () => {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { extendExistingTtl, extendExistingTtlDetailed } from 'seed-redis';
+import { extendExistingTtl, extendExistingTtlDetailed } from 'seed-redis-native';
 import { loseReply } from './support/faults.mjs';
 import { onBothTransports, serverTest } from './support/harness.mjs';
 

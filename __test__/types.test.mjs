@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { test } from 'node:test';
-import * as imported from 'seed-redis';
+import * as imported from 'seed-redis-native';
 
 test('a TypeScript consumer compiles under strict', () => {
   const tsc =
@@ -17,7 +17,7 @@ test('a TypeScript consumer compiles under strict', () => {
 });
 
 test('import, require and index.d.ts have the same exports', () => {
-  const required = createRequire(import.meta.url)('seed-redis');
+  const required = createRequire(import.meta.url)('seed-redis-native');
   const types = readFileSync(new URL('../index.d.ts', import.meta.url), 'utf8');
   const declared = new Set(types.match(/(?<=^export (function|const) )\w+/gm));
   assert.deepEqual(new Set(Object.keys(required)), declared);

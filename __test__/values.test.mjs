@@ -1,7 +1,7 @@
 // What ends up in Redis, byte for byte, and what comes back.
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 import { onBothTransports, serverTest } from './support/harness.mjs';
 
 const awkwardText = fc.string({

@@ -1,6 +1,6 @@
 // The client's side of bench/growth.mjs: does one case, and prints its figures.
 // usage: growth-cases.mjs CASE SIZE
-import * as seedRedis from 'seed-redis';
+import * as seedRedis from 'seed-redis-native';
 import { inLanes, measure, peakMegabytes } from './meter.mjs';
 import { keysOf, valueOf } from './values.mjs';
 

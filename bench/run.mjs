@@ -20,7 +20,7 @@ const { values: flags } = parseArgs({
     node: { type: 'string', default: process.execPath },
   },
 });
-const contestants = ['seed-redis', ...flags.against.split(',').filter(Boolean)];
+const contestants = ['seed-redis-native', ...flags.against.split(',').filter(Boolean)];
 const rows = ROWS.filter(({ workload }) => new RegExp(flags.only).test(workload));
 const nodeVersion = read(flags.node, ['--version']).trim();
 if (!nodeVersion.startsWith('v24.')) {
@@ -88,7 +88,7 @@ const lines = rows.map(({ title, workload, figure, floor }) => {
       .get(name)
       ?.get(entrant)
       ?.map((figures) => figures[figure]);
-  const [ours, baseline] = [samplesOf('seed-redis'), samplesOf('baseline')];
+  const [ours, baseline] = [samplesOf('seed-redis-native'), samplesOf('baseline')];
   const isCost = figure !== 'finishedPercent';
   const floorSamples = floor && samplesOf('none', floor);
   return [

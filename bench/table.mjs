@@ -3,7 +3,7 @@
 /** @typedef {keyof typeof import('./workloads.mjs').workloads} WorkloadName */
 
 export const CONTESTANTS = {
-  'seed-redis': 'seed-redis',
+  'seed-redis-native': 'seed-redis-native',
   baseline: '`fetch` baseline',
   upstash: '`@upstash/redis`',
   https: '`node:https`',

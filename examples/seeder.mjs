@@ -11,7 +11,7 @@ import {
   withRetry,
   writeExtraKeys,
   writeExtraKeyWithMeta,
-} from 'seed-redis';
+} from 'seed-redis-native';
 import { openDatabase } from './database.mjs';
 
 /** @typedef {{ symbol: string, price: number }} Quote */

@@ -25,10 +25,10 @@ function platformName() {
 const platform = platformName();
 try {
   /** @type {new (findCall: (id: number) => object) => Bridge} */
-  exports.Bridge = require(`../seed-redis.${platform}.node`).Bridge;
+  exports.Bridge = require(`../seed-redis-native.${platform}.node`).Bridge;
 } catch (cause) {
   throw new Error(
-    `seed-redis has no working binary for ${platform}. To build one from source, install Rust, ` +
+    `seed-redis-native has no working binary for ${platform}. To build one from source, install Rust, ` +
       'run "npm run build" and "npm pack" in a clone of the repository, and install that tarball.',
     { cause },
   );

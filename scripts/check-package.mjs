@@ -17,7 +17,7 @@ const { values: flags, positionals } = parseArgs({
     node: { type: 'string', multiple: true, default: [] },
   },
 });
-const project = mkdtempSync(join(tmpdir(), 'seed-redis-user-'));
+const project = mkdtempSync(join(tmpdir(), 'seed-redis-native-user-'));
 process.once('exit', () => rmSync(project, { recursive: true }));
 writeFileSync(join(project, 'package.json'), '{ "private": true }');
 
@@ -33,7 +33,7 @@ if (source.startsWith('git+')) {
   run('npm', [...install, '--ignore-scripts', '--omit=optional', tarball], { cwd: project });
 }
 
-const installed = join(project, 'node_modules/seed-redis');
+const installed = join(project, 'node_modules/seed-redis-native');
 const faults = packageFaults(installed, flags);
 if (faults.length > 0) {
   console.error(`The package is refused:\n  ${faults.join('\n  ')}`);

@@ -6,7 +6,7 @@ import { manifest, read, root } from './run.mjs';
 /** @typedef {{ name: string, version: string, license: string, authors: string[], manifest_path: string }} Crate */
 
 const LICENCE_FILE = /^(licen[cs]e|copying|copyright|notice)/i;
-const INTRODUCTION = `The seed-redis binaries contain the Rust standard library (MIT OR Apache-2.0, copyright
+const INTRODUCTION = `The seed-redis-native binaries contain the Rust standard library (MIT OR Apache-2.0, copyright
 The Rust Project Developers) and the crates below, each under its own licence.`;
 
 const targets = manifest.napi.targets.map((target) => `--target=${target}`);

@@ -26,7 +26,8 @@ export function packageFaults(folder, { release, tag } = {}) {
   const manifest = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
   /** @type {string[]} */
   const binaries = manifest.napi.targets.map(
-    (/** @type {string} */ target) => `seed-redis.${parseTriple(target).platformArchABI}.node`,
+    (/** @type {string} */ target) =>
+      `seed-redis-native.${parseTriple(target).platformArchABI}.node`,
   );
   const present = binaries.filter((name) => existsSync(join(folder, name)));
   const [files, faults] = [readdirSync(folder), /** @type {string[]} */ ([])];
@@ -61,7 +62,7 @@ function binaryFaults(bytes, version, release) {
   const faults = [];
   if (bytes.length > LARGEST_BINARY) faults.push(`is over ${LARGEST_BINARY} bytes`);
   // The user agent has the version from Cargo.toml.
-  if (!bytes.includes(`seed-redis/${version}`)) faults.push(`is not version ${version}`);
+  if (!bytes.includes(`seed-redis-native/${version}`)) faults.push(`is not version ${version}`);
   const minors = [...bytes.matchAll(/GLIBC_2\.(\d+)/g)].map(([, minor]) => Number(minor));
   const needed = Math.max(...minors);
   if (release && needed > OLDEST_GLIBC_MINOR) faults.push(`needs glibc 2.${needed}`);

@@ -8,8 +8,8 @@ import { startRedis } from '../__test__/support/redis.mjs';
 import './need-redis.mjs';
 
 const IMPORTS = {
-  module: "import { writeExtraKey } from 'seed-redis';",
-  commonjs: "const { writeExtraKey } = require('seed-redis');",
+  module: "import { writeExtraKey } from 'seed-redis-native';",
+  commonjs: "const { writeExtraKey } = require('seed-redis-native');",
 };
 
 /**

@@ -75,13 +75,13 @@ jobs:
       - name: Name the repository, which provenance needs
         run: npm pkg set repository.type=git repository.url="git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
       - run: npm pack
-      - run: npm run check:package -- --release --tag "$TAG" seed-redis-*.tgz
+      - run: npm run check:package -- --release --tag "$TAG" seed-redis-native-*.tgz
         env:
           TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
       - uses: actions/upload-artifact@v6
         with:
           name: package
-          path: seed-redis-*.tgz
+          path: seed-redis-native-*.tgz
 
   test:
     needs: pack
@@ -105,11 +105,11 @@ jobs:
       - if: runner.os == 'macOS'
         run: echo "$(brew --prefix openssl@3)/bin" >> "$GITHUB_PATH"
       - if: runner.os != 'Windows'
-        run: npm run check:package -- seed-redis-*.tgz
+        run: npm run check:package -- seed-redis-native-*.tgz
       - name: The contract check alone, since Windows has no redis-server
         if: runner.os == 'Windows'
         run: |
-          tar -xzf seed-redis-*.tgz
+          tar -xzf seed-redis-native-*.tgz
           node __test__/contract/check.mjs package
       - name: On Alpine
         if: runner.os == 'Linux'
@@ -117,7 +117,7 @@ jobs:
           docker run --rm --volume "$PWD:/repo" --workdir /repo node:${{ matrix.node }}-alpine sh -ec '
             apk add --quiet openssl
             npm ci --ignore-scripts
-            npm run check:package -- seed-redis-*.tgz'
+            npm run check:package -- seed-redis-native-*.tgz'
 
   publish:
     if: github.ref_type == 'tag'
@@ -135,6 +135,6 @@ jobs:
       - run: |
           registry=$(npm config get registry)
           npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
-          npm publish --provenance --access public ./seed-redis-*.tgz
+          npm publish --provenance --access public ./seed-redis-native-*.tgz
         env:
           NPM_TOKEN: ${{ secrets.NPM_TOKEN }}

@@ -1,7 +1,7 @@
 // Many overlapping calls against a gateway that fails one request in five, with every command that
 // reaches Redis on record. The seed fixes the calls and the faults, though not how they interleave.
 import { setTimeout as sleep } from 'node:timers/promises';
-import * as seedRedis from 'seed-redis';
+import * as seedRedis from 'seed-redis-native';
 import {
   delay,
   loseReply,

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
 export function createAuthority() {
-  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-ca-'));
+  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-ca-'));
   process.once('exit', () => rmSync(folder, { recursive: true }));
   const certify = (name, more) => {
     const key = `-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout ${name}.key`;

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { test } from 'node:test';
-import { configure } from 'seed-redis';
+import { configure } from 'seed-redis-native';
 import { environmentFor, startGateway } from './gateway.mjs';
 import { startRedis } from './redis.mjs';
 

@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { createClient } from '@redis/client';
 
 export async function startRedis() {
-  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-'));
+  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-'));
   const path = join(folder, 'redis.sock');
   const settings = ['--port', '0', '--unixsocket', path, '--save', '', '--loglevel', 'warning'];
   const server = spawn('redis-server', settings, { cwd: folder, stdio: 'ignore' });

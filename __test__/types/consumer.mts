@@ -1,5 +1,5 @@
 // Compiled under `strict` by types.test.mjs, and never run.
-import * as lib from 'seed-redis';
+import * as lib from 'seed-redis-native';
 
 const quotes = [{ symbol: 'OIL', price: 71 }];
 lib.configure({ transport: 'fetch', logger: console, url: 'https://localhost', token: 't' });

@@ -43,7 +43,7 @@ pub enum Fault {
     Thrown(Thrown),
     #[error("This operation was aborted")]
     Aborted,
-    #[error("seed-redis failed internally: {0}")]
+    #[error("seed-redis-native failed internally: {0}")]
     Internal(String),
 }
 

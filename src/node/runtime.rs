@@ -16,7 +16,7 @@ static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
         .expect("the network runtime should start");
     let handle = runtime.handle().clone();
     thread::Builder::new()
-        .name("seed-redis".into())
+        .name("seed-redis-native".into())
         .spawn(move || runtime.block_on(pending::<()>()))
         .expect("the network thread should start");
     handle

@@ -6,7 +6,7 @@ import {
   releaseLock,
   writeExtraKey,
   writeExtraKeys,
-} from 'seed-redis';
+} from 'seed-redis-native';
 
 /** @param {import('./client.mjs').Tuning} tuning @returns {import('./client.mjs').Client} */
 export function connect(tuning) {
