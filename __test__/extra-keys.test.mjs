@@ -14,7 +14,9 @@ const refuse =
     const [code, entries] = await run();
     send(
       code,
-      entries.map((each, at) => (request.commands[at][1] === key ? { error: `OOM ${key}` } : each)),
+      JSON.parse(entries).map((each, at) =>
+        request.commands[at][1] === key ? { error: `OOM ${key}` } : each,
+      ),
     );
   };
 

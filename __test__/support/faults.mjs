@@ -1,6 +1,7 @@
 // @ts-nocheck
 // What the gateway can do with a request. A fault is a function of one exchange:
-// `run()` gives the reply after running the commands, and `send()` answers.
+// `run()` gives the reply after running the commands, unless the client has hung up,
+// `runEvenIfAbandoned()` runs them whatever happened, and `send()` answers.
 import { setTimeout as sleep } from 'node:timers/promises';
 
 export const pass = async ({ run, send }) => send(...(await run()));
@@ -45,3 +46,43 @@ export function gate(fault = pass) {
   };
   return Object.assign(hold, { arrived, release });
 }
+
+/**
+ * A fault that answers as `first` does, by default not at all, and keeps the request. `land()` then
+ * runs it, though the client has given it up.
+ */
+export function late(first = stall) {
+  let arrive;
+  const arrived = new Promise((resolve) => (arrive = resolve));
+  const keep = (exchange) => {
+    arrive(exchange);
+    return first(exchange);
+  };
+  return Object.assign(keep, { arrived, land: async () => (await arrived).runEvenIfAbandoned() });
+}
+
+/** As `late`, but the request lands by itself after `ms`. */
+export const landAfter =
+  (ms, first = stall) =>
+  async (exchange) => {
+    await first(exchange);
+    await sleep(ms);
+    await exchange.runEvenIfAbandoned();
+  };
+
+/** Runs nothing, and answers as Redis would if it refused each command. */
+export const refuse = (error, code = 400) => status(code, { error });
+
+/** Runs a pipeline but for the commands that `picks`, whose entries are `error`. */
+export const refuseSome =
+  (picks, error) =>
+  async ({ request, run, send }) => {
+    const all = request.commands;
+    const refused = all.map(picks);
+    const allowed = all.filter((_, at) => !refused[at]);
+    const entries = allowed.length > 0 ? JSON.parse((await run(allowed))[1]) : [];
+    send(
+      200,
+      refused.map((isRefused) => (isRefused ? { error } : entries.shift())),
+    );
+  };

@@ -5,15 +5,18 @@ import http from 'node:http';
 import https from 'node:https';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pass } from './faults.mjs';
-import { commandsOf, execute } from './upstash.mjs';
+import { commandsOf, PROFILES } from './profiles.mjs';
 
 export const TOKEN = 'AX-s3cret-gateway-token';
 
 /**
  * @param redis
- * @param {{ tls?: object, host?: string, record?: boolean }} [options] a long run turns `record` off
+ * @param {{ tls?: object, host?: string, record?: boolean, profile?: string, maxBytes?: number }} [options]
+ *   a long run turns `record` off, and `maxBytes` replaces the profile's limit
  */
-export async function startGateway(redis, { tls, host = '127.0.0.1', record = true } = {}) {
+export async function startGateway(redis, options = {}) {
+  const { tls, host = '127.0.0.1', record = true, profile = 'unlimited', maxBytes } = options;
+  const server = { ...PROFILES[profile], ...(maxBytes && { maxBytes }) };
   const script = [];
   const gateway = {
     token: TOKEN,
@@ -31,7 +34,7 @@ export async function startGateway(redis, { tls, host = '127.0.0.1', record = tr
   async function handle(incoming, response) {
     const body = Buffer.concat(await incoming.toArray());
     const { url: path, headers, socket } = incoming;
-    const commands = commandsOf(path, body.toString());
+    const commands = commandsOf(path, body);
     const request = { path, headers, commands, bytes: body.length, port: socket.remotePort };
     if (record) gateway.requests.push(request);
 
@@ -41,35 +44,40 @@ export async function startGateway(redis, { tls, host = '127.0.0.1', record = tr
       for (const [name, value] of Object.entries(replyHeaders)) response.setHeader(name, value);
       response.end(isRaw ? reply : JSON.stringify(reply));
     };
-    const run = async () => {
-      // A request that the client has given up is never run. Its hang-up needs a turn to be read.
+    const runEvenIfAbandoned = (only = commands) =>
+      server.execute(redis, { ...request, commands: only });
+    const run = async (only) => {
+      // A hang-up needs a turn to be read.
       await nextTurn();
       await nextTurn();
-      return socket.readable ? execute(redis, request) : [499, ''];
+      return socket.readable ? runEvenIfAbandoned(only) : [499, ''];
     };
+    const exchange = { request, response, run, runEvenIfAbandoned, send };
     if (headers.authorization !== `Bearer ${TOKEN}`) send(401, { error: 'Unauthorized' });
-    else await (script.shift() ?? gateway.otherwise(request))({ request, response, run, send });
+    else if (body.length > server.maxBytes) server.refuseLarge(exchange);
+    else await (script.shift() ?? gateway.otherwise(request))(exchange);
   }
 
-  const server = (tls ? https : http).createServer({ ...tls }, (incoming, response) => {
+  const listener = (tls ? https : http).createServer({ ...tls }, (incoming, response) => {
     handle(incoming, response).catch(() => response.destroy());
   });
-  server.keepAliveTimeout = 60_000;
+  listener.keepAliveTimeout = 60_000;
   let open = 0;
-  server.on('connection', (socket) => {
+  listener.on('connection', (socket) => {
     gateway.connections += 1;
     gateway.mostOpen = Math.max(gateway.mostOpen, (open += 1));
     socket.on('close', () => (open -= 1));
   });
-  await once(server.listen(0, host), 'listening');
+  await once(listener.listen(0, host), 'listening');
 
-  const { port } = server.address();
+  const { port } = listener.address();
   return Object.assign(gateway, {
+    listener,
     port,
     url: `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${port}`,
     stop() {
-      server.close();
-      server.closeAllConnections();
+      listener.close();
+      listener.closeAllConnections();
     },
   });
 }

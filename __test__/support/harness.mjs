@@ -1,18 +1,20 @@
 // Gives each test a Redis, a gateway and default settings of its own.
+import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { test } from 'node:test';
-import { configure } from 'seed-redis-native';
+import { configure, redisCommand } from 'seed-redis-native';
 import { environmentFor, startGateway } from './gateway.mjs';
 import { startRedis } from './redis.mjs';
 
 const OPTIONS = 'url token retries baseDelayMs jitter timeoutMs deadlineMs hedgeAfterMs'.split(' ');
-const DEFAULTS = Object.fromEntries(OPTIONS.map((name) => [name, undefined]));
+const FEATURES = ['autoPipeline', 'exactlyOnce', 'staging'];
+const DEFAULTS = Object.fromEntries([...OPTIONS, ...FEATURES].map((name) => [name, undefined]));
 
 /** A test on the native transport. `body` gets `{ t, redis, gateway, logs, transport }`. */
 export function serverTest(name, body, options = {}) {
-  const { transport = 'native', timeout = 120_000, ...gatewayOptions } = options;
-  test(name, { timeout }, async (t) => {
+  const { transport = 'native', timeout = 120_000, skip, ...gatewayOptions } = options;
+  test(name, { timeout, skip }, async (t) => {
     const redis = await startRedis();
     const gateway = await startGateway(redis, gatewayOptions);
     t.after(() => {
@@ -43,9 +45,10 @@ export const rejectionOf = (promise) =>
   );
 
 /** Runs ES module source in a new process, which is killed if it hangs. */
-export function startScript(source, env = {}) {
-  const child = spawn(process.execPath, ['--input-type=module', '--eval', source], {
-    cwd: new URL('../..', import.meta.url),
+export function startScript(source, env = {}, { flags = [], under = [], cwd } = {}) {
+  const [program, ...args] = [...under, process.execPath, ...flags, '--input-type=module'];
+  const child = spawn(program, [...args, '--eval', source], {
+    cwd: cwd ?? new URL('../..', import.meta.url),
     env: { ...process.env, ...env },
     timeout: 60_000,
     killSignal: 'SIGKILL',
@@ -58,8 +61,31 @@ export function startScript(source, env = {}) {
   return { child, result };
 }
 
-export const runScript = (source, env) => startScript(source, env).result;
+export const runScript = (source, env, how) => startScript(source, env, how).result;
 
 /** The command names of each request so far, such as `['SET', 'EXPIRE EXPIRE']`. */
 export const namesSent = ({ requests }) =>
   requests.map(({ commands }) => commands.map(([name]) => name).join(' '));
+
+/** What a script prints, which must end well. */
+export async function outputOf(source, env, how) {
+  const { stdout, stderr, code } = await runScript(source, env, how);
+  assert.equal(code, 0, stdout + stderr);
+  return stdout;
+}
+
+/** `redisCommand` on the test's gateway. */
+export const commandOn =
+  ({ url, token }) =>
+  (words, options) =>
+    redisCommand(url, token, typeof words === 'string' ? words.split(' ') : words, options);
+
+/** `['INCR a', 'GET b']` as commands. */
+export const commands = (...lines) => lines.map((line) => line.split(' '));
+
+export const range = (count, make = (at) => at) =>
+  Array.from({ length: count }, (_, at) => make(at));
+
+/** The keys that are not records of `exactlyOnce`, in order. */
+export const dataKeys = async (redis) =>
+  (await redis.run('KEYS', '*')).filter((key) => !key.startsWith('seed-guard:')).toSorted();

@@ -5,7 +5,17 @@ import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createClient } from '@redis/client';
+import { createClient, RESP_TYPES } from '@redis/client';
+
+/** Strings as buffers and integers as digits, so that a gateway loses nothing. */
+const EXACT = {
+  typeMapping: {
+    [RESP_TYPES.BLOB_STRING]: Buffer,
+    [RESP_TYPES.SIMPLE_STRING]: Buffer,
+    [RESP_TYPES.NUMBER]: String,
+  },
+};
+const asWord = (word) => (Buffer.isBuffer(word) ? word : String(word));
 
 export async function startRedis() {
   const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-'));
@@ -26,7 +36,10 @@ export async function startRedis() {
 
   return {
     /** Commands run in the order in which they are given. @returns {Promise<any>} */
-    run: (...words) => client.sendCommand(words.map(String)),
+    run: (...words) => client.sendCommand(words.map(asWord)),
+    /** @returns {Promise<any>} */
+    runExactly: (words) => client.sendCommand(words.map(asWord), EXACT),
+    path,
     stop() {
       client.destroy();
       process.off('exit', cleanUp);
