@@ -1,11 +1,11 @@
 /**
  * An Upstash Redis client for batch jobs.
  *
- * Credentials come from `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`, read at every call.
- * No async helper throws synchronously.
+ * Credentials come from `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`, or else from
+ * `KV_REST_API_URL` and `KV_REST_API_TOKEN`, read at every call. No async helper throws synchronously.
  *
  * "Retried" means three attempts, 1 s and then 2 s apart (longer if a 429 asks for it), after any
- * failure but bad input and the statuses in {@link PERMANENT_4XX_STATUSES}.
+ * failure but bad input, the statuses in {@link PERMANENT_4XX_STATUSES} and a command that is wrong.
  */
 
 // Options
@@ -24,13 +24,19 @@ export interface RetryOptions {
   timeoutMs?: number;
   /** The limit on the whole call, queues and waits included. Default `Infinity`. */
   deadlineMs?: number;
-  /** Sends an unanswered read or extra-key write once more after this long. Default `Infinity`. */
+  /** Sends an unanswered request again after this long, where that is safe. Default `Infinity`. */
   hedgeAfterMs?: number;
+  /** Lets calls of one tick share a request. Default false, but true for {@link createClient}. */
+  autoPipeline?: boolean;
+  /** Makes Redis run each write once and never late, so that any can be retried. Default false. */
+  exactlyOnce?: boolean;
 }
 
 export interface Cancellable {
   /** Ends the call at once with the signal's reason, or with the helper's failure value. */
   signal?: AbortSignal;
+  /** From {@link withLock}. Redis applies the write only while that lock is held. */
+  lock?: Lock;
 }
 
 /** These win over {@link configure}. */
@@ -48,6 +54,8 @@ export type Settings = RetryOptions &
     transport?: 'native' | 'fetch';
     /** Default `console`. `false` is silence. */
     logger?: Logger | false;
+    /** `false` makes {@link atomicPublish} leave out its staging copy. */
+    staging?: boolean;
   };
 
 /**
@@ -64,6 +72,10 @@ export interface RedisError extends Error {
   attempts: number;
   /** Trying the call again is useless or harmful. {@link withRetry} obeys this. */
   nonRetryable?: true;
+  /** Redis may have run the command, or some of the commands. */
+  mayHaveRun?: true;
+  /** The server's own `error`, if it gave one. */
+  redisError?: string;
   httpStatus?: number;
   /** What a 429 asked for. */
   retryAfterMs?: number;
@@ -73,7 +85,7 @@ export interface RedisError extends Error {
 
 // Commands
 
-export type Command = readonly (string | number | boolean)[];
+export type Command = readonly (string | number | bigint | boolean)[];
 
 export interface CommandOptions {
   /** Starts each error message. */
@@ -86,7 +98,8 @@ export interface CommandOptions {
  * Runs one command, 15 s an attempt.
  *
  * Any command is retried after a 429 or a failure to connect. After other failures it is retried
- * only if a repeat leaves the same data: reads, plain `SET`, `DEL` and the like.
+ * only if it is idempotent (reads, plain `SET`, `DEL` and the like), or under `exactlyOnce`.
+ * An integer past 2^53 is a `bigint`, on the native transport.
  * Rejects with the last attempt's error, which is `nonRetryable` if there was a retry.
  */
 export function redisCommand<Result = unknown>(
@@ -190,6 +203,12 @@ export interface ExtraKey {
   envelopeMeta?: EnvelopeMeta | null;
 }
 
+export type ExtraKeysOptions = CallOptions &
+  BatchOptions & {
+    /** One transaction, so readers see all of its keys or none. If too large, it writes nothing. */
+    atomic?: boolean;
+  };
+
 /** The first failure, with the fate of every key. */
 export interface ExtraKeysError extends RedisError {
   writtenKeys: string[];
@@ -204,7 +223,7 @@ export interface ExtraKeysError extends RedisError {
  */
 export function writeExtraKeys(
   entries: readonly ExtraKey[],
-  options?: CallOptions & BatchOptions,
+  options?: ExtraKeysOptions,
 ): Promise<void>;
 
 export type PublishOptions<Data> = CallOptions & {
@@ -220,7 +239,8 @@ export type PublishResult =
   | { payloadBytes: 0; skipped: true; recordCount?: undefined };
 
 /**
- * Replaces a canonical value, unless `validate` turns the data down. Without `ttl` it never expires.
+ * Replaces a canonical value, unless `validate`, which may be async, turns the data down. Without
+ * `ttl` it never expires.
  *
  * The staging write and the real one are retried as a unit, 15 s a command. Rejects on bad input,
  * above 5 MiB, with a hook's own exception, and with the last attempt's error.
@@ -246,6 +266,7 @@ export function writeSeedMeta(
   metaTtl?: Ttl | null,
   coverage?: unknown,
   extra?: object | null,
+  options?: CallOptions,
 ): Promise<boolean>;
 
 /** {@link writeExtraKey}, then {@link writeSeedMeta}. Each retries and rejects as it does alone. */
@@ -257,6 +278,7 @@ export function writeExtraKeyWithMeta(
   metaKey?: string | null,
   metaTtl?: Ttl | null,
   coverage?: unknown,
+  options?: CallOptions,
 ): Promise<boolean>;
 
 export interface FreshnessMetadata extends ContentAge {
@@ -279,6 +301,7 @@ export function writeFreshnessMetadata(
   fetchedAt?: number | null,
   contentAge?: ContentAge | null,
   patch?: object | null,
+  options?: CallOptions,
 ): Promise<FreshnessMetadata>;
 
 /** {@link writeFreshnessMetadata} with its retries. Never rejects: it warns and gives null. */
@@ -359,6 +382,35 @@ export function releaseLock(
   options?: CallOptions,
 ): Promise<void>;
 
+/** What a job gets from {@link withLock}. Pass it to a write as `{ lock }`. */
+export interface Lock {
+  /** Aborts when the lock is lost, with a `LockLostError`. */
+  readonly signal: AbortSignal;
+}
+
+export type WithLockOptions = CallOptions & {
+  /** How long the lock outlives a process that dies. Default 60,000. */
+  ttlMs?: Ttl;
+  /** How long to wait for another run's lock. Default 0. */
+  waitMs?: number;
+  /** After this long the lock is no longer renewed. Default one hour. */
+  maxHoldMs?: number;
+};
+
+export type WithLockResult<Value> =
+  { acquired: true; value: Value } | { acquired: false; value?: undefined };
+
+/**
+ * Runs `job` under `seed-lock:<domain>`, which is renewed meanwhile and released afterwards.
+ * Rejects with the job's own error, or if Redis cannot be reached. A signal or a deadline ends only
+ * the wait for the lock.
+ */
+export function withLock<Value>(
+  domain: string,
+  job: (lock: Lock) => Value | PromiseLike<Value>,
+  options?: WithLockOptions,
+): Promise<WithLockResult<Value>>;
+
 // Reads
 
 /**
@@ -423,6 +475,114 @@ export function readSeedSnapshot<Data = unknown>(
   options: SnapshotOptions,
 ): Promise<Snapshot<Data> | Data | null>;
 
+// Clients
+
+export type SetOptions = CallOptions & {
+  /** In seconds. Without it the key never expires. */
+  ttl?: Ttl | null;
+};
+
+export interface Entry {
+  key: string;
+  value: unknown;
+  ttl?: Ttl | null;
+}
+
+export type BulkOptions = CallOptions & {
+  /** The largest request body. Default 1,000,000. */
+  maxBytes?: number;
+  /** `total` is known only for an array. If it throws, the call rejects with that. */
+  onProgress?: (progress: { done: number; total?: number }) => void;
+};
+
+/** How far `setMany` or `deleteMany` came. */
+export interface BulkError extends RedisError {
+  /** The items that were taken from the iterable. */
+  readCount: number;
+  /** The position of the first item that is not known to be done. Some later ones may be. */
+  resumeAt: number;
+  writtenCount?: number;
+  deletedCount?: number;
+}
+
+export interface ScanFilter {
+  /** A glob, such as `user:*`. */
+  match?: string;
+  /** Such as `string` or `hash`. */
+  type?: string;
+  /** How many keys Redis looks at for each page. Default 1,000. */
+  count?: number;
+}
+
+/** What `new Redis(…)` of `@upstash/redis` takes in place of a URL and a token. */
+export interface Requester {
+  request<Result = unknown>(request: {
+    path?: string[];
+    body?: unknown;
+    signal?: AbortSignal;
+  }): Promise<{ result?: Result; error?: string }>;
+}
+
+/** Every method is retried, 15 s an attempt, and rejects when it still fails. */
+export interface Client {
+  /** As {@link redisCommand}. */
+  command<Result = unknown>(
+    command: Command,
+    options?: CallOptions & CommandOptions,
+  ): Promise<{ result: Result }>;
+  /** As {@link redisPipeline}. */
+  pipeline: typeof redisPipeline;
+  /** The parsed JSON at `key`, or null if the key is missing. */
+  get<Value = unknown>(key: string, options?: CallOptions): Promise<Value | null>;
+  /** Stores `JSON.stringify(value)`. */
+  set(key: string, value: unknown, options?: SetOptions): Promise<void>;
+  /** The values in the order of `keys`. A key that is missing, or holds no string, gives null. */
+  getMany<Value = unknown>(
+    keys: Iterable<string>,
+    options?: CallOptions,
+  ): Promise<(Value | null)[]>;
+  /** Reads `entries` no faster than it writes them, and gives their number. See {@link BulkError}. */
+  setMany(entries: Iterable<Entry> | AsyncIterable<Entry>, options?: BulkOptions): Promise<number>;
+  /** The keys that match. As with `SCAN`, a key may come more than once. */
+  scan(
+    filter?: ScanFilter & CallOptions,
+    options?: CallOptions,
+  ): AsyncGenerator<string, void, void>;
+  /** Gives the number of keys that Redis deleted. See {@link BulkError}. */
+  deleteMany(
+    keys: Iterable<string> | AsyncIterable<string>,
+    options?: BulkOptions,
+  ): Promise<number>;
+  /** A `Buffer` with the bytes at `key`, or null if the key is missing. */
+  getBytes(key: string, options?: CallOptions): Promise<Uint8Array | null>;
+  setBytes(key: string, bytes: ArrayBufferView | ArrayBuffer, options?: SetOptions): Promise<void>;
+  /** As {@link withLock}. */
+  withLock: typeof withLock;
+  /** `new Redis(client.requester)` gives `@upstash/redis` this client's retries and settings. */
+  readonly requester: Requester;
+}
+
+/**
+ * A client that shares no settings with the top-level helpers or another client. It joins calls,
+ * and does not log retries. With no `url` and `token` it reads the environment at every call.
+ * Throws a `TypeError` if they are given but `undefined`, or if a setting is unknown or bad.
+ */
+export function createClient(
+  settings?: Omit<Settings, 'url' | 'token'> & {
+    url?: string | undefined;
+    token?: string | undefined;
+  },
+): Client;
+
+/**
+ * A stand-in for `fetch` that gives requests to the configured database the retry contract, hedging
+ * and `exactlyOnce`. Any other request goes to `fetch` untouched.
+ */
+export function wrapFetch(
+  fetch: typeof globalThis.fetch,
+  options?: CallOptions,
+): typeof globalThis.fetch;
+
 // Toolkit
 
 /**
@@ -447,7 +607,7 @@ export const PERMANENT_4XX_STATUSES: ReadonlySet<number>;
 
 /** A message on the `seed-redis:attempt` diagnostics channel: one HTTP request that has ended. */
 export interface Attempt {
-  /** As in error messages, such as `Extra key <key>`. */
+  /** As in error messages, such as `Extra key <key>`, or `<n> joined calls`. */
   label: string;
   /** The database's REST URL. */
   url: string;

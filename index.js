@@ -1,49 +1,52 @@
 'use strict';
-// The public face. index.d.ts documents each export, and src/helpers/ implements it.
+// The public face. index.d.ts documents each export, and src/node/exports/ implements it.
 
-const { run, runSync } = require('./lib/call.js');
+const { addon } = require('./lib/addon.js');
+const { asyncExport, run, runSync } = require('./lib/call.js');
 
-/** @type {(helper: string) => (...args: unknown[]) => Promise<any>} */
-const asyncHelper =
-  (helper) =>
+/** @type {(start: import('./lib/addon.js').Export) => (...args: unknown[]) => any} */
+const syncExport =
+  (start) =>
   (...args) =>
-    run(helper, args);
-/** @type {(helper: string) => (...args: unknown[]) => any} */
-const syncHelper =
-  (helper) =>
-  (...args) =>
-    runSync(helper, args);
+    runSync(start, args);
 
-exports.configure = syncHelper('configure');
+// These two load their code on first use, which keeps a seeder's start short.
+/** @param {unknown} settings */
+exports.createClient = (settings) => require('./lib/client.js').createClient(settings);
+/** @param {typeof globalThis.fetch} fetch @param {import('./index.js').CallOptions} [options] */
+exports.wrapFetch = (fetch, options) => require('./lib/wrap-fetch.js').wrapFetch(fetch, options);
 
-exports.redisCommand = asyncHelper('redisCommand');
-exports.redisPipeline = asyncHelper('redisPipeline');
+exports.configure = syncExport(addon.configure);
 
-exports.writeExtraKey = asyncHelper('writeExtraKey');
-exports.writeExtraKeys = asyncHelper('writeExtraKeys');
-exports.atomicPublish = asyncHelper('atomicPublish');
+exports.redisCommand = asyncExport(addon.redisCommand);
+exports.redisPipeline = asyncExport(addon.redisPipeline);
 
-exports.writeSeedMeta = asyncHelper('writeSeedMeta');
-exports.writeExtraKeyWithMeta = asyncHelper('writeExtraKeyWithMeta');
-exports.writeFreshnessMetadata = asyncHelper('writeFreshnessMetadata');
-exports.writeFreshnessMetadataSafely = asyncHelper('writeFreshnessMetadataSafely');
+exports.writeExtraKey = asyncExport(addon.writeExtraKey);
+exports.writeExtraKeys = asyncExport(addon.writeExtraKeys);
+exports.atomicPublish = asyncExport(addon.atomicPublish);
 
-exports.extendExistingTtl = asyncHelper('extendExistingTtl');
-exports.extendExistingTtlDetailed = asyncHelper('extendExistingTtlDetailed');
+exports.writeSeedMeta = asyncExport(addon.writeSeedMeta);
+exports.writeExtraKeyWithMeta = asyncExport(addon.writeExtraKeyWithMeta);
+exports.writeFreshnessMetadata = asyncExport(addon.writeFreshnessMetadata);
+exports.writeFreshnessMetadataSafely = asyncExport(addon.writeFreshnessMetadataSafely);
 
-exports.acquireLock = asyncHelper('acquireLock');
-exports.acquireLockSafely = asyncHelper('acquireLockSafely');
-exports.releaseLock = asyncHelper('releaseLock');
+exports.extendExistingTtl = asyncExport(addon.extendExistingTtl);
+exports.extendExistingTtlDetailed = asyncExport(addon.extendExistingTtlDetailed);
 
-exports.readCanonicalValue = asyncHelper('readCanonicalValue');
-exports.verifySeedKey = asyncHelper('readCanonicalValue');
-exports.readExistingSeedMeta = asyncHelper('readExistingSeedMeta');
-exports.readCanonicalEnvelopeMeta = asyncHelper('readCanonicalEnvelopeMeta');
-exports.readSeedSnapshot = asyncHelper('readSeedSnapshot');
+exports.acquireLock = asyncExport(addon.acquireLock);
+exports.acquireLockSafely = asyncExport(addon.acquireLockSafely);
+exports.releaseLock = asyncExport(addon.releaseLock);
+exports.withLock = asyncExport(addon.withLock);
 
-exports.parseRetryAfterMs = syncHelper('parseRetryAfterMs');
-exports.isTransientRedisError = syncHelper('isTransientRedisError');
-exports.PERMANENT_4XX_STATUSES = new Set(runSync('permanentStatuses', []));
+exports.readCanonicalValue = asyncExport(addon.readCanonicalValue);
+exports.verifySeedKey = asyncExport(addon.readCanonicalValue);
+exports.readExistingSeedMeta = asyncExport(addon.readExistingSeedMeta);
+exports.readCanonicalEnvelopeMeta = asyncExport(addon.readCanonicalEnvelopeMeta);
+exports.readSeedSnapshot = asyncExport(addon.readSeedSnapshot);
+
+exports.parseRetryAfterMs = syncExport(addon.parseRetryAfterMs);
+exports.isTransientRedisError = syncExport(addon.isTransientRedisError);
+exports.PERMANENT_4XX_STATUSES = new Set(runSync(addon.permanentStatuses, []));
 
 /**
  * The loop is here so that `fn` runs at once and in its caller's context. Rust decides the rest.
@@ -52,12 +55,12 @@ exports.PERMANENT_4XX_STATUSES = new Set(runSync('permanentStatuses', []));
  * @param {number} [delayMs]
  */
 exports.withRetry = async function withRetry(fn, maxRetries, delayMs) {
-  runSync('checkRetryArguments', [fn, maxRetries, delayMs]);
+  runSync(addon.checkRetryArguments, [fn, maxRetries, delayMs]);
   for (let attempts = 1; ; attempts += 1) {
     try {
       return await fn();
     } catch (thrown) {
-      await run('backOff', [thrown, attempts, maxRetries, delayMs]);
+      await run(addon.backOff, [thrown, attempts, maxRetries, delayMs]);
     }
   }
 };

@@ -60,11 +60,7 @@ serverTest(
         false,
         /unknown option neverShortn/,
       ],
-      [
-        async () => (await lib.extendExistingTtlDetailed(['a', 5, 'b'])).unconfirmedKeys,
-        ['a', 'b'],
-        /keys\[1\]/,
-      ],
+      [() => lib.extendExistingTtl([5]), false, /keys\[0\]/],
       [() => lib.releaseLock(undefined, 'run'), undefined, /domain/],
       [() => lib.writeFreshnessMetadataSafely('d', 5), null, /resource/],
       [() => lib.readExistingSeedMeta('d'), null, /resource/],

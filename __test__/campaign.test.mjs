@@ -42,3 +42,18 @@ for (const [rule, violation, sabotage] of [
     assert.match(violations.join(), violation);
   });
 }
+
+const JOINED = { calls: CALLS, seed: 1, hedging: true, autoPipeline: true };
+
+test('the campaign finds no violation with joining', async () => {
+  const { violations, resolved } = await runCampaign(JOINED);
+  assert.deepEqual(violations, []);
+  assert.ok(resolved > CALLS / 2);
+});
+
+test('late requests cause violations, but none with exactlyOnce', async () => {
+  const guarded = await runCampaign({ ...JOINED, late: true, exactlyOnce: true });
+  assert.deepEqual(guarded.violations, []);
+  assert.ok(guarded.resolved > 0.8 * CALLS);
+  assert.match((await runCampaign({ ...JOINED, late: true })).violations.join(), /out of order/);
+});

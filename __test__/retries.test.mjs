@@ -78,8 +78,12 @@ const helpers = {
 };
 
 test('the table leaves out only what never retries a request by itself', () => {
+  const inOtherFiles = ['createClient', 'withLock', 'wrapFetch'];
   const others = Object.keys(lib).filter(
-    (name) => !(name in helpers) && !/^(default|module\.exports)$/.test(name),
+    (name) =>
+      !(name in helpers) &&
+      !inOtherFiles.includes(name) &&
+      !/^(default|module\.exports)$/.test(name),
   );
   assert.deepEqual(others, [
     'PERMANENT_4XX_STATUSES',

@@ -23,7 +23,8 @@ const anyValue = fc
     withTypedArray: true,
     withBoxedValues: true,
   })
-  .filter((value) => value !== undefined);
+  // As the whole value, a Map is refused, and so is an empty typed array.
+  .filter((value) => value !== undefined && !(value instanceof Map) && value?.byteLength !== 0);
 
 onBothTransports("stored bytes equal JSON.stringify's", async ({ redis }) => {
   const property = fc.asyncProperty(anyValue, async (data) => {

@@ -1,35 +1,66 @@
 'use strict';
 // Loads the binary for this platform from inside the package.
 
-const { existsSync, readFileSync } = require('node:fs');
+const { readFileSync } = require('node:fs');
 
 /**
- * @typedef {object} Bridge see src/node/bridge.rs
- * @property {(call: object, id: number, helper: string, wantsTraces: boolean) => void} start
+ * An export of `src/node/exports/`. It reads the call's arguments, and settles the call.
+ * @typedef {(call: object) => void} Export
+ * @typedef {Exclude<keyof typeof import('../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'PERMANENT_4XX_STATUSES'>} TopLevel
+ * @typedef {Exclude<keyof import('../index.js').Client, 'pipeline' | 'scan' | 'requester'>} Method
+ * @typedef {'request' | 'scanPage' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'flushJoined'} Step
+ *
+ * @typedef {object} Plumbing
+ * @property {(doorbell: () => (id: number) => object) => object} openThread
  * @property {(call: object, ticket: number, value: unknown) => void} answer
- * @property {() => object} newCancellation
+ * @property {(call: object) => object} newCancellation
  * @property {(token: object) => void} cancel
+ * @property {(call: object, sink: object, item: unknown) => boolean | null} offerItem
+ * @property {(call: object, sink: object, failed: boolean, thrown: unknown) => void} endFeed
  */
 
-/** The platform as napi spells it in a binary's name. */
-function platformName() {
-  const name = `${process.platform}-${process.arch}`;
-  if (process.platform === 'win32') return `${name}-msvc`;
-  if (process.platform !== 'linux') return name;
-  // `process.report` also knows the C library, but takes longer than a first write.
-  const isMusl =
-    existsSync('/usr/bin/ldd') && readFileSync('/usr/bin/ldd', 'utf8').includes('musl');
-  return `${name}-${isMusl ? 'musl' : 'gnu'}`;
+/** Only a hint: a sandbox may hide the file. `process.report` takes longer than a first write. */
+function seemsMusl() {
+  try {
+    return readFileSync('/usr/bin/ldd', 'latin1').includes('musl');
+  } catch {
+    return false;
+  }
 }
 
-const platform = platformName();
-try {
-  /** @type {new (findCall: (id: number) => object) => Bridge} */
-  exports.Bridge = require(`../seed-redis-native.${platform}.node`).Bridge;
-} catch (cause) {
-  throw new Error(
-    `seed-redis-native has no working binary for ${platform}. To build one from source, install Rust, ` +
-      'run "npm run build" and "npm pack" in a clone of the repository, and install that tarball.',
-    { cause },
-  );
+/** The platform as napi spells it in a binary's name, the likeliest first. */
+function platformNames() {
+  const name = `${process.platform}-${process.arch}`;
+  if (process.platform === 'win32') return [`${name}-msvc`];
+  if (process.platform !== 'linux') return [name];
+  return (seemsMusl() ? ['musl', 'gnu'] : ['gnu', 'musl']).map((libc) => `${name}-${libc}`);
 }
+
+/** @returns {Record<TopLevel | Method | Step, Export> & Plumbing} */
+function load() {
+  const platforms = platformNames();
+  /** @type {any[]} */
+  const failures = [];
+  for (const platform of platforms) {
+    try {
+      // A variable, so that bundlers leave it alone.
+      const file = `../seed-redis-native.${platform}.node`;
+      return require(file);
+    } catch (failure) {
+      failures.push(failure);
+    }
+  }
+  const cause = failures.find(({ code }) => code !== 'MODULE_NOT_FOUND');
+  let advice = `could not load its binary for ${platforms[0]}: ${cause?.message}`;
+  if (cause?.code === 'ERR_DLOPEN_DISABLED') {
+    advice = 'is a native addon, and addons are off. With --permission, add --allow-addons.';
+  } else if (!cause) {
+    advice =
+      `has no working binary for ${platforms[0]}. In a bundle, mark the package as external. ` +
+      'To build a binary from source, install Rust, run "npm run build" and "npm pack" in a ' +
+      'clone of the repository, and install that tarball.';
+  }
+  throw new Error(`seed-redis-native ${advice}`, { cause: cause ?? failures[0] });
+}
+
+exports.addon = load();

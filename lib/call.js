@@ -1,48 +1,125 @@
 'use strict';
-// The JavaScript half of a call. Rust makes every decision, and calls the methods below for
-// whatever needs the engine: JSON, the environment, callbacks, timers and exceptions.
+// The JavaScript half of a call. Rust makes every decision, and uses the members below for whatever
+// needs the engine: JSON, the environment, callbacks, timers and exceptions. See src/node/engine.rs.
 
 const { AsyncResource } = require('node:async_hooks');
 const { channel } = require('node:diagnostics_channel');
-const { Bridge } = require('./addon.js');
-const { describe, toThrowable } = require('./errors.js');
-const { fetchOnce } = require('./fetch.js');
+const { addon } = require('./addon.js');
+const { describe, kept, prepareThrow } = require('./errors.js');
 const { unwatch, watch } = require('./signals.js');
 
+/**
+ * @typedef {import('./addon.js').Export} Export
+ * @typedef {{ native: object, logger?: import('../index.js').Logger | false }} Client
+ */
+
+const { nextTick } = process;
 const attempts = channel('seed-redis:attempt');
 /** @type {Map<number, Call>} */
 const pending = new Map();
 /** How to stop working on each open question, by ticket. @type {Map<number, () => void>} */
 const withdrawals = new Map();
-/** @type {import('../index.js').Logger | false | undefined} */
-let logger;
+/** Rust's half of each lock that a job was given. @type {WeakMap<object, object>} */
+const fences = new WeakMap();
 let lastId = 0;
+const nextId = () => (lastId = (lastId % 0xffffffff) + 1);
 
 /** As an `AsyncResource`, it runs callbacks in the caller's `AsyncLocalStorage` context. */
 class Call extends AsyncResource {
-  /** Exceptions, which Rust refers to by index. @type {unknown[]} */
-  thrown = [];
+  id = nextId();
   env = process.env;
-  /** @type {AbortSignal | undefined} */
-  signal;
-  /** @type {((progress: import('../index.js').Progress) => void) | undefined} */
-  onProgress;
+  wantsTraces = attempts.hasSubscribers;
+  isSettled = false;
   /** @type {unknown} */
   value;
-  /** The description of the error, as JSON. @type {string | undefined} */
-  failure;
+  /** @type {ReturnType<typeof prepareThrow> | undefined} */
+  makeError;
+  /** @type {object | undefined} */
+  errorFields;
+  /** @type {AbortSignal | undefined} */
+  signal;
+  /** @type {AbortController | undefined} */
+  lockController;
+  /** @type {((wantsMore: boolean) => void) | undefined} */
+  resumeFeed;
   /** @type {((nothing?: undefined) => void) | undefined} */
   onSettled;
 
-  /** @param {unknown[]} args */
-  constructor(args) {
+  /**
+   * @param {Client} client
+   * @param {unknown[]} args
+   * @param {typeof fetch} [ownFetch] in place of `globalThis.fetch`
+   */
+  constructor(client, args, ownFetch) {
     super('seed-redis');
+    this.client = client;
+    this.native = client.native;
     this.args = args;
+    this.ownFetch = ownFetch;
   }
+
+  // The outcome
+
+  /** @param {unknown} value */
+  succeed(value) {
+    if (!this.isSettled) this.value = value;
+    this.isSettled = true;
+    this.onSettled?.();
+  }
+
+  /** @param {string} description */
+  fail(description) {
+    if (!this.isSettled) this.makeError = prepareThrow(JSON.parse(description));
+    this.succeed(undefined);
+  }
+
+  /** @param {object} fields */
+  addToError(fields) {
+    this.errorFields = fields;
+  }
+
+  /** @returns {any} */
+  outcome() {
+    if (this.makeError) throw this.makeError(this.signal, this.errorFields);
+    return this.value;
+  }
+
+  /** A tick that a promise queues comes after all the promises that are ready by then. */
+  flushSoon() {
+    void Promise.resolve().then(() => nextTick(addon.flushJoined, this));
+  }
+
+  // The process
 
   get now() {
     return Date.now();
   }
+
+  get execArgv() {
+    return process.execArgv;
+  }
+
+  /** @param {Client['logger']} logger */
+  useLogger(logger) {
+    this.client.logger = logger;
+  }
+
+  /** @param {'log' | 'warn' | 'error'} method @param {string} line */
+  async log(method, line) {
+    const { logger } = this.client;
+    try {
+      await this.runInAsyncScope(() => logger !== false && (logger ?? console)[method](line));
+    } catch {
+      // A broken logger must not cost a run.
+    }
+  }
+
+  /** @param {string} attempt as JSON */
+  trace(attempt) {
+    this.runInAsyncScope(() => attempts.publish(JSON.parse(attempt)));
+  }
+
+  // Values
 
   /** @param {unknown} value */
   stringify(value) {
@@ -58,6 +135,16 @@ class Call extends AsyncResource {
     }
   }
 
+  /** @param {string} text */
+  parseMarked(text) {
+    return JSON.parse(text, (_, value) => (value?.$bigint ? BigInt(value.$bigint) : value));
+  }
+
+  /** @param {unknown} value */
+  classOf(value) {
+    return Object.prototype.toString.call(value).slice('[object '.length, -1);
+  }
+
   /** @param {object} object */
   keys(object) {
     return Object.keys(object);
@@ -68,55 +155,57 @@ class Call extends AsyncResource {
     return value[Symbol.iterator] ? [...value] : value;
   }
 
-  /** @param {(argument: unknown) => unknown} callback @param {unknown} argument */
-  apply(callback, argument) {
-    return callback(argument);
+  /** @param {object} value */
+  isIterable(value) {
+    return Symbol.iterator in value || Symbol.asyncIterator in value;
+  }
+
+  /** @param {unknown[][]} arrays */
+  flatten(arrays) {
+    return arrays.length === 1 ? arrays[0] : arrays.flat();
+  }
+
+  /** @param {any} value */
+  byteView(value) {
+    if (ArrayBuffer.isView(value)) {
+      return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
+    }
+    return this.classOf(value).endsWith('ArrayBuffer') ? new Uint8Array(value) : undefined;
+  }
+
+  /** @param {unknown} value */
+  keep(value) {
+    const id = nextId();
+    kept.set(id, value);
+    return id;
+  }
+
+  /** @param {number} id */
+  kept(id) {
+    return kept.get(id);
+  }
+
+  /** @param {number} id */
+  forget(id) {
+    kept.delete(id);
   }
 
   /** @param {unknown} exception */
-  keep(exception) {
-    return describe(exception, this.thrown.push(exception) - 1);
+  describe(exception) {
+    return describe(exception);
   }
 
-  /** @param {typeof logger} chosen */
-  useLogger(chosen) {
-    logger = chosen;
+  // The caller's code
+
+  /** @param {(argument: unknown) => unknown} callback @param {unknown} argument */
+  callBack(callback, argument) {
+    return this.runInAsyncScope(callback, undefined, argument);
   }
 
-  /** @param {'log' | 'warn' | 'error'} method @param {string} line */
-  async log(method, line) {
+  /** @param {number} ticket @param {unknown} promise */
+  async awaitValue(ticket, promise) {
     try {
-      await this.runInAsyncScope(() => logger !== false && (logger ?? console)[method](line));
-    } catch {
-      // A broken logger must not cost a run.
-    }
-  }
-
-  /** @param {string} attempt as JSON */
-  trace(attempt) {
-    this.runInAsyncScope(() => attempts.publish(JSON.parse(attempt)));
-  }
-
-  /** @param {Call['onProgress']} onProgress */
-  useProgress(onProgress) {
-    this.onProgress = onProgress;
-  }
-
-  /** @param {number} done @param {number} total */
-  progress(done, total) {
-    if (this.onProgress) this.runInAsyncScope(this.onProgress, undefined, { done, total });
-  }
-
-  /**
-   * @param {number} ticket
-   * @param {(data: unknown) => unknown} hook
-   * @param {unknown} data
-   * @param {unknown} meta handed back with the data, for the envelope
-   */
-  async beforePublish(ticket, hook, data, meta) {
-    try {
-      await hook(data);
-      this.answer(ticket, { data, meta });
+      this.answer(ticket, { value: await promise });
     } catch (thrown) {
       this.answer(ticket, { failed: true, thrown });
     }
@@ -125,21 +214,49 @@ class Call extends AsyncResource {
   /** @param {AbortSignal} signal */
   watch(signal) {
     this.signal = signal;
-    return watch(signal, bridge);
+    return watch(signal, this);
   }
 
+  /** @param {object} fence */
+  createLock(fence) {
+    this.lockController = new AbortController();
+    const lock = Object.freeze({ signal: this.lockController.signal });
+    fences.set(lock, fence);
+    return lock;
+  }
+
+  /** @param {object} lock */
+  fenceOf(lock) {
+    return fences.get(lock);
+  }
+
+  /** @param {string} description */
+  abortLock(description) {
+    const reason = prepareThrow(JSON.parse(description))();
+    this.runInAsyncScope(() => this.lockController?.abort(reason));
+  }
+
+  /** @param {any} source @param {object} sink */
+  feed(source, sink) {
+    void require('./feed.js').feed(this, source, sink);
+  }
+
+  // The fetch transport
+
   /**
-   * @param {number} ticket
-   * @param {string} url
-   * @param {Record<string, string>} headers
-   * @param {string | null} body
-   * @param {number} timeoutMs
+   * @param {number} headTicket
+   * @param {number} bodyTicket
+   * @param {import('./fetch.js').FetchRequest} request
    */
-  async fetch(ticket, url, headers, body, timeoutMs) {
+  fetch(headTicket, bodyTicket, request) {
     const controller = new AbortController();
-    withdrawals.set(ticket, () => controller.abort());
-    const send = () => fetchOnce({ url, headers, body, timeoutMs }, controller);
-    this.answer(ticket, await this.runInAsyncScope(send));
+    withdrawals.set(bodyTicket, () => controller.abort());
+    const send = () =>
+      require('./fetch.js').fetchOnce(this.ownFetch, request, controller, {
+        onHead: (report) => this.answer(headTicket, report),
+        onBody: (report) => this.answer(bodyTicket, report),
+      });
+    void this.runInAsyncScope(send);
   }
 
   /** @param {number} ticket @param {number} ms */
@@ -152,7 +269,7 @@ class Call extends AsyncResource {
   /** @param {number} ticket @param {unknown} [value] */
   answer(ticket, value) {
     withdrawals.delete(ticket);
-    bridge.answer(this, ticket, value);
+    addon.answer(this, ticket, value);
   }
 
   /** @param {number} ticket */
@@ -160,57 +277,47 @@ class Call extends AsyncResource {
     withdrawals.get(ticket)?.();
     withdrawals.delete(ticket);
   }
-
-  /** @param {unknown} value */
-  succeed(value) {
-    this.value = value;
-    this.onSettled?.();
-  }
-
-  /** @param {string} failure */
-  fail(failure) {
-    this.failure = failure;
-    this.onSettled?.();
-  }
-
-  /** @returns {any} */
-  outcome() {
-    if (this.failure === undefined) return this.value;
-    throw toThrowable(JSON.parse(this.failure), this.thrown, this.signal);
-  }
 }
 
-// The slower copy of a hedged write outlives its call, and may still have a trace to deliver.
-const bridge = new Bridge((id) => pending.get(id) ?? new Call([]));
+// A request can outlive its call, as a hedge's slower copy does, and still have a trace to deliver.
+const findCall = (/** @type {number} */ id) => pending.get(id) ?? new Call(topLevel, []);
+/** @type {Client} */
+const topLevel = { native: addon.openThread(() => findCall) };
 
 /**
- * Runs an async helper. Its error is made after the `await`, so the stack shows the caller.
- * @param {string} helper
+ * Runs an async export. Its error is made after the `await`, so the stack shows the caller.
+ * @param {Export} start
  * @param {unknown[]} args
+ * @param {typeof fetch} [ownFetch]
  */
-async function run(helper, args) {
-  const call = new Call(args);
-  const id = (lastId = (lastId + 1) >>> 0);
+async function run(start, args, client = topLevel, ownFetch = undefined) {
+  const call = new Call(client, args, ownFetch);
   const settled = new Promise((resolve) => (call.onSettled = resolve));
-  pending.set(id, call);
+  pending.set(call.id, call);
   try {
-    bridge.start(call, id, helper, attempts.hasSubscribers);
+    start(call);
     await settled;
   } finally {
-    pending.delete(id);
+    pending.delete(call.id);
     if (call.signal) unwatch(call.signal);
   }
   return call.outcome();
 }
 
 /**
- * @param {string} helper
+ * @param {Export} start
  * @param {unknown[]} args
  */
-function runSync(helper, args) {
-  const call = new Call(args);
-  bridge.start(call, 0, helper, false);
+function runSync(start, args, client = topLevel) {
+  const call = new Call(client, args);
+  start(call);
   return call.outcome();
 }
 
-module.exports = { run, runSync };
+/** @type {(start: Export, client?: Client) => (...args: unknown[]) => Promise<any>} */
+const asyncExport =
+  (start, client) =>
+  (...args) =>
+    run(start, args, client);
+
+module.exports = { asyncExport, run, runSync, topLevel };

@@ -1,16 +1,20 @@
 'use strict';
-// Exceptions on their way to Rust (src/error/thrown.rs) and back (src/error/description.rs).
+// Exceptions on their way to Rust (src/error/thrown.rs) and back (src/node/description.rs).
 
 /**
  * @typedef {{ name: string, message: string, code?: string }} Shape
  * @typedef {object} Description
- * @property {({ kind: 'created', cause: Shape | null } & Shape) | { kind: 'thrown', index: number } | { kind: 'aborted' }} origin
+ * @property {({ kind: 'created', cause: Shape | null, isTransient: boolean } & Shape) | { kind: 'thrown', id: number, addToCause: string | null } | { kind: 'aborted' }} origin
  * @property {Record<string, unknown>} tags
  * @property {[string, Description][] | null} failures
  */
 
 /** Exceptions that we tagged `nonRetryable`. A stub may throw the same object in a later call. */
 const taggedByUs = new WeakSet();
+/** Whether each error that we created is transient. @type {WeakMap<object, boolean>} */
+const transience = new WeakMap();
+/** Values that Rust refers to by id, such as exceptions. @type {Map<number, unknown>} */
+const kept = new Map();
 
 /** @param {any} thrown @returns {Shape} */
 function shapeOf(thrown) {
@@ -24,21 +28,21 @@ function shapeOf(thrown) {
 
 /**
  * @param {any} thrown
- * @param {number} index
  * @returns {string} what Rust needs to know of it, as JSON
  */
-function describe(thrown, index) {
+function describe(thrown) {
   try {
     return JSON.stringify({
-      index,
       ...shapeOf(thrown),
       cause: thrown?.cause ? shapeOf(thrown.cause) : null,
       nonRetryable: Boolean(thrown?.nonRetryable),
       isTaggedByUs: taggedByUs.has(thrown),
+      knownTransient: transience.get(thrown),
+      hasHttpStatus: typeof thrown?.httpStatus === 'number',
       retryAfterMs: Number(thrown?.retryAfterMs),
     });
   } catch {
-    return JSON.stringify({ index, message: 'an exception that cannot be read' });
+    return JSON.stringify({ message: 'an exception that cannot be read' });
   }
 }
 
@@ -53,30 +57,55 @@ function create({ name, message, code }, options) {
   return code === undefined ? error : Object.assign(error, { code });
 }
 
-/**
- * @param {Description} description
- * @param {unknown[]} thrown the exceptions that the call has kept
- * @param {AbortSignal | undefined} signal
- * @returns {unknown}
- */
-function toThrowable({ origin, tags, failures }, thrown, signal) {
-  if (origin.kind === 'aborted') return signal?.reason;
-  const error =
-    origin.kind === 'thrown'
-      ? thrown[origin.index]
-      : create(origin, origin.cause ? { cause: create(origin.cause) } : undefined);
-  if (typeof error !== 'object' || error === null) return error;
-
-  if (failures) {
-    const value = failures.map(([key, why]) => ({ key, error: toThrowable(why, thrown, signal) }));
-    // A caught exception is in its own list, and a logger's `JSON.stringify` would meet the cycle.
-    const enumerable = origin.kind === 'created';
-    Reflect.defineProperty(error, 'failures', { value, enumerable, configurable: true });
+/** @param {any} error @param {string} text */
+function addToCause({ cause }, text) {
+  if (typeof cause?.message === 'string' && !cause.message.endsWith(text)) {
+    Reflect.set(cause, 'message', cause.message + text);
   }
-  if (origin.kind === 'thrown' && tags.nonRetryable) taggedByUs.add(error);
-  // Unlike an assignment, this does not throw if the object is frozen.
-  for (const [name, value] of Object.entries(tags)) Reflect.set(error, name, value);
-  return error;
 }
 
-module.exports = { describe, toThrowable };
+/**
+ * Takes the exceptions that `description` refers to, which Rust is about to let go, and gives a
+ * function that makes the value to throw.
+ * @param {Description} description
+ * @returns {(signal?: AbortSignal, fields?: object) => unknown}
+ */
+function prepareThrow({ origin, tags, failures }) {
+  const original = origin.kind === 'thrown' ? kept.get(origin.id) : undefined;
+  const byKey = failures?.map(([key, why]) => ({ key, make: prepareThrow(why) }));
+
+  return (signal, fields) => {
+    if (origin.kind === 'aborted') return signal?.reason;
+    const isOurs = origin.kind === 'created';
+    const error = isOurs
+      ? create(origin, origin.cause ? { cause: create(origin.cause) } : undefined)
+      : original;
+    if (typeof error !== 'object' || error === null) return error;
+
+    const { mayHaveRun, ...plainTags } = tags;
+    /** Someone else's exception keeps the look that it had. It may also be in its own `failures`. */
+    const addQuietly = (/** @type {string} */ name, /** @type {unknown} */ value) =>
+      Reflect.defineProperty(error, name, {
+        value,
+        enumerable: isOurs,
+        configurable: true,
+        writable: true,
+      });
+    if (byKey)
+      addQuietly(
+        'failures',
+        byKey.map(({ key, make }) => ({ key, error: make(signal) })),
+      );
+    if (mayHaveRun) addQuietly('mayHaveRun', true);
+    if (isOurs) transience.set(error, origin.isTransient);
+    else if (origin.addToCause) addToCause(error, origin.addToCause);
+    if (!isOurs && tags.nonRetryable) taggedByUs.add(error);
+    // Unlike an assignment, this does not throw if the object is frozen.
+    for (const [name, value] of Object.entries({ ...plainTags, ...fields })) {
+      Reflect.set(error, name, value);
+    }
+    return error;
+  };
+}
+
+module.exports = { describe, kept, prepareThrow };

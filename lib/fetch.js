@@ -3,65 +3,71 @@
 // This only reports what happened. src/node/fetch.rs says what it means.
 
 /**
- * @typedef {{ url: string, headers: Record<string, string>, body: string | null, timeoutMs: number }} FetchRequest
- * @typedef {object} FetchReport
- * @property {'fetch' | 'json' | 'stringify' | 'timeout'} [failedAt]
- * @property {unknown} [thrown]
- * @property {boolean} [ok]
- * @property {number} [status]
- * @property {string} [retryAfter]
- * @property {string} [syncToken]
- * @property {string} [body]
+ * @typedef {object} FetchRequest
+ * @property {string} url
+ * @property {Record<string, string>} headers
+ * @property {string | Buffer} [body]
+ * @property {number} timeoutMs
+ * @property {boolean} isForwarded whether the response goes to a caller of `wrapFetch`
+ *
+ * @typedef {{ failedAt: 'fetch' | 'json' | 'stringify' | 'timeout', thrown?: unknown }} Failure
+ * @typedef {{ ok: boolean, status?: number, retryAfter?: string, syncToken?: string, headers?: string[][] }} HeadReport
+ * @typedef {{ body: string }} BodyReport
+ * @typedef {{ onHead(report: HeadReport | Failure): void, onBody(report: BodyReport | Failure): void }} Listener
  */
 
+/** The signals of our own requests, by which a wrapped `fetch` knows to leave them alone. */
+const ownSignals = new WeakSet();
+
 /**
- * Never rejects.
+ * Never rejects. Of several reports to one listener, the first counts.
+ * @param {typeof fetch | undefined} ownFetch
  * @param {FetchRequest} request
  * @param {AbortController} controller
- * @returns {Promise<FetchReport>}
+ * @param {Listener} listener
  */
-function fetchOnce(request, controller) {
-  return new Promise((resolve) => {
-    // Not `setTimeout`, whose stubs fire at once. And a stub of `fetch` may ignore its signal.
-    const timeout = AbortSignal.timeout(request.timeoutMs);
-    const giveUp = () => {
-      resolve({ failedAt: 'timeout' });
-      controller.abort(timeout.reason);
-    };
-    timeout.addEventListener('abort', giveUp);
-    void exchange(request, controller.signal).then((report) => {
-      timeout.removeEventListener('abort', giveUp);
-      resolve(report);
-    });
-  });
-}
+async function fetchOnce(ownFetch, request, controller, listener) {
+  const { url, headers, body, timeoutMs, isForwarded } = request;
+  const fail = (/** @type {Failure} */ failure) => {
+    listener.onHead(failure);
+    listener.onBody(failure);
+  };
+  // Rust times the attempt. This is for a test that replaces `AbortSignal.timeout` to end it sooner.
+  const [timeout, started] = [AbortSignal.timeout(timeoutMs), performance.now()];
+  const giveUp = () => {
+    if (performance.now() - started > timeoutMs / 2) return;
+    fail({ failedAt: 'timeout' });
+    controller.abort(timeout.reason);
+  };
+  timeout.addEventListener('abort', giveUp);
+  ownSignals.add(controller.signal);
 
-/**
- * @param {FetchRequest} request
- * @param {AbortSignal} signal
- * @returns {Promise<FetchReport>}
- */
-async function exchange({ url, headers, body }, signal) {
-  /** @type {FetchReport} */
-  const report = { failedAt: 'fetch' };
+  /** @type {Failure['failedAt']} */
+  let failedAt = 'fetch';
   try {
-    const post = body === null ? {} : { method: 'POST', body };
-    const response = await globalThis.fetch(url, { ...post, headers, signal, redirect: 'manual' });
-    report.ok = response.ok;
-    report.status = response.status;
-    report.retryAfter = header(response.headers, 'retry-after');
-    report.syncToken = header(response.headers, 'upstash-sync-token');
-    if (response.ok) {
-      report.failedAt = 'json';
-      const parsed = await response.json();
-      report.failedAt = 'stringify';
-      report.body = JSON.stringify(parsed ?? null);
+    const post = body === undefined ? {} : { method: 'POST', body };
+    /** @type {RequestInit} */
+    const init = { ...post, headers, signal: controller.signal, redirect: 'manual' };
+    const response = await (ownFetch ?? globalThis.fetch)(url, init);
+    listener.onHead({
+      ok: response.ok,
+      status: response.status,
+      retryAfter: header(response.headers, 'retry-after'),
+      syncToken: header(response.headers, 'upstash-sync-token'),
+      headers: isForwarded ? [...new Headers(response.headers)] : undefined,
+    });
+    failedAt = 'json';
+    if (!response.ok || (isForwarded && response.text)) {
+      listener.onBody({ body: await response.text() });
     } else {
-      report.body = await textIfAny(response);
+      const parsed = await response.json();
+      failedAt = 'stringify';
+      listener.onBody({ body: JSON.stringify(parsed ?? null) });
     }
-    return { ...report, failedAt: undefined };
   } catch (thrown) {
-    return { ...report, thrown };
+    fail({ failedAt, thrown });
+  } finally {
+    timeout.removeEventListener('abort', giveUp);
   }
 }
 
@@ -74,13 +80,4 @@ function header(headers, name) {
   return value?.toString();
 }
 
-/** @param {Response} response */
-async function textIfAny(response) {
-  try {
-    return await response.text();
-  } catch {
-    return '';
-  }
-}
-
-module.exports = { fetchOnce };
+module.exports = { fetchOnce, ownSignals };

@@ -2,19 +2,18 @@
 // All the calls that share a signal share one listener and one cancellation token. Cancelled one
 // by one, a write would hand its key to the next in the queue, which could leave before its own end.
 
-/** @typedef {import('./addon.js').Bridge} Bridge */
+const { addon } = require('./addon.js');
 
 class Watch {
   calls = 0;
 
-  /** @param {Bridge} bridge */
-  constructor(bridge) {
-    this.bridge = bridge;
-    this.token = bridge.newCancellation();
+  /** @param {object} call */
+  constructor(call) {
+    this.token = addon.newCancellation(call);
   }
 
   handleEvent() {
-    this.bridge.cancel(this.token);
+    addon.cancel(this.token);
   }
 }
 
@@ -23,11 +22,11 @@ const watches = new WeakMap();
 
 /**
  * @param {AbortSignal} signal
- * @param {Bridge} bridge
+ * @param {object} call
  * @returns {object} the token that the signal cancels
  */
-function watch(signal, bridge) {
-  const shared = watches.get(signal) ?? new Watch(bridge);
+function watch(signal, call) {
+  const shared = watches.get(signal) ?? new Watch(call);
   watches.set(signal, shared);
   shared.calls += 1;
   if (signal.aborted) shared.handleEvent();

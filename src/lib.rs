@@ -1,18 +1,22 @@
 //! An Upstash Redis client for batch jobs, as a Node.js addon.
 //!
-//! A call flows one way: `node` → `helpers` → `call` → `transport`. `docs/architecture.md` has the
-//! map. Only `node` imports napi.
+//! Each module imports only those above it in this list, and only `node` knows of Node.
+//! `scripts/check-layers.mjs` reads the order from here. `docs/architecture.md` has the map.
 
-mod call;
-mod database;
-mod error;
-mod helpers;
-mod input;
 mod limits;
-mod node;
-mod observer;
-mod retry;
-mod transport;
-mod upstash;
 
-pub use node::Bridge;
+mod error;
+
+mod observer;
+
+mod protocol;
+
+mod transport;
+
+mod retry;
+
+mod client;
+
+mod helpers;
+
+pub mod node;

@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
-pub const MIB: usize = 1024 * 1024;
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
 
 pub const VALUE_BYTES: usize = 100 * MIB;
 pub const PUBLISHED_BYTES: usize = 5 * MIB;
 pub const REPLY_BYTES: usize = 256 * MIB;
 pub const RESULT_NESTING: usize = 128;
+
+/// Some self-hosted proxies reset the connection on a larger body.
+pub const PROXY_BODY_BYTES: usize = MIB;
 
 /// The longest delay that `setTimeout` takes. A longer one would fire at once.
 pub const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);

@@ -4,6 +4,8 @@ use std::fmt::Arguments;
 
 use serde::Serialize;
 
+use crate::error::{Error, ErrorKind, one_line};
+
 #[derive(Clone, Copy)]
 pub enum Level {
     Log,
@@ -28,7 +30,37 @@ pub struct Trace {
 }
 
 pub trait Observer: Send + Sync {
-    fn log(&self, level: Level, line: Arguments);
+    fn wants_logs(&self) -> bool;
+    fn write(&self, level: Level, line: String);
     fn wants_traces(&self) -> bool;
     fn trace(&self, trace: Trace);
+}
+
+impl dyn Observer + '_ {
+    /// Writes one indented line, whatever the keys and replies in it hold.
+    pub fn log(&self, level: Level, line: Arguments) {
+        if self.wants_logs() {
+            self.write(level, one_line(format!("  {line}")));
+        }
+    }
+
+    pub fn warn(&self, line: Arguments) {
+        self.log(Level::Warn, line);
+    }
+
+    /// Gives the server's own words, for a helper that turns `error` into null or false.
+    pub fn explain_refusal(&self, error: &Error) {
+        if let Some(words) = error.kind.server_words() {
+            self.warn(format_args!("Reason: {words}"));
+        }
+    }
+
+    /// For a helper that would otherwise hide `error` altogether.
+    pub fn explain(&self, error: &Error) {
+        match &*error.kind {
+            ErrorKind::Aborted | ErrorKind::MissingCredentials => {}
+            kind if kind.server_words().is_some() => self.explain_refusal(error),
+            _ => self.warn(format_args!("Reason: {}", error.with_cause())),
+        }
+    }
 }

@@ -1,9 +1,13 @@
 // Many overlapping calls against a gateway that fails one request in five, with every command that
 // reaches Redis on record. The seed fixes the calls and the faults, though not how they interleave.
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as seedRedis from 'seed-redis-native';
 import {
   delay,
+  landAfter,
   loseReply,
   pass,
   reset,
@@ -16,36 +20,53 @@ import { environmentFor, startGateway } from '../support/gateway.mjs';
 import { seededRandom } from '../support/random.mjs';
 import { startRedis } from '../support/redis.mjs';
 
-const CALLS_AT_ONCE = 32;
-const KEYS = Array.from({ length: 48 }, (_, at) => `key:${at}`);
 const FAULTS = [status(503), throttle('0.002'), reset, loseReply, tearBody, stall];
+/** Each is run after the client has given it up, or has been told that it failed. */
+const LATE_FAULTS = [landAfter(200), landAfter(30, status(504)), landAfter(10, reset)];
 const HEDGE_AFTER_MS = 20;
 const SETTINGS = { logger: false, timeoutMs: 150, baseDelayMs: 2 };
 const LONGEST_CALL_MS = 60_000;
 
-/** Counts what Redis really ran, and notes each write that replaced a later call's. */
-function watch(redis, violations) {
+/**
+ * Counts what Redis really ran, inside scripts too, and notes each write that replaced a later
+ * call's. `caughtUp()` resolves once all that has run is counted.
+ */
+async function watch(redis, keys, violations) {
   const [runs, newest] = [new Map(), new Map()];
-  function run(...words) {
-    const [name, key, value] = words;
+  const monitor = connect(redis.path);
+  const lines = createInterface({ input: monitor });
+  monitor.write('MONITOR\r\n');
+  await once(lines, 'line');
+  lines.on('line', (line) => {
+    const [, name, key, call] =
+      /^[^"]+"(\w+)" "([^"]+)"(?: ".*?recordCount\\":(\d+))?/.exec(line.slice(0, 200)) ?? [];
+    if (name === 'ECHO') lines.emit('echo');
     if (name === 'INCR' || name === 'LPUSH') runs.set(key, (runs.get(key) ?? 0) + 1);
-    if (name === 'SET' && KEYS.includes(key)) {
-      const call = JSON.parse(value).recordCount;
-      if (call < newest.get(key)) violations.push(`out of order: call ${call} on ${key}`);
-      newest.set(key, call);
-      runs.set(`${key}=${call}`, 1);
+    if (name === 'SET' && keys.has(key)) {
+      if (Number(call) < newest.get(key)) violations.push(`out of order: call ${call} on ${key}`);
+      newest.set(key, Number(call));
+      runs.set(`${key}=${call}`, (runs.get(`${key}=${call}`) ?? 0) + 1);
     }
-    return redis.run(...words);
-  }
-  return { run, runsOf: (name) => runs.get(name) ?? 0 };
+  });
+  const caughtUp = () => Promise.all([once(lines, 'echo'), redis.run('ECHO', 'end')]);
+  return { runs, caughtUp, stop: () => monitor.destroy() };
 }
 
 /** `sabotage` may replace helpers, to show that the campaign notices. */
-export async function runCampaign({ calls, seed, hedging, sabotage }) {
+export async function runCampaign({
+  calls,
+  seed,
+  hedging,
+  late,
+  sabotage,
+  lanes = 32,
+  ...settings
+}) {
   const violations = [];
+  const allKeys = Array.from({ length: 1.5 * lanes }, (_, at) => `key:${at}`);
   const redis = await startRedis();
-  const watched = watch(redis, violations);
-  const gateway = await startGateway(watched, { record: false });
+  const watched = await watch(redis, new Set(allKeys), violations);
+  const gateway = await startGateway(redis, { record: false });
   const [random, weather] = [seededRandom(seed), seededRandom(seed + 1)];
   const counts = { requests: 0, faults: 0, resolved: 0, rejected: 0 };
   gateway.otherwise = () => {
@@ -53,25 +74,28 @@ export async function runCampaign({ calls, seed, hedging, sabotage }) {
     const roll = weather.below(20);
     if (roll >= 4) return roll === 4 ? delay(2 * HEDGE_AFTER_MS) : pass;
     counts.faults += 1;
-    return weather.pick(FAULTS);
+    return weather.pick(late ? [...FAULTS, ...LATE_FAULTS] : FAULTS);
   };
   const lib = { ...seedRedis, ...sabotage?.(gateway) };
   Object.assign(process.env, environmentFor(gateway));
-  lib.configure({ ...SETTINGS, hedgeAfterMs: hedging ? HEDGE_AFTER_MS : undefined });
+  const { autoPipeline, exactlyOnce } = settings;
+  const hedgeAfterMs = hedging ? HEDGE_AFTER_MS : undefined;
+  lib.configure({ ...SETTINGS, hedgeAfterMs, autoPipeline, exactlyOnce });
   await redis.run('SET', 'present', 1);
 
   const acknowledged = new Map();
+  /** What must have run, by its name in `watched.runs`. */
+  const expected = [];
   function acknowledge(keys, call) {
     for (const key of keys) {
-      if (!watched.runsOf(`${key}=${call}`)) violations.push(`lost: call ${call} on ${key}`);
+      expected.push(`${key}=${call}`);
       acknowledged.set(key, Math.max(call, acknowledged.get(key) ?? 0));
     }
   }
-  const counters = [];
   async function count(key, send) {
-    counters.push(key);
-    await send(key);
-    if (!watched.runsOf(key)) violations.push(`lost: ${key}`);
+    const { result } = [await send(key)].flat().at(-1);
+    expected.push(key);
+    if (result !== 1) violations.push(`ran twice: ${key} gave ${result}`);
   }
 
   const { url, token } = gateway;
@@ -83,7 +107,7 @@ export async function runCampaign({ calls, seed, hedging, sabotage }) {
     ({ key, call }) =>
       lib.writeSeedMeta('data', call, key).then((ok) => ok && acknowledge([key], call)),
     async ({ key, data, call, options }) => {
-      const keys = [key, random.pick(KEYS), random.pick(KEYS)];
+      const keys = [key, random.pick(allKeys), random.pick(allKeys)];
       const entries = keys.map((each) => ({ key: each, data, ttl: 9000 }));
       await lib.writeExtraKeys(entries, { ...options, maxBytes: 120 }).catch((error) => {
         acknowledge(error.writtenKeys ?? [], call);
@@ -122,7 +146,7 @@ export async function runCampaign({ calls, seed, hedging, sabotage }) {
     const limits = [() => ({ deadlineMs: 30 }), () => ({ signal: AbortSignal.timeout(30) })];
     const options = limits[random.below(20)]?.() ?? {};
     return random.pick(operations)({
-      key: random.pick(KEYS),
+      key: random.pick(allKeys),
       data: { recordCount: call },
       call,
       options,
@@ -148,15 +172,21 @@ export async function runCampaign({ calls, seed, hedging, sabotage }) {
       watchdog.abort('settled');
     }
   }
-  await Promise.all(Array.from({ length: CALLS_AT_ONCE }, keepCalling));
-  // Lets the slower copies of hedged writes do their worst.
-  await sleep(2 * SETTINGS.timeoutMs);
+  await Promise.all(Array.from({ length: lanes }, keepCalling));
+  // Lets late requests, and the slower copies of hedged writes, do their worst.
+  await sleep(3 * SETTINGS.timeoutMs);
+  await watched.caughtUp();
 
-  for (const key of counters) if (watched.runsOf(key) > 1) violations.push(`ran twice: ${key}`);
+  for (const name of expected) if (!watched.runs.has(name)) violations.push(`lost: ${name}`);
+  for (const [name, runs] of watched.runs) {
+    // Without `exactlyOnce`, a plain SET may be repeated.
+    if (runs > 1 && (exactlyOnce || !name.includes('='))) violations.push(`ran twice: ${name}`);
+  }
   for (const [key, call] of acknowledged) {
     const stored = JSON.parse(await redis.run('GET', key));
     if (!(stored?.recordCount >= call)) violations.push(`lost: call ${call} on ${key}`);
   }
+  watched.stop();
   gateway.stop();
   redis.stop();
   return { ...counts, violations };

@@ -1,133 +1,255 @@
-//! One HTTP request and its verdict.
+//! One HTTP request for its members: built once, and sent in one copy or, hedged, in several.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use super::Call;
-use crate::database::Slot;
-use crate::error::{Error, Fault, Result, TOO_MANY_REQUESTS};
+use super::attempt::Member;
+use super::call::Call;
+use super::database::Slot;
+use super::guard::Flight;
+use super::hedge;
+use super::outcome::{Outcome, Verdicts};
+use super::pending_hedges::PendingHedge;
+use super::piece::{LARGE_BYTES, Piece};
+use super::silence::{Stage, expiry};
+use crate::error::{Error, ErrorKind, Result, status};
+use crate::limits::REPLY_BYTES;
 use crate::observer::Trace;
-use crate::retry::parse_retry_after;
-use crate::transport::{HttpRequest, HttpResponse, SYNC_TOKEN};
-use crate::upstash::reply::{Reader, Reply};
-use crate::upstash::{Request, Wording};
-
-const QUOTED_CHARACTERS: usize = 200;
+use crate::protocol::guard::{self, Guarded};
+use crate::protocol::{Command, Request, Route};
+use crate::transport::{Download, Header, HttpRequest, HttpResponse, SYNC_TOKEN};
 
 /// Owns all that it needs, since a hedge's slower copy outlives its call.
-pub struct Exchange<T> {
-    pub call: Arc<Call>,
-    pub request: Arc<Request>,
-    pub attempt: u32,
-    pub read: Reader<T>,
+pub struct Exchange {
+    pub members: Vec<Arc<Member>>,
+    pub request: Request,
+    pub flight: Option<Flight>,
+    pub sync_token: Option<String>,
+    pub download: Option<Arc<Download>>,
+    pub is_hedged: AtomicBool,
+    timeout: Duration,
+    _held_for_leavers: Option<Arc<Mutex<Vec<PendingHedge>>>>,
 }
 
-impl<T> Exchange<T> {
-    pub fn copy(&self) -> Self {
-        Self { call: self.call.clone(), request: self.request.clone(), ..*self }
+/// Gives an outcome for each member.
+pub async fn exchange(members: Vec<Arc<Member>>, slot: Slot) -> Vec<Outcome> {
+    let hedge_after = members[0].hedge_after();
+    let exchange = Arc::new(Exchange::new(members, hedge_after.is_some()));
+    exchange.call().database().hedge_budget.count_request();
+    let verdicts = match hedge_after {
+        Some(delay) => Box::pin(hedge::race(&exchange, slot, delay)).await,
+        None => exchange.clone().send_copy(slot, false).await,
+    };
+    exchange.outcomes(verdicts)
+}
+
+impl Exchange {
+    fn new(members: Vec<Arc<Member>>, may_be_hedged: bool) -> Self {
+        let flight = members[0].is_guarded.then(Flight::begin);
+        let request = match (&flight, &members[..]) {
+            (Some(flight), _) => {
+                let operations: Vec<_> = members.iter().map(|each| guarded(&each.piece)).collect();
+                guard::request(&flight.position(), &operations)
+            }
+            (None, [alone]) => alone.piece.plain_request(),
+            (None, _) => Request::list(Route::Pipeline, &commands_of(&members)),
+        };
+        let timeout = members.iter().map(|member| member.clock.timeout).max().unwrap_or_default();
+        let held_for_leavers = (members.len() > 1 && flight.is_none()).then(Arc::default);
+        let now = Instant::now();
+        for member in &members {
+            let ends_sooner = member.clock.timeout < timeout;
+            member.clock.enter(if ends_sooner { Stage::Sent(now) } else { Stage::HandedOver });
+            member.piece.call.has_sent.store(true, Relaxed);
+            let mut history = member.piece.history.lock();
+            history.is_in_flight = true;
+            history.joined_request =
+                held_for_leavers.as_ref().map(Arc::downgrade).unwrap_or_default();
+            if let Some(flight) = &flight {
+                history.requests.push(flight.number);
+                history.first_guarded_at.get_or_insert(now);
+            }
+        }
+        let lead = &members[0].piece;
+        let is_ours = lead.operation.forwarded.is_none();
+        Self {
+            sync_token: lead.call.database().sync_token.get().filter(|_| is_ours),
+            download: may_be_hedged.then(Arc::default),
+            is_hedged: AtomicBool::new(false),
+            members,
+            request,
+            flight,
+            timeout,
+            _held_for_leavers: held_for_leavers,
+        }
     }
 
-    pub async fn run(self, _slot: Slot, hedge: bool) -> Result<T> {
-        let mut report = Report {
-            exchange: &self,
-            hedge,
-            started: Instant::now(),
-            outcome: "cancelled",
-            status: None,
+    pub fn lead(&self) -> &Piece {
+        &self.members[0].piece
+    }
+
+    pub fn call(&self) -> &Call {
+        &self.lead().call
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.members.iter().any(|member| member.piece.is_write())
+    }
+
+    pub async fn send_copy(self: Arc<Self>, _slot: Slot, is_hedge: bool) -> Result<Verdicts> {
+        let sent_at = Instant::now();
+        let mut tracer =
+            Tracer { exchange: &self, is_hedge, sent_at, outcome: "cancelled", status: None };
+        let awaited = self.call().database().silence.note_request();
+        let response = tokio::select! {
+            biased;
+            response = self.call().link.transport.send(self.http_request()) => response,
+            () = expiry(|| Some(self.due(sent_at, is_hedge))) => Err(ErrorKind::Timeout.into()),
         };
-        let retrier = &self.call.retrier;
-        let sent =
-            timeout(retrier.policy.timeout, retrier.transport.send(self.http_request())).await;
-        let verdict = sent.unwrap_or_else(|_| Err(Fault::Timeout.into())).and_then(|response| {
-            report.status = response.status;
+        let verdicts = response.and_then(|mut response| {
+            awaited.note_answer();
+            tracer.status = response.status;
+            self.remember(&mut response, sent_at);
             self.judge(response)
         });
-        report.outcome = match verdict.as_ref().map_err(|error| &*error.fault) {
+        tracer.outcome = match verdicts.as_ref().map_err(|error| &*error.kind) {
             Ok(_) => "ok",
-            Err(Fault::Http { .. }) => "http",
-            Err(Fault::Reply { .. }) => "reply",
-            Err(Fault::Timeout) => "timeout",
+            Err(ErrorKind::Http(_)) => "http",
+            Err(ErrorKind::Reply { .. }) => "reply",
+            Err(ErrorKind::Timeout) => "timeout",
             Err(_) => "network",
         };
-        verdict
+        verdicts.map_err(|error| self.complete(error))
+    }
+
+    fn due(&self, sent_at: Instant, is_hedge: bool) -> Instant {
+        let queued_at = self.members.iter().map(|member| member.clock.queued_at).max();
+        let queued_at = queued_at.filter(|_| !is_hedge).unwrap_or(sent_at);
+        let due = self.call().database().silence.due(queued_at, sent_at, self.timeout);
+        // Two copies that share a slow link take twice as long as one would have.
+        let is_downloading = self.download.as_ref().is_some_and(|it| it.last_active().is_some());
+        let is_large = self.request.bytes() > LARGE_BYTES || is_downloading;
+        if is_large && self.is_hedged.load(Relaxed) { due + self.timeout } else { due }
     }
 
     fn http_request(&self) -> HttpRequest {
-        let Call { credentials, retrier } = &*self.call;
-        let mut headers = vec![("Authorization", credentials.authorization())];
-        if self.request.body.is_some() {
-            headers.push(("Content-Type", "application/json".into()));
-        }
-        headers.extend(credentials.database.sync_token().map(|token| (SYNC_TOKEN, token)));
+        let needs_new = |member: &Arc<Member>| member.piece.history.lock().needs_new_connection;
         HttpRequest {
-            endpoint: credentials.endpoint.clone(),
-            path: self.request.path.clone(),
-            headers,
-            body: self.request.body.clone(),
-            timeout: retrier.policy.timeout,
+            endpoint: self.call().credentials.endpoint.clone(),
+            request: self.request.clone(),
+            headers: self.headers(),
+            timeout: self.timeout,
+            reply_limit: REPLY_BYTES,
+            needs_new_connection: self.members.iter().any(needs_new),
+            is_forwarded: self.lead().operation.forwarded.is_some(),
+            download: self.download.clone(),
         }
     }
 
-    fn judge(&self, mut response: HttpResponse) -> Result<T> {
-        let credentials = &self.call.credentials;
-        if let Some(token) = response.sync_token.take() {
-            credentials.database.remember_sync_token(token);
-        }
-        if !response.ok {
-            return Err(self.http_fault(response).into());
-        }
-        let (status, commands) = (response.status.unwrap_or(200), self.request.commands);
-        (response.body.and_then(|body| (self.read)(Reply { body, status, commands, credentials })))
-            .map_err(|flaw| Error::reply(&self.request.label, flaw))
-    }
-
-    fn http_fault(&self, response: HttpResponse) -> Fault {
-        let HttpResponse { status, retry_after, body, .. } = response;
-        let label = &self.request.label;
-        let number = status.map_or("undefined".into(), |status| status.to_string());
-        // Redacted before it is cut, or the start of the token could remain.
-        let body = self.call.credentials.redact(&body.unwrap_or_default());
-        let message = match self.request.wording {
-            Wording::Parenthesised => format!("{label} failed (HTTP {number})"),
-            Wording::WithBody if !body.is_empty() => {
-                let quote: String = body.chars().take(QUOTED_CHARACTERS).collect();
-                format!("{label} failed: HTTP {number} — {quote}")
-            }
-            _ => format!("{label} failed: HTTP {number}"),
+    fn headers(&self) -> Vec<Header> {
+        let operation = &self.lead().operation;
+        let mut headers = match &operation.forwarded {
+            Some(forwarded) if self.is_verbatim() => return forwarded.headers.clone(),
+            Some(forwarded) => forwarded
+                .headers
+                .iter()
+                .filter(|(name, _)| name != "content-type")
+                .cloned()
+                .collect(),
+            None => vec![("Authorization".into(), self.call().credentials.authorization())],
         };
-        let retry_after = retry_after
-            .filter(|_| status == Some(TOO_MANY_REQUESTS))
-            .and_then(|header| parse_retry_after(&header, SystemTime::now()));
-        Fault::Http { message, status, retry_after }
+        if self.request.body.is_some() {
+            let kind = if self.request.is_binary { "octet-stream" } else { "json" };
+            headers.push(("Content-Type".into(), ["application/", kind].concat()));
+        }
+        if operation.in_base64 && operation.forwarded.is_none() {
+            headers.push(("Upstash-Encoding".into(), "base64".into()));
+        }
+        headers.extend(self.sync_token.clone().map(|token| (SYNC_TOKEN.into(), token)));
+        headers
+    }
+
+    fn is_verbatim(&self) -> bool {
+        self.flight.is_none() && self.lead().is_whole_operation()
+    }
+
+    fn remember(&self, response: &mut HttpResponse, sent_at: Instant) {
+        if let Some(token) = response.sync_token.take() {
+            self.call().database().sync_token.offer(token, sent_at, self.is_write());
+        }
+        if let Some(forwarded) = &self.lead().operation.forwarded {
+            *forwarded.latest.lock() = Some((response.clone(), self.is_verbatim()));
+        }
+    }
+
+    /// Says whether the commands may have run, and pauses the database after a 429.
+    fn complete(&self, mut error: Error) -> Error {
+        use crate::error::RefusalKind::{Mistake, Other};
+        let has_script =
+            self.flight.is_some() || commands_of(&self.members).iter().any(|each| each.is_script());
+        let script_failed = has_script
+            && matches!(error.kind.refusal_kind(), Some(Mistake | Other))
+            && error.kind.status().is_none_or(|code| code == status::BAD_REQUEST || code >= 500);
+        error.may_have_run = script_failed || !error.kind.proves_nothing_ran();
+        // The caller's own `fetch` will follow a redirect.
+        let is_redirect = error.kind.status().is_some_and(status::is_redirect);
+        error.stops_retries = is_redirect && self.lead().operation.forwarded.is_some();
+        if error.kind.status() == Some(status::TOO_MANY_REQUESTS) {
+            let wait = error.kind.retry_after().unwrap_or(self.call().retrier.policy.base_delay);
+            let (database, end) = (self.call().database(), Instant::now() + wait);
+            error.pause = database.pause.start(end).inspect(|_| database.silence.excuse_until(end));
+        }
+        error
+    }
+}
+
+pub fn commands_of(members: &[Arc<Member>]) -> Vec<&Command> {
+    members.iter().flat_map(|member| &member.piece.commands).map(|command| &**command).collect()
+}
+
+fn guarded(piece: &Piece) -> Guarded<'_> {
+    let history = piece.history.lock();
+    Guarded {
+        id: history.id,
+        earlier_requests: history.requests.clone(),
+        lock: piece.fence().map(|fence| (&*fence.key, &*fence.holder)),
+        commands: piece.commands.iter().map(|command| &**command).collect(),
     }
 }
 
 /// Traces on drop, so that an abandoned request is traced too.
-struct Report<'a, T> {
-    exchange: &'a Exchange<T>,
-    hedge: bool,
-    started: Instant,
+struct Tracer<'a> {
+    exchange: &'a Exchange,
+    is_hedge: bool,
+    sent_at: Instant,
     outcome: &'static str,
     status: Option<u16>,
 }
 
-impl<T> Drop for Report<'_, T> {
+impl Drop for Tracer<'_> {
     fn drop(&mut self) {
-        let Exchange { call, request, attempt, .. } = self.exchange;
-        if call.observer().wants_traces() {
-            call.observer().trace(Trace {
-                label: request.label.clone(),
-                url: call.credentials.endpoint.text.clone(),
-                attempt: *attempt,
-                hedge: self.hedge,
-                commands: request.commands,
-                request_bytes: request.body.as_ref().map_or(0, |body| body.len()),
-                duration_ms: self.started.elapsed().as_secs_f64() * 1000.0,
-                outcome: self.outcome,
-                http_status: self.status,
-            });
-        }
+        let Exchange { members, request, .. } = self.exchange;
+        let Some(member) = members.iter().find(|each| each.piece.call.observer().wants_traces())
+        else {
+            return;
+        };
+        member.piece.call.observer().trace(Trace {
+            label: match members.len() {
+                1 => member.piece.operation.label.clone(),
+                calls => format!("{calls} joined calls"),
+            },
+            url: member.piece.call.credentials.endpoint.text.clone(),
+            attempt: member.attempt,
+            hedge: self.is_hedge,
+            commands: commands_of(members).len(),
+            request_bytes: request.bytes(),
+            duration_ms: self.sent_at.elapsed().as_secs_f64() * 1000.0,
+            outcome: self.outcome,
+            http_status: self.status,
+        });
     }
 }

@@ -1,24 +1,27 @@
 //! Keeps hedges from doubling the load on a server that is slow already.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use parking_lot::Mutex;
 
-const ALLOWANCE: u64 = 10;
-const REQUESTS_PER_HEDGE: u64 = 10;
+const REQUESTS_PER_HEDGE: u32 = 10;
+const FULL: u32 = 10 * REQUESTS_PER_HEDGE;
 
-#[derive(Default)]
-pub struct HedgeBudget {
-    requests: AtomicU64,
-    hedges: AtomicU64,
+/// A bucket that each request adds to, and that holds ten hedges.
+pub struct HedgeBudget(Mutex<u32>);
+
+impl Default for HedgeBudget {
+    fn default() -> Self {
+        Self(Mutex::new(FULL))
+    }
 }
 
 impl HedgeBudget {
     pub fn count_request(&self) {
-        self.requests.fetch_add(1, Relaxed);
+        let mut credit = self.0.lock();
+        *credit = FULL.min(*credit) + 1;
     }
 
     pub fn try_spend(&self) -> bool {
-        let earned = ALLOWANCE + self.requests.load(Relaxed) / REQUESTS_PER_HEDGE;
-        let spend = |spent| (spent < earned).then_some(spent + 1);
-        self.hedges.fetch_update(Relaxed, Relaxed, spend).is_ok()
+        let mut credit = self.0.lock();
+        credit.checked_sub(REQUESTS_PER_HEDGE).map(|left| *credit = left).is_some()
     }
 }

@@ -1,113 +1,149 @@
 //! Makes the writes to one key take effect in the order of the calls, across retries.
 //!
-//! A call takes all its turns in one step, so it only ever waits for earlier calls. That is why
-//! batches cannot deadlock.
+//! A ticket joins the queues of all its keys in one step, so it only ever waits for earlier
+//! tickets. That is why batches cannot deadlock.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
-/// A key and a ticket number. Sorting by both lines up each key's queue.
-type Place = (Arc<str>, u64);
+use crate::protocol::Key;
 
 #[derive(Default)]
-pub struct Turns(Mutex<Queues>);
+pub struct KeyOrder(Mutex<Queues>);
 
 #[derive(Default)]
 struct Queues {
-    tickets: u64,
-    /// Dropping a place's sender tells it to go. The first in a queue has none.
-    places: BTreeMap<Place, Option<oneshot::Sender<()>>>,
+    issued: u64,
+    /// Ticket numbers, rising.
+    by_key: HashMap<Key, VecDeque<u64>>,
+    /// For each ticket that waits: on how many keys, and how to wake it.
+    waiting: HashMap<u64, (usize, CancellationToken)>,
 }
 
-/// A place in a key's queue, which is left on drop.
-pub struct Turn {
-    turns: Arc<Turns>,
-    place: Place,
-    go: Option<oneshot::Receiver<()>>,
+/// A place in the queue of each of its keys, which is left on drop.
+pub struct KeyTicket {
+    order: Arc<KeyOrder>,
+    pub number: u64,
+    keys: Vec<Key>,
+    is_first: Option<CancellationToken>,
 }
 
-impl Turns {
-    pub fn take_each<'a>(self: &Arc<Self>, keys: impl IntoIterator<Item = &'a str>) -> Vec<Turn> {
+impl KeyOrder {
+    pub fn reserve<'a>(self: &Arc<Self>, keys: impl Iterator<Item = &'a Key>) -> KeyTicket {
         let mut queues = self.0.lock();
-        keys.into_iter().map(|key| self.join(&mut queues, key)).collect()
+        queues.issued += 1;
+        let (number, mut own_keys, mut busy_keys) = (queues.issued, Vec::new(), 0);
+        for key in keys {
+            let queue = queues.by_key.entry(key.clone()).or_default();
+            if queue.back() != Some(&number) {
+                busy_keys += usize::from(!queue.is_empty());
+                queue.push_back(number);
+                own_keys.push(key.clone());
+            }
+        }
+        let is_first = (busy_keys > 0).then(CancellationToken::new);
+        queues.waiting.extend(is_first.clone().map(|token| (number, (busy_keys, token))));
+        KeyTicket { order: self.clone(), number, keys: own_keys, is_first }
     }
 
-    pub fn take<const N: usize>(self: &Arc<Self>, keys: [&str; N]) -> [Turn; N] {
-        let mut queues = self.0.lock();
-        keys.map(|key| self.join(&mut queues, key))
+    /// The tickets that come directly after `number` on its `keys`.
+    pub fn next_after<'a>(&self, number: u64, keys: impl Iterator<Item = &'a Key>) -> Vec<u64> {
+        let queues = self.0.lock();
+        let next = |key| {
+            let queue = queues.by_key.get(key)?;
+            queue.get(queue.binary_search(&number).ok()? + 1).copied()
+        };
+        keys.filter_map(next).collect()
     }
 
-    fn join(self: &Arc<Self>, queues: &mut Queues, key: &str) -> Turn {
-        queues.tickets += 1;
-        let place: Place = (key.into(), queues.tickets);
-        let (sender, go) = queues.first(&place.0).map(|_| oneshot::channel()).unzip();
-        queues.places.insert(place.clone(), sender);
-        Turn { turns: self.clone(), place, go }
+    /// Whether `number` waits for no tickets but `these`.
+    pub fn waits_only_for<'a>(
+        &self,
+        these: &HashSet<u64>,
+        number: u64,
+        keys: impl Iterator<Item = &'a Key>,
+    ) -> bool {
+        let queues = self.0.lock();
+        let previous = |key| {
+            let queue = queues.by_key.get(key)?;
+            queue.get(queue.binary_search(&number).ok()?.checked_sub(1)?)
+        };
+        keys.filter_map(previous).all(|earlier| these.contains(earlier))
     }
 }
 
-impl Queues {
-    fn first(&mut self, key: &Arc<str>) -> Option<&mut Option<oneshot::Sender<()>>> {
-        let ((next_key, _), sender) = self.places.range_mut((key.clone(), 0)..).next()?;
-        (next_key == key).then_some(sender)
+impl KeyTicket {
+    pub fn is_first(&self) -> bool {
+        self.is_first.as_ref().is_none_or(CancellationToken::is_cancelled)
     }
-}
 
-impl Turn {
-    /// Waits until every earlier write to the key has ended.
-    pub async fn arrival(&mut self) {
-        if let Some(go) = &mut self.go {
-            go.await.ok();
-            self.go = None;
+    pub async fn wait_for_earlier_writes(&self) {
+        if let Some(is_first) = &self.is_first {
+            is_first.cancelled().await;
         }
     }
 }
 
-impl Drop for Turn {
+impl Drop for KeyTicket {
     fn drop(&mut self) {
-        let mut queues = self.turns.0.lock();
-        queues.places.remove(&self.place);
-        if let Some(sender) = queues.first(&self.place.0) {
-            *sender = None;
+        let Queues { by_key, waiting, .. } = &mut *self.order.0.lock();
+        waiting.remove(&self.number);
+        for key in &self.keys {
+            let Some(queue) = by_key.get_mut(key) else { continue };
+            let was_first = queue.front() == Some(&self.number);
+            queue.binary_search(&self.number).map(|place| queue.remove(place)).ok();
+            match queue.front().and_then(|next| waiting.get_mut(next)).filter(|_| was_first) {
+                Some((1, is_first)) => is_first.cancel(),
+                Some((busy_keys, _)) => *busy_keys -= 1,
+                None if queue.is_empty() => drop(by_key.remove(key)),
+                None => {}
+            }
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use futures_util::FutureExt;
-
     use super::*;
 
-    fn has_arrived(turn: &mut Turn) -> bool {
-        turn.arrival().now_or_never().is_some()
+    fn tickets<const N: usize>(order: &Arc<KeyOrder>, lists: [&str; N]) -> [KeyTicket; N] {
+        lists.map(|list| order.reserve(list.split(' ').map(Key::from).collect::<Vec<_>>().iter()))
     }
 
     #[test]
     fn a_key_waits_only_for_itself() {
-        let [first, mut second, mut other] = Arc::<Turns>::default().take(["a", "a", "ab"]);
-        assert!(!has_arrived(&mut second));
-        assert!(has_arrived(&mut other));
+        let [first, second, other] = tickets(&Arc::default(), ["a", "a", "ab"]);
+        assert!(!second.is_first() && other.is_first());
         drop(first);
-        assert!(has_arrived(&mut second));
+        assert!(second.is_first());
+    }
+
+    #[test]
+    fn a_ticket_waits_for_all_its_keys() {
+        let [a, b, both] = tickets(&Arc::default(), ["a", "b", "a b a"]);
+        drop(b);
+        assert!(!both.is_first());
+        drop(a);
+        assert!(both.is_first());
     }
 
     #[test]
     fn leaving_the_queue_lets_nobody_overtake() {
-        let [first, cancelled, mut last] = Arc::<Turns>::default().take(["a"; 3]);
+        let [first, cancelled, last] = tickets(&Arc::default(), ["a"; 3]);
         drop(cancelled);
-        assert!(!has_arrived(&mut last));
+        assert!(!last.is_first());
         drop(first);
-        assert!(has_arrived(&mut last));
+        assert!(last.is_first());
     }
 
     #[test]
     fn nothing_is_kept_for_an_idle_key() {
-        let turns = Arc::<Turns>::default();
-        drop(turns.take_each(["a", "b", "a"]));
-        assert!(turns.0.lock().places.is_empty());
+        let order = Arc::default();
+        drop(tickets(&order, ["a", "b a", "a"]));
+        let queues = order.0.lock();
+        assert!(queues.by_key.is_empty() && queues.waiting.is_empty());
     }
 }

@@ -1,4 +1,5 @@
-//! Keys that the slower copy of a hedged write may still overwrite.
+//! Keys that a request may still overwrite after its call has moved on: the slower copy of a hedged
+//! write, or a joined request that goes on for the other calls.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,45 +7,47 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::protocol::Key;
+
 #[derive(Default)]
-pub struct Stragglers {
-    copies_by_key: Mutex<BTreeMap<String, usize>>,
+pub struct PendingHedges {
+    copies_by_key: Mutex<BTreeMap<Key, usize>>,
     one_ended: Notify,
 }
 
 /// Holds its keys until it is dropped.
-pub struct Straggler {
-    all: Arc<Stragglers>,
-    keys: Vec<String>,
+pub struct PendingHedge {
+    all: Arc<PendingHedges>,
+    keys: Vec<Key>,
 }
 
-impl Stragglers {
-    pub fn hold(self: &Arc<Self>, keys: Vec<String>) -> Straggler {
+impl PendingHedges {
+    pub fn hold(self: &Arc<Self>, keys: Vec<Key>) -> PendingHedge {
         let mut copies = self.copies_by_key.lock();
         for key in &keys {
             *copies.entry(key.clone()).or_default() += 1;
         }
-        Straggler { all: self.clone(), keys }
+        PendingHedge { all: self.clone(), keys }
     }
 
-    pub async fn clear_of(&self, names: &[String]) {
+    pub async fn wait_for_keys<'a>(&self, keys: impl Iterator<Item = &'a Key> + Clone) {
         loop {
             // Made before the check, so that an ending in between is not missed.
             let one_ended = self.one_ended.notified();
-            if !self.hold_any(names) {
+            if !self.holds_any(keys.clone()) {
                 return;
             }
             one_ended.await;
         }
     }
 
-    fn hold_any(&self, names: &[String]) -> bool {
+    pub fn holds_any<'a>(&self, mut keys: impl Iterator<Item = &'a Key>) -> bool {
         let copies = self.copies_by_key.lock();
-        names.iter().any(|name| copies.contains_key(name))
+        !copies.is_empty() && keys.any(|key| copies.contains_key(key))
     }
 }
 
-impl Drop for Straggler {
+impl Drop for PendingHedge {
     fn drop(&mut self) {
         let mut copies = self.all.copies_by_key.lock();
         for key in &self.keys {

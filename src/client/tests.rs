@@ -1,108 +1,23 @@
-//! Waits, deadlines and hedges on a paused clock, against a scripted transport.
+//! Waits, deadlines, queues and hedges on a paused clock, against a scripted transport.
 
-use std::collections::VecDeque;
-use std::fmt::Arguments;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
+use futures_util::future::join_all;
+use tokio::time::sleep;
 
-use futures_util::future::{BoxFuture, join_all};
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
-
-use super::Call;
-use crate::database::{CONNECTIONS, Credentials};
-use crate::error::{Fault, Result};
-use crate::observer::{Level, Observer, Trace};
-use crate::retry::{Policy, Retrier};
-use crate::transport::{HttpRequest, HttpResponse, Transport};
-use crate::upstash::{Command, Request, Word, reply};
+use super::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
+use super::{CONNECTIONS, Operation, Order, Priority};
+use crate::error::ErrorKind;
+use crate::protocol::Command;
+use crate::retry::Policy;
 
 const STANDARD: Policy = Policy::with_timeout_secs(10);
 const HEDGED: Policy = Policy { hedge_after: Some(ms(500)), ..STANDARD };
 
-/// A status, and the milliseconds until it comes.
-type Step = (u16, u64);
-const OK: Step = (200, 0);
-const UNAVAILABLE: Step = (503, 0);
-const STALL: Step = (200, 1_000_000);
-
-const fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
+fn request(command: &str) -> Operation {
+    Operation::command(Command::parse(command))
 }
 
-/// The last step of its script repeats. A 429 asks for five seconds.
-struct Server {
-    script: Mutex<VecDeque<Step>>,
-    arrivals: Mutex<Vec<u128>>,
-    started: Instant,
-    credentials: Credentials,
-    signal: CancellationToken,
-}
-
-impl Server {
-    fn new(script: &[Step]) -> Arc<Self> {
-        static DATABASES: AtomicU32 = AtomicU32::new(0);
-        let url = format!("http://localhost/{}", DATABASES.fetch_add(1, Relaxed));
-        Arc::new(Self {
-            script: Mutex::new(script.iter().copied().collect()),
-            arrivals: Mutex::default(),
-            started: Instant::now(),
-            credentials: Credentials::new(&url, "token", ["url", "token"]).unwrap(),
-            signal: CancellationToken::new(),
-        })
-    }
-
-    async fn send(self: &Arc<Self>, policy: Policy, request: Request) -> Result<()> {
-        let retrier = Retrier::new(policy, self.clone(), self.clone(), self.signal.clone());
-        Call::new(retrier, self.credentials.clone()).send(request, reply::success).await
-    }
-
-    fn now(&self) -> u128 {
-        self.started.elapsed().as_millis()
-    }
-
-    fn arrivals(&self) -> Vec<u128> {
-        self.arrivals.lock().clone()
-    }
-}
-
-impl Transport for Server {
-    fn send(&self, _: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
-        self.arrivals.lock().push(self.now());
-        let mut script = self.script.lock();
-        let (status, delay) =
-            if script.len() > 1 { script.pop_front().unwrap() } else { script[0] };
-        Box::pin(async move {
-            sleep(ms(delay)).await;
-            Ok(HttpResponse {
-                ok: status == 200,
-                status: Some(status),
-                retry_after: Some("5".into()),
-                sync_token: None,
-                body: Ok(r#"{"result":"OK"}"#.into()),
-            })
-        })
-    }
-}
-
-impl Observer for Server {
-    fn log(&self, _: Level, _: Arguments) {}
-
-    fn wants_traces(&self) -> bool {
-        false
-    }
-
-    fn trace(&self, _: Trace) {}
-}
-
-fn request(command: &str) -> Request {
-    Request::command(Command(command.split(' ').map(Word::from).collect()).encode())
-}
-
-fn hedged_set() -> Request {
-    request("SET k v").hedged_write()
+fn hedged_set() -> Operation {
+    Operation { order: Order::StrictAndHedged, ..request("SET k v") }
 }
 
 #[tokio::test(start_paused = true)]
@@ -124,7 +39,7 @@ async fn the_deadline_cuts_an_attempt() {
     let server = Server::new(&[UNAVAILABLE, STALL]);
     let policy = Policy { deadline: Some(ms(4000)), ..STANDARD };
     let error = server.send(policy, request("GET k")).await.unwrap_err();
-    assert!(matches!(*error.fault, Fault::Timeout));
+    assert!(matches!(*error.kind, ErrorKind::Timeout));
     assert_eq!((server.now(), error.attempts), (4000, 2));
 }
 
@@ -133,7 +48,7 @@ async fn a_wait_that_would_not_fit_is_not_begun() {
     let server = Server::new(&[UNAVAILABLE]);
     let policy = Policy { deadline: Some(ms(2500)), ..STANDARD };
     let error = server.send(policy, request("GET k")).await.unwrap_err();
-    assert!(matches!(*error.fault, Fault::Http { status: Some(503), .. }));
+    assert_eq!(error.kind.status(), Some(503));
     assert_eq!(server.now(), 1000);
 }
 
@@ -163,7 +78,10 @@ async fn clean_up_does_not_queue_behind_stalled_requests() {
     let stalled = join_all((0..2 * CONNECTIONS).map(|_| server.send(STANDARD, request("INCR k"))));
     let clean_up = async {
         sleep(ms(100)).await;
-        server.send(STANDARD, request("DEL lock").urgent()).await.unwrap();
+        server
+            .send(STANDARD, Operation { priority: Priority::CleanUp, ..request("DEL lock") })
+            .await
+            .unwrap();
         server.now()
     };
     assert_eq!(tokio::join!(stalled, clean_up).1, 100);
@@ -207,4 +125,68 @@ async fn hedges_are_ten_and_then_a_tenth_of_requests() {
         server.send(HEDGED, request("GET k")).await.unwrap();
     }
     assert_eq!(server.arrivals().len(), 200 + 10 + 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn quick_requests_do_not_save_up_hedges() {
+    let server = Server::new(&[vec![OK; 3000], vec![(200, 600)]].concat());
+    for _ in 0..3300 {
+        server.send(HEDGED, request("GET k")).await.unwrap();
+    }
+    assert_eq!(server.arrivals().len(), 3300 + 10 + 30);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_that_fails_is_replaced() {
+    let server = Server::new(&[STALL, UNAVAILABLE, OK]);
+    server.send(HEDGED, request("GET k")).await.unwrap();
+    assert_eq!((server.arrivals(), server.now()), (vec![0, 500, 1000], 1000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_server_fails_many_calls_about_as_soon_as_one() {
+    for same_key in [false, true] {
+        let server = Server::new(&[STALL]);
+        let set = |at| request(&format!("SET k{} v", if same_key { 0 } else { at }));
+        let calls = (0..5000)
+            .map(|at| server.send(STANDARD, Operation { order: Order::Strict, ..set(at) }));
+        assert!(
+            join_all(calls).await.iter().all(|outcome| outcome.as_ref().unwrap_err().attempts == 3)
+        );
+        assert!((33_000..=41_000).contains(&server.now()), "{}", server.now());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_behind_stalled_writes_keeps_its_own_timeout() {
+    let server = Server::new(&[STALL]);
+    let writes = join_all((0..640).map(|_| server.send(STANDARD, request("SET k v"))));
+    let read = async {
+        server.send(Policy::with_timeout_secs(5), request("GET k")).await.unwrap_err();
+        server.now()
+    };
+    assert!((18_000..=22_000).contains(&tokio::join!(writes, read).1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_server_fails_no_write_that_waits_for_its_key() {
+    let server = Server::new(&[(200, 9000)]);
+    let calls = (0..10).map(|_| server.send(Policy { retries: 0, ..STANDARD }, hedged_set()));
+    assert!(join_all(calls).await.iter().all(Result::is_ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_429_pauses_the_database() {
+    let server = Server::new(&[(429, 0), OK]);
+    let later = async {
+        sleep(ms(100)).await;
+        let hurried = server.send(Policy { deadline: Some(ms(200)), ..STANDARD }, request("GET a"));
+        let patient =
+            server.send(Policy { retries: 0, ..Policy::with_timeout_secs(1) }, request("GET b"));
+        tokio::join!(hurried, patient)
+    };
+    let (first, (hurried, patient)) = tokio::join!(server.send(STANDARD, request("GET k")), later);
+    assert!(first.is_ok() && patient.is_ok());
+    assert!(hurried.is_err_and(|error| error.is_timeout() && !error.may_have_run));
+    assert_eq!(server.arrivals(), [0, 5000, 5000]);
 }

@@ -3,122 +3,209 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use tokio::time::Instant;
 
-use super::command::CONTRACT;
-use super::{Task, recover, task};
-use crate::call::Call;
-use crate::error::Result;
-use crate::input::{Arg, Invocation};
-use crate::node::Output;
-use crate::observer::Level;
-use crate::retry::{Policy, Repeat};
-use crate::upstash::reply::{self, Stored};
-use crate::upstash::{Command, Request, Ttl, Word};
+use super::STANDARD;
+use crate::client::{Call, Context, Execution, Fence, Operation, Priority};
+use crate::error::{Error, ErrorKind, RefusalKind, Result};
+use crate::observer::Observer;
+use crate::protocol::{Command, Route, Ttl, Value, Word};
+use crate::retry::Policy;
 
-const RELEASE_CONTRACT: Policy =
+pub(super) const RELEASE_CONTRACT: Policy =
     Policy { deadline: Some(Duration::from_secs(15)), ..Policy::with_timeout_secs(5) };
 const RELEASE_SCRIPT: &str =
     "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end return redis.call('DEL', KEYS[1])";
+const RENEW_SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end \
+                            return redis.call('PEXPIRE', KEYS[1], ARGV[2])";
+/// An ordinary round trip is no reason to renew, however short the TTL.
+const SLOW_REPLY: Duration = Duration::from_millis(250);
+/// `TTL` rounds to the nearest second.
+const TTL_ROUNDING: Duration = Duration::from_secs(1);
 
-struct Lock {
-    domain: String,
-    run_id: Word,
+pub struct Lock {
+    pub(super) key: String,
+    pub(super) run_id: Word<'static>,
 }
 
-pub fn acquire_lock(invocation: &Invocation) -> Result<Task> {
-    let [domain, run_id, ttl, options] =
-        invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
-    let (lock, ttl) = (Lock::read(&domain, &run_id)?, ttl.ttl()?);
-    let mut options = invocation.options(&options, &[])?;
-    options.tuning.retries = Some(0);
-    let call = invocation.call(CONTRACT, &options)?;
-
-    task(async move { Ok(Output::of(&lock.acquire(&call, ttl).await?)) })
+#[derive(Debug, PartialEq)]
+pub enum Acquired {
+    Locked(bool),
+    /// Redis could not be reached.
+    Skipped,
 }
 
-pub fn acquire_lock_safely(invocation: &Invocation) -> Result<Task> {
-    let [domain, run_id, ttl, options] =
-        invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
-    let (lock, ttl) = (Lock::read(&domain, &run_id)?, ttl.ttl()?);
-    let mut options =
-        invocation.established_options(&options, &["label", "maxRetries", "delayMs"])?;
-    let label = options.get("label", Arg::string)?.filter(|label| !label.is_empty());
-    let retries = options.get("maxRetries", |count| count.numeric()?.count())?;
-    let delay = options.get("delayMs", |delay| delay.numeric()?.delay())?;
-    options.tuning.retries = retries.or(options.tuning.retries);
-    options.tuning.base_delay = delay.or(options.tuning.base_delay);
-    let call = invocation.call(CONTRACT, &options)?;
+/// A change that only the lock's holder may make.
+#[derive(Clone, Copy)]
+pub(super) enum Change {
+    Renew(Ttl),
+    Release,
+}
 
-    task(async move {
-        let outcome = match lock.acquire(&call, ttl).await {
-            Ok(locked) => json!({ "locked": locked, "skipped": false, "reason": null }),
-            Err(error) if error.fault.is_transient() => {
-                let label = label.unwrap_or(lock.domain);
-                call.observer().log(
-                    Level::Warn,
-                    format_args!(
-                        "  SKIPPED: Redis unavailable during lock acquisition for {label}"
-                    ),
-                );
-                json!({ "locked": false, "skipped": true, "reason": "redis_unavailable" })
+pub fn acquire_lock(
+    mut context: Context,
+    lock: Lock,
+    ttl: Ttl,
+) -> impl Future<Output = Result<bool>> {
+    context.settings.retries = Some(0);
+    let call = context.call(STANDARD);
+    async move { Ok(lock.acquire(&call, ttl).await?.is_some()) }
+}
+
+pub fn acquire_lock_safely(
+    context: &Context,
+    lock: Lock,
+    ttl: Ttl,
+    label: String,
+) -> impl Future<Output = Result<Acquired>> + use<> {
+    let call = context.call(STANDARD);
+    async move {
+        match lock.acquire(&call, ttl).await {
+            Err(error) if error.kind.is_transient() => {
+                let line =
+                    format!("SKIPPED: Redis unavailable during lock acquisition for {label}");
+                call.observer().warn(format_args!("{line}"));
+                Ok(Acquired::Skipped)
             }
-            Err(error) => return Err(error),
-        };
-        Ok(Output::of(&outcome))
-    })
+            lease => Ok(Acquired::Locked(lease?.is_some())),
+        }
+    }
 }
 
-pub fn release_lock(invocation: &Invocation) -> Result<Task> {
-    let caller = invocation.caller.clone();
-    Ok(recover(release(invocation), move |error| {
-        caller
-            .warn(format_args!("  WARNING: lock release failed, so it is left to expire: {error}"));
-        Output::undefined()
-    }))
+pub fn release_lock(context: &Context, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
+    let call = context.call(RELEASE_CONTRACT);
+    async move { lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await }
 }
 
-fn release(invocation: &Invocation) -> Result<Task> {
-    let [domain, run_id, options] = invocation.arguments(["domain", "runId", "options"])?;
-    let lock = Lock::read(&domain, &run_id)?;
-    let call = invocation.call(RELEASE_CONTRACT, &invocation.options(&options, &[])?)?;
-
-    task(async move {
-        let one_key = Word::Literal("1".into());
-        let request =
-            request(["EVAL".into(), RELEASE_SCRIPT.into(), one_key, lock.key(), lock.run_id]);
-        call.send(request.declared_idempotent(Some(true)), reply::success).await?;
-        Ok(Output::undefined())
-    })
+pub fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {
+    observer.warn(format_args!("WARNING: lock release failed, so it is left to expire: {error}"));
 }
 
 impl Lock {
-    fn read(domain: &Arg, run_id: &Arg) -> Result<Self> {
-        Ok(Self { domain: domain.string()?, run_id: run_id.word()? })
+    pub fn new(domain: &str, run_id: Word<'static>) -> Self {
+        Self { key: format!("seed-lock:{domain}"), run_id }
     }
 
-    fn key(&self) -> Word {
-        Word::Text(format!("seed-lock:{}", self.domain))
+    pub(super) fn fence(&self) -> Arc<Fence> {
+        Arc::new(Fence::new(self.key.clone(), self.run_id.as_str().into()))
     }
 
-    async fn acquire(&self, call: &Arc<Call>, ttl: Ttl) -> Result<bool> {
-        call.retrier.run(Repeat::Harmless, |attempt| self.try_acquire(call, ttl, attempt)).await
+    /// Gives the earliest time from which the TTL can have run, or `None` if another run has it.
+    pub(super) async fn acquire(&self, call: &Arc<Call>, ttl: Ttl) -> Result<Option<Instant>> {
+        let words = [
+            "SET".into(),
+            (*self.key).into(),
+            self.run_id.clone(),
+            "NX".into(),
+            "PX".into(),
+            ttl.into(),
+        ];
+        let (set, started) = (prepare(call, Command::new(&words), None), Instant::now());
+        let attempt = async |number| {
+            let sent = Instant::now();
+            let won_now = set.try_once(number).await?.is_text("OK");
+            // An earlier attempt may have won the lock and lost only its reply.
+            if !won_now && (number == 1 || !self.is_ours(call, number).await?) {
+                return Ok(None);
+            }
+            // Under `exactlyOnce`, an `OK` may be that of an earlier attempt.
+            let since = if won_now && !call.exactly_once { sent } else { started };
+            let tenth = Duration::from_millis(ttl.amount / 10);
+            if since.elapsed() <= if won_now { tenth.max(SLOW_REPLY) } else { tenth } {
+                return Ok(Some(since));
+            }
+            let renewed_at = Instant::now();
+            Ok(self.renew(call, ttl, number).await?.then_some(renewed_at))
+        };
+        call.retry(&attempt).await
     }
 
-    async fn try_acquire(&self, call: &Arc<Call>, ttl: Ttl, attempt: u32) -> Result<bool> {
-        let run_id = self.run_id.clone();
-        let set = request(["SET".into(), self.key(), run_id, "NX".into(), "PX".into(), ttl.into()]);
-        let won = call.send_once(attempt, set, reply::stored).await? == Stored::Text("OK".into());
-        if won || attempt == 1 {
-            return Ok(won);
+    /// One attempt. False means that the lock is not ours.
+    pub(super) async fn renew(&self, call: &Arc<Call>, ttl: Ttl, attempt: u32) -> Result<bool> {
+        let change = Change::Renew(ttl);
+        if let Some(renewed) = self.change_by_script(call, change, attempt).await? {
+            return Ok(renewed);
         }
-        // An earlier attempt may have won the lock and lost only its reply.
-        let holder =
-            call.send_once(attempt, request(["GET".into(), self.key()]), reply::stored).await?;
-        Ok(holder == Stored::Text(self.run_id.as_str().into()))
+        Ok(self.is_ours(call, attempt).await?
+            && is_one(prepare(call, self.command(change), None).try_once(attempt).await?))
+    }
+
+    /// Without a script, a lock with less than `margin` left is not deleted: it could expire and be
+    /// taken by another run before the `DEL` arrives. For that reason too there is only one `DEL`.
+    pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<()> {
+        let by_script = |number| self.change_by_script(call, Change::Release, number);
+        if call.retry(by_script).await?.is_some() {
+            return Ok(());
+        }
+        let looks = ["GET", "TTL"].map(|name| Command::on_key(name, &self.key));
+        let look = Operation::list(Route::Pipeline, looks.into(), "Lock check");
+        let mut report =
+            call.prepare(Operation { priority: Priority::Lock, ..look }).report().await;
+        let mut results = report.take_results();
+        let (holder, seconds_left) = (results.remove(0)?, results.remove(0)?.number());
+        let lasts = seconds_left.is_some_and(|left| left == -1.0 || left >= margin.as_secs_f64());
+        if holder.is_text(self.run_id.as_str()) && lasts {
+            prepare(call, self.command(Change::Release), None).try_once(1).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the lock was ours, or `None` if the server refuses scripts.
+    async fn change_by_script(
+        &self,
+        call: &Arc<Call>,
+        change: Change,
+        attempt: u32,
+    ) -> Result<Option<bool>> {
+        if call.allows_scripts() == Some(false) {
+            return Ok(None);
+        }
+        // The guard script cannot call another, but has a check of the holder itself.
+        let execution = match change {
+            _ if call.exactly_once => prepare(call, self.command(change), Some(self.fence())),
+            Change::Release => prepare(call, self.script(RELEASE_SCRIPT, None), None),
+            Change::Renew(ttl) => prepare(call, self.script(RENEW_SCRIPT, Some(ttl)), None),
+        };
+        match execution.try_once(attempt).await {
+            Ok(value) => Ok(Some(is_one(value))),
+            Err(error) if matches!(*error.kind, ErrorKind::LockLost { .. }) => Ok(Some(false)),
+            Err(error)
+                if matches!(*error.kind, ErrorKind::Unsupported(_))
+                    || error.kind.refusal_kind() == Some(RefusalKind::Forbidden) =>
+            {
+                call.note_scripts(false);
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn is_ours(&self, call: &Arc<Call>, attempt: u32) -> Result<bool> {
+        let get = prepare(call, Command::on_key("GET", &self.key), None);
+        Ok(get.try_once(attempt).await?.is_text(self.run_id.as_str()))
+    }
+
+    fn command(&self, change: Change) -> Command {
+        match change {
+            Change::Renew(ttl) => Command::new(&["PEXPIRE".into(), (*self.key).into(), ttl.into()]),
+            Change::Release => Command::on_key("DEL", &self.key),
+        }
+    }
+
+    fn script(&self, script: &str, ttl: Option<Ttl>) -> Command {
+        let mut words =
+            vec!["EVAL".into(), script.into(), 1.into(), (*self.key).into(), self.run_id.clone()];
+        words.extend(ttl.map(Word::from));
+        Command::new(&words)
     }
 }
 
-fn request<const N: usize>(words: [Word; N]) -> Request {
-    Request::command(Command::new(words).encode()).urgent()
+/// Each step here is written so that a repeat does no harm.
+fn prepare(call: &Arc<Call>, command: Command, fence: Option<Arc<Fence>>) -> Execution {
+    let operation = Operation::command(command);
+    call.prepare(Operation { idempotent: Some(true), priority: Priority::Lock, fence, ..operation })
+}
+
+fn is_one(value: Value) -> bool {
+    value.number() == Some(1.0)
 }

@@ -1,108 +1,127 @@
-//! `redisPipeline`: any commands, in order, in as few requests as servers accept.
+//! Any commands, in order, in as few requests as servers accept.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 
-use super::command::CONTRACT;
+use super::STANDARD;
+use super::batch::BatchOptions;
+use super::command::CommandOptions;
 use super::progress::Progress;
-use super::{Task, task};
-use crate::call::Call;
-use crate::error::{Error, Flaw, Partial, Result};
-use crate::input::{Arg, Invocation};
-use crate::node::Output;
-use crate::upstash::reply::{self, Entry};
-use crate::upstash::{Command, DEFAULT_MAX_BYTES, Effect, Encoded, Request, split};
+use crate::client::{Context, Execution, Fate, Operation, Order};
+use crate::error::{BadReply, Error};
+use crate::protocol::{Command, DEFAULT_MAX_BYTES, Effect, Entry, Route, effect_of_all, split};
 
-const OPTIONS: [&str; 6] =
-    ["atomic", "keepErrors", "maxBytes", "idempotent", "label", "onProgress"];
+#[derive(Default)]
+pub struct PipelineOptions {
+    pub command: CommandOptions,
+    pub batch: BatchOptions,
+    pub atomic: bool,
+    pub keep_errors: bool,
+}
+
+/// `results` and the two counts cover the commands in order.
+#[derive(Debug)]
+pub struct PipelineError {
+    pub error: Error,
+    pub results: Vec<Entry>,
+    pub unconfirmed: usize,
+    pub unsent: usize,
+}
 
 struct Pipeline {
-    call: Arc<Call>,
     label: String,
-    atomic: bool,
+    names: Vec<Cow<'static, str>>,
     keep_errors: bool,
-    idempotent: Option<bool>,
     progress: Progress,
 }
 
-pub fn redis_pipeline(invocation: &Invocation) -> Result<Task> {
-    let [commands, options] = invocation.arguments(["commands", "options"])?;
-    let commands: Vec<_> =
-        commands.elements()?.map(|each| each?.command()).collect::<Result<_>>()?;
-    let options = invocation.options(&options, &OPTIONS)?;
-    let max_bytes = options.get("maxBytes", Arg::size)?.unwrap_or(DEFAULT_MAX_BYTES);
-    if commands.is_empty() {
-        return task(async { Ok(Output::json("[]".into())) });
-    }
+pub fn run_pipeline(
+    context: &Context,
+    commands: Vec<Command>,
+    options: PipelineOptions,
+) -> impl Future<Output = Result<Vec<Entry>, PipelineError>> + use<> {
+    let PipelineOptions {
+        command: CommandOptions { label, idempotent },
+        batch,
+        atomic,
+        keep_errors,
+    } = options;
+    let call = context.call(STANDARD);
     let pipeline = Pipeline {
-        label: options.get("label", Arg::string)?.unwrap_or_else(|| "Redis pipeline".into()),
-        atomic: options.get("atomic", Arg::flag)? == Some(true),
-        keep_errors: options.get("keepErrors", Arg::flag)? == Some(true),
-        idempotent: options.get("idempotent", Arg::flag)?,
-        progress: Progress::new(invocation, &options, commands.len())?,
-        call: invocation.call(CONTRACT, &options)?,
+        label: label.unwrap_or_else(|| "Redis pipeline".into()),
+        names: commands.iter().map(|command| command.name.clone()).collect(),
+        keep_errors,
+        progress: Progress::new(batch.on_progress, Some(commands.len())),
     };
-
-    task(async move {
-        let commands = commands.into_iter().map(Command::encode);
-        let groups = if pipeline.atomic {
-            vec![commands.collect()]
-        } else {
-            split(commands, max_bytes, |command| command.json.len())
-        };
-        pipeline.run(groups).await
-    })
+    // Starting over is harmful from the first command that makes the list so far not idempotent.
+    let is_harmful =
+        |count| effect_of_all(&commands[..count]).declared(idempotent) == Effect::NotIdempotent;
+    let harmless =
+        (1..=commands.len()).collect::<Vec<_>>().partition_point(|&count| !is_harmful(count));
+    let (route, groups) = if atomic {
+        (Route::Transaction, vec![commands])
+    } else {
+        let max_bytes = batch.max_bytes.unwrap_or(DEFAULT_MAX_BYTES);
+        (Route::Pipeline, split(commands, max_bytes, |command| call.bytes_of(command)))
+    };
+    let prepare = |group| {
+        let operation = Operation::list(route, group, &pipeline.label);
+        call.prepare(Operation { idempotent, order: Order::WhenPipelined, ..operation })
+    };
+    let executions = groups.into_iter().map(prepare).collect();
+    pipeline.run(executions, harmless)
 }
 
 impl Pipeline {
-    async fn run(&self, groups: Vec<Vec<Encoded>>) -> Result<Output> {
-        let names: Vec<_> = groups.iter().flatten().map(|command| command.name.clone()).collect();
-        let mut entries = Vec::with_capacity(names.len());
-        let mut effect_so_far = Effect::Read;
+    async fn run(
+        self,
+        executions: Vec<Execution>,
+        harmless: usize,
+    ) -> Result<Vec<Entry>, PipelineError> {
+        let mut results = Vec::with_capacity(self.names.len());
         let mut attempts = 0;
-        for group in groups {
-            let request = Arc::new(self.request(&group));
-            let attempt = |number| {
-                attempts = number;
-                self.call.send_once(number, request.clone(), reply::entries)
+        for execution in executions {
+            let report = execution.report().await;
+            let (before, sent) = (
+                results.len(),
+                report.fates.iter().rposition(|fate| !matches!(fate, Fate::Unsent)),
+            );
+            results.extend(report.fates.into_iter().map_while(|fate| match fate {
+                Fate::Answered(entry) => Some(entry),
+                _ => None,
+            }));
+            attempts = report.attempts;
+            let outcome = match report.failure {
+                Some(error) => Err(error),
+                None => self.progress.advance(results.len() - before).await,
             };
-            let step = async {
-                entries.extend(self.call.retrier.run(request.effect.repeat(), attempt).await?);
-                effect_so_far = effect_so_far.max(request.effect);
-                self.progress.advance(group.len()).await;
-                self.progress.check()
-            };
-            if let Err(mut error) = step.await {
-                // Starting over would run the earlier requests' commands a second time.
-                error.is_final = effect_so_far == Effect::Cumulative;
-                let unconfirmed = if error.may_have_run { group.len() } else { 0 };
-                let unsent = names.len() - entries.len() - unconfirmed;
-                let partial = Partial::Pipeline { results: entries, unconfirmed, unsent };
-                return Err(error.final_if_retried().with_partial(partial));
+            if let Err(error) = outcome {
+                let reached = before + sent.map_or(0, |last| last + 1);
+                let error = Error {
+                    is_final: results.len() > harmless,
+                    may_have_run: reached > 0,
+                    ..error
+                };
+                let (unconfirmed, unsent) = (reached - results.len(), self.names.len() - reached);
+                return Err(PipelineError {
+                    error: error.final_if_retried(),
+                    results,
+                    unconfirmed,
+                    unsent,
+                });
             }
         }
 
-        match first_complaint(&entries).filter(|_| !self.keep_errors) {
-            None => Ok(Output::of(&entries)),
-            Some((index, complaint)) => {
-                let label = format!("{}: command {index} ({})", self.label, names[index]);
-                let error =
-                    Error { is_final: true, ..Error::reply(label, Flaw::Rejected(complaint)) };
-                let partial = Partial::Pipeline { results: entries, unconfirmed: 0, unsent: 0 };
-                Err(error.after(attempts).with_partial(partial))
-            }
-        }
+        let refusal = results
+            .iter()
+            .enumerate()
+            .find_map(|(index, entry)| Some((index, entry.as_ref().err()?)));
+        let Some((index, refusal)) = refusal.filter(|_| !self.keep_errors) else {
+            return Ok(results);
+        };
+        let label = format!("{}: command {index} ({})", self.label, self.names[index]);
+        let error = Error::reply(label, BadReply::Rejected(refusal.clone())).after(attempts);
+        let error =
+            Error { is_final: true, may_have_run: results.iter().any(Entry::is_ok), ..error };
+        Err(PipelineError { error, results, unconfirmed: 0, unsent: 0 })
     }
-
-    fn request(&self, commands: &[Encoded]) -> Request {
-        let request = Request::pipeline(commands).labelled(&self.label);
-        let request = request.declared_idempotent(self.idempotent);
-        if self.atomic { request.atomic() } else { request }
-    }
-}
-
-fn first_complaint(entries: &[Entry]) -> Option<(usize, String)> {
-    entries.iter().enumerate().find_map(|(index, entry)| match entry {
-        Entry::Error(complaint) => Some((index, complaint.clone())),
-        Entry::Result(_) => None,
-    })
 }

@@ -3,41 +3,36 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use futures_util::future::BoxFuture;
+
 use crate::error::{Error, Result};
-use crate::input::{Invocation, Options};
-use crate::node::Caller;
+
+/// Is told how many are done, and of how many if that is known.
+pub type OnProgress =
+    Box<dyn Fn(usize, Option<usize>) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 pub struct Progress {
-    listener: Option<Caller>,
+    listener: Option<OnProgress>,
     done: AtomicUsize,
-    total: usize,
+    total: Option<usize>,
     exception: OnceLock<Error>,
 }
 
 impl Progress {
-    pub fn new(invocation: &Invocation, options: &Options, total: usize) -> Result<Self> {
-        let listener = options.get("onProgress", |callback| {
-            invocation.scope.invoke("useProgress", (callback.function()?,))?;
-            Ok(invocation.caller.clone())
-        })?;
-        Ok(Self { listener, done: AtomicUsize::new(0), total, exception: OnceLock::new() })
+    pub fn new(listener: Option<OnProgress>, total: Option<usize>) -> Self {
+        Self { listener, done: AtomicUsize::new(0), total, exception: OnceLock::new() }
     }
 
-    pub async fn advance(&self, count: usize) {
-        let Some(caller) = self.listener.as_ref().filter(|_| count > 0 && self.check().is_ok())
-        else {
-            return;
-        };
-        let done = self.done.fetch_add(count, Relaxed) + count;
-        let counts = (done as f64, self.total as f64);
-        let told = caller.visit(move |scope| scope.invoke("progress", counts).map(drop));
-        if let Err(exception) = told.await {
+    /// Fails once the listener has thrown, with its exception.
+    pub async fn advance(&self, count: usize) -> Result<()> {
+        if let Some(listener) = &self.listener
+            && count > 0
+            && self.exception.get().is_none()
+            && let Err(exception) =
+                listener(self.done.fetch_add(count, Relaxed) + count, self.total).await
+        {
             self.exception.get_or_init(|| exception);
         }
-    }
-
-    /// Fails once the callback has thrown, with its exception. A batch then starts nothing more.
-    pub fn check(&self) -> Result<()> {
         self.exception.get().cloned().map_or(Ok(()), Err)
     }
 }

@@ -1,67 +1,132 @@
-//! `writeExtraKey`, and the ordered `SET` that the meta writers share with it.
+//! The helpers that store one value: plain, as an extra key, or as a `seed-meta:` key.
 
 use std::sync::Arc;
 
-use super::{Task, envelope, task};
-use crate::call::Call;
-use crate::database::Turn;
-use crate::error::{Error, Result};
-use crate::input::{Arg, Invocation};
-use crate::node::{Js, Output};
-use crate::observer::Level;
+use super::STANDARD;
+use crate::client::{Call, Context, Operation, Order};
+use crate::error::{Error, ErrorKind, Result};
+use crate::observer::{Level, Observer};
+use crate::protocol::{Command, Ttl};
 use crate::retry::Policy;
-use crate::upstash::{Encoded, Request, Ttl, reply};
 
-pub const CONTRACT: Policy = Policy::with_timeout_secs(10);
+pub const META_PREFIX: &str = "seed-meta:";
+pub const ONE_WEEK: Ttl = Ttl::new(7 * 24 * 60 * 60);
+pub(super) const EXTRA_KEY_CONTRACT: Policy = Policy::with_timeout_secs(10);
+const SEED_META_CONTRACT: Policy = Policy::with_timeout_secs(5);
 
 /// A value to store, as it was at the moment of the call.
 pub struct Write {
     pub key: String,
     pub value: String,
-    pub ttl: Ttl,
-}
-
-pub fn write_extra_key(invocation: &Invocation) -> Result<Task> {
-    let [key, data, ttl, meta, options] =
-        invocation.arguments(["key", "data", "ttl", "envelopeMeta", "options"])?;
-    let write = Write::extra_key(&key, &data, &ttl, meta.if_truthy(Arg::record)?)?;
-    let call = invocation.call(CONTRACT, &invocation.options(&options, &[])?)?;
-    let [turn] = call.database().turns.take([&write.key]);
-
-    task(async move {
-        write.send_as_extra_key(&call, turn).await?;
-        Ok(Output::undefined())
-    })
-}
-
-pub fn label(key: &str) -> String {
-    ["Extra key ", key].concat()
+    pub ttl: Option<Ttl>,
 }
 
 impl Write {
-    pub fn extra_key(key: &Arg, data: &Arg, ttl: &Arg, meta: Option<Js>) -> Result<Self> {
-        let key = key.string()?;
-        let name_the_key = |error: Error| error.about(label(&key));
-        let ttl = ttl.ttl().map_err(name_the_key)?;
-        let value = envelope::wrap(&key, data, meta).map_err(name_the_key)?;
-        Ok(Self { key, value, ttl })
+    pub fn into_command(self) -> Command {
+        Command::set(&self.key, &self.value, self.ttl)
     }
+}
 
-    pub fn encode(self) -> (String, Encoded) {
-        let command = Encoded::set(&self.key, Arc::new(self.value), Some(self.ttl));
-        (self.key, command)
-    }
+pub(super) fn store(
+    call: &Arc<Call>,
+    set: Command,
+    label: String,
+) -> impl Future<Output = Result<()>> + use<> {
+    let execution =
+        call.prepare(Operation { label, order: Order::StrictAndHedged, ..Operation::command(set) });
+    async move { execution.value().await.map(drop) }
+}
 
-    pub async fn send(self, call: &Arc<Call>, mut turn: Turn, label: &str) -> Result<()> {
-        let (_, command) = self.encode();
-        call.wait_for(&mut turn).await?;
-        call.send(Request::command(command).labelled(label).hedged_write(), reply::success).await
-    }
+pub fn set(context: &Context, write: Write) -> impl Future<Output = Result<()>> + use<> {
+    let label = ["Redis SET ", &write.key].concat();
+    store(&context.call(STANDARD), write.into_command(), label)
+}
 
-    pub async fn send_as_extra_key(self, call: &Arc<Call>, turn: Turn) -> Result<()> {
-        let label = label(&self.key);
-        self.send(call, turn, &label).await?;
-        call.observer().log(Level::Log, format_args!("  {label}: written"));
+pub fn write_extra_key(
+    context: &Context,
+    write: Write,
+) -> impl Future<Output = Result<()>> + use<> {
+    let (call, label) = (context.call(EXTRA_KEY_CONTRACT), extra_key_label(&write.key));
+    let stored = store(&call, write.into_command(), label.clone());
+    async move {
+        stored.await?;
+        call.observer().log(Level::Log, format_args!("{label}: written"));
         Ok(())
     }
+}
+
+pub fn extra_key_label(key: &str) -> String {
+    ["Extra key ", key].concat()
+}
+
+/// False is an HTTP failure.
+pub fn write_seed_meta(
+    context: &Context,
+    meta: Write,
+) -> impl Future<Output = Result<bool>> + use<> {
+    let (call, label) = (context.call(SEED_META_CONTRACT), format!("seed-meta {}", meta.key));
+    let stored = store(&call, meta.into_command(), label.clone());
+    async move {
+        match stored.await {
+            Err(error) if matches!(*error.kind, ErrorKind::Http(_)) => {
+                call.observer().warn(format_args!("{label}: write failed"));
+                call.observer().explain_refusal(&error);
+                Ok(false)
+            }
+            outcome => outcome.map(|()| true),
+        }
+    }
+}
+
+/// Both calls start now, so one deadline bounds the two writes.
+pub fn write_extra_key_with_meta(
+    context: &Context,
+    write: Write,
+    meta: Write,
+) -> impl Future<Output = Result<bool>> + use<> {
+    let (data, meta) = (write_extra_key(context, write), write_seed_meta(context, meta));
+    async move {
+        data.await?;
+        meta.await
+    }
+}
+
+pub fn write_freshness_metadata(
+    context: &Context,
+    meta: Write,
+) -> impl Future<Output = Result<()>> + use<> {
+    store(&context.call(STANDARD), meta.into_command(), "Redis SET".into())
+}
+
+pub fn warn_of_stale_meta(observer: &dyn Observer, domain: &str, resource: &str, error: &Error) {
+    observer.warn(format_args!(
+        "WARNING: seed-meta write for {domain}:{resource} failed after retries ({error}) — \
+         continuing; seed-meta will age and /api/health STALE_SEED is the alarm if this persists"
+    ));
+    observer.explain_refusal(error);
+}
+
+pub fn freshness_key(domain: &str, resource: &str) -> String {
+    format!("{META_PREFIX}{domain}:{resource}")
+}
+
+/// `seed-meta:` and the data's key, less a trailing `:v<digits>`.
+pub fn meta_key_of(key: &str) -> String {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let versioned = key.rsplit_once(":v").filter(|(_, version)| is_number(version));
+    [META_PREFIX, versioned.map_or(key, |(name, _)| name)].concat()
+}
+
+/// The meta outlives its data, so that a health check can tell stale from never seeded.
+pub fn a_week_or_longer(seconds: f64) -> Ttl {
+    Ttl::new(ONE_WEEK.amount.max(seconds.ceil() as u64))
+}
+
+#[test]
+fn only_a_trailing_version_is_dropped() {
+    let keys = ["a:v12", "a:v1:v2", "a:v", "a:v1:b", "a:vol"].map(meta_key_of);
+    assert_eq!(
+        keys,
+        ["a", "a:v1", "a:v", "a:v1:b", "a:vol"].map(|key| [META_PREFIX, key].concat())
+    );
 }

@@ -1,20 +1,39 @@
 //! A value with the name under which the caller passed it.
 
-use std::borrow::Cow;
+use std::ffi::CStr;
+use std::fmt::{self, Display};
 use std::ops::Deref;
 use std::time::Duration;
 
+use super::value::{Js, Type};
 use crate::error::{Error, Result};
 use crate::limits::{LONGEST_WAIT, MIB, VALUE_BYTES};
-use crate::node::{Js, Scope, Type};
-use crate::upstash::{Command, Ttl, Word};
+use crate::protocol::{Command, Ttl, Word};
 
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Arg<'a> {
-    pub name: Cow<'static, str>,
+    pub name: Name<'a>,
     pub value: Js<'a>,
+}
+
+/// Put into words only for a message, since a batch has thousands.
+#[derive(Clone, Copy)]
+pub enum Name<'a> {
+    Plain(&'a str),
+    Member(&'a Name<'a>, &'a CStr),
+    Element(&'a Name<'a>, usize),
+}
+
+impl Display for Name<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Plain(name) => out.write_str(name),
+            Self::Member(parent, name) => write!(out, "{parent}.{}", name.to_string_lossy()),
+            Self::Element(parent, index) => write!(out, "{parent}[{index}]"),
+        }
+    }
 }
 
 impl<'a> Deref for Arg<'a> {
@@ -26,17 +45,8 @@ impl<'a> Deref for Arg<'a> {
 }
 
 impl<'a> Arg<'a> {
-    pub fn new(name: impl Into<Cow<'static, str>>, value: Js<'a>) -> Self {
-        Self { name: name.into(), value }
-    }
-
-    /// The call's positional arguments.
-    pub fn list<const N: usize>(scope: &'a Scope, names: [&'static str; N]) -> Result<[Self; N]> {
-        let values = scope.property("args")?;
-        let arguments =
-            names.into_iter().zip(0..).map(|(name, at)| Ok(Self::new(name, values.item(at)?)));
-        let arguments: Vec<_> = arguments.collect::<Result<_>>()?;
-        Ok(arguments.try_into().ok().expect("there is one argument for each name"))
+    pub fn new(name: &'a str, value: Js<'a>) -> Self {
+        Self { name: Name::Plain(name), value }
     }
 
     /// Says what was wanted. A string is never quoted, since it may be a token or a value.
@@ -62,20 +72,32 @@ impl<'a> Arg<'a> {
         self.is_truthy().then(|| read(self)).transpose()
     }
 
-    pub fn member(&self, name: &str) -> Result<Self> {
-        Ok(Self::new(format!("{}.{name}", self.name), self.field(name)?))
+    pub fn member(&self, name: &'static CStr) -> Result<Arg<'_>> {
+        Ok(Arg { name: Name::Member(&self.name, name), value: self.field(name)? })
     }
 
-    pub fn elements(&self) -> Result<impl Iterator<Item = Result<Self>>> {
+    pub fn elements(&self) -> Result<impl Iterator<Item = Result<Arg<'_>>>> {
         if !self.is_array() {
             return Err(self.must_be("an array"));
         }
-        let name = |index| format!("{}[{index}]", self.name);
-        Ok(self.items().enumerate().map(move |(index, item)| Ok(Self::new(name(index), item?))))
+        let element = |(index, item): (usize, Result<_>)| {
+            Ok(Arg { name: Name::Element(&self.name, index), value: item? })
+        };
+        Ok(self.items().enumerate().map(element))
+    }
+
+    /// Any iterable but a string, as an array.
+    pub fn list(&self, wanted: &str) -> Result<Self> {
+        let list =
+            if self.kind() == Type::Object { self.scope.list(self.value)? } else { self.value };
+        list.is_array().then_some(Self { value: list, ..*self }).ok_or_else(|| self.must_be(wanted))
     }
 
     pub fn string(&self) -> Result<String> {
-        self.within_limit(self.text().ok_or_else(|| self.must_be("a string"))?)
+        // A unit is at least a byte, so a string that is far too long is not even copied.
+        self.check_size(self.units().unwrap_or_default())?;
+        let text = self.text().ok_or_else(|| self.must_be("a string"))?;
+        self.check_size(text.len()).map(|()| text)
     }
 
     pub fn flag(&self) -> Result<bool> {
@@ -99,8 +121,8 @@ impl<'a> Arg<'a> {
     /// Reads a string of digits as a number, since such arguments often come from the environment.
     pub fn numeric(&self) -> Result<Self> {
         match self.text().and_then(|text| text.trim().parse::<f64>().ok()) {
-            Some(number) => Ok(Self::new(self.name.clone(), self.scope.value(number)?)),
-            None => Ok(self.clone()),
+            Some(number) => Ok(Self { value: self.scope.value(number)?, ..*self }),
+            None => Ok(*self),
         }
     }
 
@@ -134,18 +156,10 @@ impl<'a> Arg<'a> {
         self.number_that("a positive number of milliseconds", |number| number > 0.0).map(duration)
     }
 
-    /// What `JSON.stringify` makes of the argument.
-    pub fn payload(&self) -> Result<String> {
-        self.within_limit(self.json()?.ok_or_else(|| self.without_json_form())?)
-    }
-
-    pub fn without_json_form(&self) -> Error {
-        self.must_be("a value that has a JSON form")
-    }
-
-    pub fn word(&self) -> Result<Word> {
+    pub fn word(&self) -> Result<Word<'static>> {
         match self.kind() {
-            Type::String => self.string().map(Word::Text),
+            Type::String => self.string().map(Word::from),
+            Type::BigInt => Ok(self.digits().unwrap_or_default().into()),
             Type::Boolean => self.payload().map(Word::Literal),
             _ if self.number().is_some_and(f64::is_finite) => self.payload().map(Word::Literal),
             _ => Err(self.must_be("a string, a finite number or a boolean")),
@@ -155,19 +169,19 @@ impl<'a> Arg<'a> {
     pub fn command(&self) -> Result<Command> {
         let words: Vec<_> = self.elements()?.map(|word| word?.word()).collect::<Result<_>>()?;
         match words.first() {
-            Some(Word::Text(name)) if !name.is_empty() => Ok(Command(words)),
+            Some(Word::Text(name)) if !name.is_empty() => Ok(Command::new(&words)),
             _ => Err(Error::bad_input(format!("{} must start with a command's name", self.name))),
         }
     }
 
-    fn within_limit(&self, text: String) -> Result<String> {
-        if text.len() > VALUE_BYTES {
-            let (name, bytes, limit) = (&self.name, text.len(), VALUE_BYTES / MIB);
+    pub fn check_size(&self, bytes: usize) -> Result<()> {
+        if bytes > VALUE_BYTES {
+            let (name, limit) = (&self.name, VALUE_BYTES / MIB);
             return Err(Error::bad_input(format!(
                 "{name} is {bytes} bytes, over the limit of {limit} MiB"
             )));
         }
-        Ok(text)
+        Ok(())
     }
 }
 

@@ -3,17 +3,19 @@
 //! Values are put together as JavaScript objects and go through `JSON.stringify` and `JSON.parse`
 //! whole, so their bytes are exactly those that JavaScript would store.
 
+use std::ffi::CStr;
+
+use super::argument::Arg;
+use super::options::{is_option, refuse_misplaced_options};
+use super::value::{Js, Type};
 use crate::error::Result;
-use crate::input::Arg;
-use crate::node::{Js, Type};
+use crate::helpers::write::META_PREFIX;
 
-pub const META_PREFIX: &str = "seed-meta:";
-
-const ALWAYS_COPIED: [&str; 5] =
-    ["fetchedAt", "recordCount", "sourceVersion", "schemaVersion", "state"];
-const COPIED_UNLESS_NULL: [&str; 3] = ["failedDatasets", "errorReason", "groupId"];
-pub const ITEM_TIMES: [&str; 2] = ["newestItemAt", "oldestItemAt"];
-pub const MAX_CONTENT_AGE: &str = "maxContentAgeMin";
+const ALWAYS_COPIED: [&CStr; 5] =
+    [c"fetchedAt", c"recordCount", c"sourceVersion", c"schemaVersion", c"state"];
+const COPIED_UNLESS_NULL: [&CStr; 3] = [c"failedDatasets", c"errorReason", c"groupId"];
+pub const ITEM_TIMES: [&CStr; 2] = [c"newestItemAt", c"oldestItemAt"];
+pub const MAX_CONTENT_AGE: &CStr = c"maxContentAgeMin";
 
 pub struct Unwrapped<'a> {
     pub data: Js<'a>,
@@ -25,13 +27,25 @@ pub fn wrap(key: &str, data: &Arg, meta: Option<Js>) -> Result<String> {
     let Some(meta) = meta.filter(|_| !key.starts_with(META_PREFIX)) else {
         return data.payload();
     };
-    let envelope = Arg::new(data.name.clone(), data.scope.object()?);
-    envelope.set("_seed", seed_from(meta)?)?;
+    let envelope = Arg { value: data.scope.object()?, ..*data };
+    envelope.set_field(c"_seed", seed_from(meta)?)?;
     let without_data = envelope.payload()?;
-    envelope.set("data", data.value)?;
+    envelope.set_field(c"data", data.value)?;
     let payload = envelope.payload()?;
     // `JSON.stringify` silently leaves out a field that has no JSON form.
-    if payload == without_data { Err(data.without_json_form()) } else { Ok(payload) }
+    match payload.get(without_data.len() - 1..) {
+        Some("}") => Err(data.without_json_form()),
+        Some(r#","data":{}}"#) => data.check_empty_json().map(|()| payload),
+        _ => Ok(payload),
+    }
+}
+
+/// Reads an `envelopeMeta` that is a positional argument, where options may have been put instead.
+pub fn meta_argument<'a>(meta: &Arg<'a>) -> Result<Option<Js<'a>>> {
+    let Some(record) = meta.if_truthy(Arg::record)? else { return Ok(None) };
+    let has_any_field = seed_from(record)?.entries()?.iter().any(|(_, value)| !value.is_nullish());
+    refuse_misplaced_options(meta, |name| !has_any_field && is_option(name))?;
+    Ok(Some(record))
 }
 
 pub fn unwrap(parsed: Js) -> Result<Unwrapped> {
@@ -40,9 +54,9 @@ pub fn unwrap(parsed: Js) -> Result<Unwrapped> {
         Type::String => parsed.scope.parse(parsed)?.unwrap_or(parsed),
         _ => parsed,
     };
-    let seed = value.field("_seed")?;
-    Ok(match seed.field("fetchedAt")?.number() {
-        Some(_) => Unwrapped { data: value.field("data")?, seed: Some(seed) },
+    let seed = value.field(c"_seed")?;
+    Ok(match seed.field(c"fetchedAt")?.number() {
+        Some(_) => Unwrapped { data: value.field(c"data")?, seed: Some(seed) },
         None => Unwrapped { data: value, seed: None },
     })
 }
@@ -50,20 +64,20 @@ pub fn unwrap(parsed: Js) -> Result<Unwrapped> {
 /// Copies the three content-age fields. An item time that `is_usable` turns down becomes null.
 pub fn copy_content_age<'a>(from: Js<'a>, to: Js, is_usable: fn(Js<'a>) -> bool) -> Result<()> {
     for name in ITEM_TIMES {
-        to.set(name, Some(from.field(name)?).filter(|time| is_usable(*time)))?;
+        to.set_field(name, Some(from.field(name)?).filter(|time| is_usable(*time)))?;
     }
-    to.set(MAX_CONTENT_AGE, from.field(MAX_CONTENT_AGE)?)
+    to.set_field(MAX_CONTENT_AGE, from.field(MAX_CONTENT_AGE)?)
 }
 
 fn seed_from(meta: Js) -> Result<Js> {
     let seed = meta.scope.object()?;
     for name in ALWAYS_COPIED {
-        seed.set(name, meta.field(name)?)?;
+        seed.set_field(name, meta.field(name)?)?;
     }
     for name in COPIED_UNLESS_NULL {
         let value = meta.field(name)?;
         if !value.is_nullish() {
-            seed.set(name, value)?;
+            seed.set_field(name, value)?;
         }
     }
     if meta.field(MAX_CONTENT_AGE)?.defined().is_some() {

@@ -1,13 +1,18 @@
 //! The transport for tests that replace `globalThis.fetch`. Its other half is `lib/fetch.js`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use napi::bindgen_prelude::Buffer;
+use tokio::time::{Instant, timeout};
 
-use super::{Caller, Js};
-use crate::error::{Fault, Flaw, Result, Thrown};
-use crate::limits::REPLY_BYTES;
-use crate::transport::{HttpRequest, HttpResponse, Transport};
+use super::mailbox::Caller;
+use super::scope::Scope;
+use super::value::Js;
+use crate::error::{BadReply, Cause, Error, ErrorKind, Result, Thrown, status};
+use crate::retry::Timer;
+use crate::transport::{Header, HttpRequest, HttpResponse, Transport};
 
 /// The `cause.code`s with which Node's `fetch` fails before it has sent anything.
 const NEVER_CONNECTED: [&str; 13] = [
@@ -26,33 +31,48 @@ const NEVER_CONNECTED: [&str; 13] = [
     "UNABLE_TO_VERIFY_LEAF_SIGNATURE",
 ];
 
-pub struct FetchTransport(pub Caller);
+pub struct FetchTransport(pub Arc<Caller>);
+
+type Body = std::result::Result<String, BadReply>;
 
 impl Transport for FetchTransport {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
         Box::pin(async move {
-            let answer = self.0.expect(read_response);
-            let ticket = answer.ticket;
-            let ask = self.0.visit(move |scope| {
-                let headers = scope.object()?;
-                for (name, value) in request.headers {
-                    headers.set(name, value)?;
-                }
-                let body = request.body.map(|body| String::from_utf8_lossy(&body).into_owned());
-                let url = [&*request.endpoint.text, &request.path].concat();
-                let timeout = millis(request.timeout);
-                scope.invoke("fetch", (ticket, url, headers, body, timeout)).map(drop)
+            let (bytes, limit) = (request.request.bytes(), request.reply_limit);
+            let mut head = self.0.expect(move |report| read_head(report, bytes));
+            let mut body = self.0.expect(move |report| read_body(report, limit));
+            let (patience, download) =
+                (request.patience_for_failure_body(), request.download.clone());
+            let (tickets, ends_by) = ((head.ticket, body.ticket), Instant::now() + request.timeout);
+            self.0
+                .visit(move |scope| scope.fetch(tickets.0, tickets.1, to_js(scope, request)?))
+                .await?;
+
+            let response = head.get().await?;
+            let body = if response.ok {
+                // `json()` shows no progress, so the body is taken to be arriving.
+                download.inspect(|download| download.is_active_until(ends_by));
+                body.get().await?
+            } else {
+                let text = timeout(patience, body.get()).await;
+                Ok(text.ok().and_then(|text| text.ok()?.ok()).unwrap_or_default())
+            };
+            let status = response.status.unwrap_or(status::OK);
+            let body = body.map_err(|problem| match problem {
+                BadReply::NotJson { reason, .. } => BadReply::NotJson { status, reason },
+                problem => problem,
             });
-            ask.await?;
-            answer.get().await
+            Ok(HttpResponse { body, ..response })
         })
     }
+}
 
+impl Timer for FetchTransport {
     fn sleep(&self, duration: Duration) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let answer = self.0.expect(|_| Ok(()));
-            let arguments = (answer.ticket, millis(duration));
-            self.0.visit(move |scope| scope.invoke("sleep", arguments).map(drop)).await?;
+            let mut answer = self.0.expect(|_| Ok(()));
+            let ticket = answer.ticket;
+            self.0.visit(move |scope| scope.sleep(ticket, millis(duration))).await?;
             answer.get().await
         })
     }
@@ -62,55 +82,95 @@ fn millis(duration: Duration) -> f64 {
     duration.as_millis() as f64
 }
 
-/// Reads a `FetchReport`.
-fn read_response(report: Js) -> Result<HttpResponse> {
-    let status = report.field("status")?.number().map(|status| status as u16);
-    let thrown = || report.scope.keep(report.field("thrown")?);
-    let body = match report.field("failedAt")?.text().as_deref() {
-        Some("timeout") => return Err(Fault::Timeout.into()),
-        Some("fetch") => return Err(failed_fetch(thrown()?).into()),
-        Some("json") => match thrown()? {
-            // Not the parser's own message, which quotes the body.
-            thrown if thrown.name == "SyntaxError" => Err(Flaw::NotJson {
-                status: status.unwrap_or(200),
-                reason: "not valid JSON".into(),
-            }),
-            thrown => return Err(failed_body(thrown).into()),
-        },
-        // Parsed JSON can be written out again, unless it is deep enough to exhaust the stack.
-        Some(_) => Err(Flaw::TooDeep),
-        None => {
-            let body = report.field("body")?.text().unwrap_or_default();
-            if body.len() > REPLY_BYTES { Err(Flaw::TooLarge) } else { Ok(body) }
+/// Makes a `FetchRequest`.
+fn to_js<'a>(scope: &'a Scope, http: HttpRequest) -> Result<Js<'a>> {
+    let (request, headers) = (scope.object()?, scope.object()?);
+    for (name, value) in http.headers {
+        headers.set(&*name, value)?;
+    }
+    request.set("url", [&*http.endpoint.text, &http.request.target].concat())?;
+    request.set("headers", headers)?;
+    request.set("timeoutMs", millis(http.timeout))?;
+    request.set("isForwarded", http.is_forwarded)?;
+    if let Some(body) = &http.request.body {
+        match str::from_utf8(body) {
+            Ok(text) => request.set("body", text)?,
+            Err(_) => request.set("body", Buffer::from(body.to_vec()))?,
         }
-    };
-    Ok(HttpResponse {
-        ok: report.field("ok")?.is_truthy(),
-        status,
-        retry_after: report.field("retryAfter")?.text(),
-        sync_token: report.field("syncToken")?.text(),
-        body,
+    }
+    Ok(request)
+}
+
+/// Reads a list of `[name, value]`.
+pub fn read_headers(pairs: Js) -> Result<Vec<Header>> {
+    let text = |pair: Js, index| Result::Ok(pair.item(index)?.text().unwrap_or_default());
+    pairs
+        .items()
+        .map(|pair| pair.and_then(|pair| Ok((text(pair, 0)?.into(), text(pair, 1)?))))
+        .collect()
+}
+
+/// Reads a `HeadReport`.
+fn read_head(report: Js, request_bytes: usize) -> Result<HttpResponse> {
+    match failure_in(report)? {
+        Some((_, thrown)) => Err(failed_fetch(thrown, request_bytes).into()),
+        None => Ok(HttpResponse {
+            ok: report.field(c"ok")?.is_truthy(),
+            status: report.field(c"status")?.number().map(|status| status as u16),
+            retry_after: report.field(c"retryAfter")?.text(),
+            sync_token: report.field(c"syncToken")?.text(),
+            headers: read_headers(report.field(c"headers")?)?,
+            body: Ok(String::new()),
+        }),
+    }
+}
+
+/// Reads a `BodyReport`.
+fn read_body(report: Js, limit: usize) -> Result<Body> {
+    Ok(match failure_in(report)? {
+        // Parsed JSON can be written out again, unless it is deep enough to exhaust the stack.
+        Some((step, _)) if step == "stringify" => Err(BadReply::TooDeep),
+        // Not the parser's own message, which quotes the body.
+        Some((_, thrown)) if thrown.name == "SyntaxError" => {
+            Err(BadReply::NotJson { status: status::OK, reason: "not valid JSON".into() })
+        }
+        Some((_, thrown)) => return Err(failed_body(thrown).into()),
+        None => {
+            let body = report.field(c"body")?.text().unwrap_or_default();
+            if body.len() > limit { Err(BadReply::TooLarge) } else { Ok(body) }
+        }
     })
 }
 
+/// The step that threw, and what it threw.
+fn failure_in(report: Js) -> Result<Option<(String, Thrown)>> {
+    match report.field(c"failedAt")?.text() {
+        Some(step) if step == "timeout" => Err(Error::from(ErrorKind::Timeout)),
+        Some(step) => Ok(Some((step, report.scope.keep_exception(report.field(c"thrown")?)?))),
+        None => Ok(None),
+    }
+}
+
 /// The caller gets the very object that `fetch` threw.
-fn failed_fetch(mut thrown: Thrown) -> Fault {
-    thrown.never_connected = thrown.cause.as_ref().is_some_and(|cause| {
+fn failed_fetch(mut thrown: Thrown, request_bytes: usize) -> ErrorKind {
+    let never_connected = thrown.cause.as_ref().is_some_and(|cause| {
         // A route can also vanish under an open socket, as in `read EHOSTUNREACH`.
         let was_open = matches!(cause.message.split_once(' '), Some(("read" | "write", _)));
         !was_open && cause.code.as_deref().is_some_and(|code| NEVER_CONNECTED.contains(&code))
     });
     thrown.non_retryable &= !thrown.is_tagged_by_us;
-    Fault::Thrown(thrown)
+    let (cause, connected) = (thrown.cause.clone(), !never_connected);
+    ErrorKind::Network { cause, connected, request_bytes, thrown: Some(thrown) }
 }
 
-fn failed_body(thrown: Thrown) -> Fault {
+fn failed_body(thrown: Thrown) -> ErrorKind {
     if thrown.name == "TimeoutError" {
-        return Fault::Timeout;
+        return ErrorKind::Timeout;
     }
     let (reason, code) = match thrown.cause {
         Some(cause) => (cause.message, cause.code),
         None => (thrown.message, thrown.code),
     };
-    Fault::Network { code: code.unwrap_or_else(|| "ECONNRESET".into()), reason, connected: true }
+    let cause = Some(Cause::network(code.unwrap_or_else(|| "ECONNRESET".into()), reason));
+    ErrorKind::Network { cause, connected: true, request_bytes: 0, thrown: None }
 }

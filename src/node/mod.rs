@@ -1,16 +1,19 @@
-//! Everything that touches napi: values in, outcomes out, and the way back to JavaScript's thread.
+//! Everything that knows of Node: values in, outcomes out, and the way back to JavaScript's thread.
 
-mod bridge;
-mod caller;
+mod argument;
+mod client;
+mod description;
+mod engine;
+mod envelope;
+pub mod exports;
 mod fetch;
+mod invocation;
+mod mailbox;
+mod meta;
+mod options;
 mod output;
+mod payload;
 mod runtime;
 mod scope;
+mod thread;
 mod value;
-
-pub use bridge::Bridge;
-pub use caller::Caller;
-pub use fetch::FetchTransport;
-pub use output::Output;
-pub use scope::Scope;
-pub use value::{Js, Type};

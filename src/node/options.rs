@@ -1,42 +1,63 @@
-//! The options of one call, laid over those of `configure`.
+//! Reads options: those that a client and a call have in common, and a helper's own.
 
-use super::Arg;
-use super::tuning::{Tuning, unknown_option};
+use super::argument::Arg;
+use super::thread::Thread;
+use super::value::{Js, Type};
+use crate::client::{Credentials, Settings};
 use crate::error::{Error, Result};
-use crate::node::Type;
 
+const SHARED: [&str; 10] = [
+    "url",
+    "token",
+    "retries",
+    "baseDelayMs",
+    "jitter",
+    "timeoutMs",
+    "deadlineMs",
+    "hedgeAfterMs",
+    "autoPipeline",
+    "exactlyOnce",
+];
+pub const SIGNAL: &str = "signal";
+pub const LOCK: &str = "lock";
+pub const STAGING: &str = "staging";
+
+/// The options of one call, laid over its client's.
 pub struct Options<'a> {
-    pub tuning: Tuning,
-    /// The signal, and the helper's own options.
-    others: Vec<Arg<'a>>,
+    pub settings: Settings,
+    /// The signal, the lock, and the helper's own options.
+    others: Vec<(&'static str, Js<'a>)>,
 }
 
 impl<'a> Options<'a> {
-    pub(super) fn none(tuning: Tuning) -> Self {
-        Self { tuning, others: Vec::new() }
+    pub fn none(settings: Settings) -> Self {
+        Self { settings, others: Vec::new() }
     }
 
-    pub(super) fn read(
+    pub fn and(
         mut self,
+        thread: &Thread,
         options: &Arg<'a>,
-        own_names: &[&str],
+        own_names: &[&'static str],
         on_unknown: impl Fn(Error) -> Result<()>,
     ) -> Result<Self> {
         // A number is the index that `keys.map(readCanonicalValue)` passes.
         if options.is_nullish() || options.kind() == Type::Number {
             return Ok(self);
         }
-        if is_signal(options)? {
+        if is_signal(options.value)? {
             return Err(Error::bad_input("a signal must be passed as { signal }"));
         }
+        let own_names = [own_names, &[SIGNAL, LOCK]].concat();
         for (name, value) in options.record()?.entries()? {
-            let option = Arg::new(name.text().unwrap_or_default(), value);
-            match &*option.name {
+            let name = name.text().unwrap_or_default();
+            let option = Arg::new(&name, value);
+            match own_names.iter().find(|own| **own == name) {
                 _ if option.is_nullish() => {}
-                "signal" if !is_signal(&option)? => return Err(option.must_be("an AbortSignal")),
-                name if name == "signal" || own_names.contains(&name) => self.others.push(option),
-                name if Tuning::NAMES.contains(&name) => self.tuning.set(&option, options)?,
-                name => on_unknown(unknown_option(name, &[own_names, &["signal"]].concat()))?,
+                Some(&SIGNAL) if !is_signal(value)? => return Err(option.must_be("an AbortSignal")),
+                Some(own) => self.others.push((own, value)),
+                None if set_shared(&mut self.settings, thread, &name, &option, options)? => {}
+                None => on_unknown(unknown_option(&name, &own_names))?,
             }
         }
         Ok(self)
@@ -48,11 +69,97 @@ impl<'a> Options<'a> {
         name: &str,
         read: impl FnOnce(&Arg<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
-        self.others.iter().find(|option| option.name == name).map(read).transpose()
+        let given = self.others.iter().find(|(own, _)| *own == name);
+        given.map(|&(name, value)| read(&Arg::new(name, value))).transpose()
+    }
+
+    pub fn is_on(&self, name: &str) -> Result<bool> {
+        Ok(self.get(name, Arg::flag)? == Some(true))
+    }
+
+    pub fn add(&mut self, name: &'static str, value: Js<'a>) {
+        self.others.insert(0, (name, value));
     }
 }
 
-fn is_signal(value: &Arg) -> Result<bool> {
-    Ok(value.field("aborted")?.kind() == Type::Boolean
-        && value.field("addEventListener")?.kind() == Type::Function)
+/// Sets `option`, one of `options`, or gives false if it is not a shared one. `undefined` clears it.
+pub fn set_shared(
+    settings: &mut Settings,
+    thread: &Thread,
+    name: &str,
+    option: &Arg,
+    options: &Arg,
+) -> Result<bool> {
+    match name {
+        "url" | "token" => settings.credentials = read_pair(thread, options)?,
+        "retries" => settings.retries = if_defined(option, Arg::count)?,
+        "baseDelayMs" => settings.base_delay = if_defined(option, Arg::delay)?,
+        "jitter" => settings.jitter = if_defined(option, read_share)?,
+        "timeoutMs" => settings.timeout = if_defined(option, Arg::time_limit)?,
+        "deadlineMs" => settings.deadline = if_defined(option, Arg::time_limit)?,
+        "hedgeAfterMs" => settings.hedge_after = if_defined(option, Arg::time_limit)?,
+        "autoPipeline" => settings.auto_pipeline = if_defined(option, Arg::flag)?,
+        "exactlyOnce" => settings.exactly_once = if_defined(option, Arg::flag)?,
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+pub fn if_defined<'a, T>(option: &Arg<'a>, read: fn(&Arg<'a>) -> Result<T>) -> Result<Option<T>> {
+    option.defined().map(|_| read(option)).transpose()
+}
+
+pub fn unknown_option(name: &str, own_names: &[&str]) -> Error {
+    let known = [own_names, &SHARED].concat().join(", ");
+    Error::bad_input(format!("unknown option {name} (the options are {known})"))
+}
+
+pub fn is_option(name: &str) -> bool {
+    SHARED.contains(&name) || [SIGNAL, LOCK].contains(&name)
+}
+
+/// Refuses options in the place of an argument that would be stored or ignored. Credentials, a
+/// signal and a lock always give them away, and so does any name that `is_telling`.
+pub fn refuse_misplaced_options(argument: &Arg, is_telling: impl Fn(&str) -> bool) -> Result<()> {
+    if !argument.is_record() {
+        return Ok(());
+    }
+    let (mut pair, mut is_options) = (0, false);
+    for name in argument.scope.keys(argument.value)?.items() {
+        match &*name?.text().unwrap_or_default() {
+            name if is_telling(name) => is_options = true,
+            "url" | "token" => pair += 1,
+            SIGNAL => is_options |= is_signal(argument.field(c"signal")?)?,
+            LOCK => is_options |= argument.scope.fence_of(argument.field(c"lock")?)?.is_some(),
+            _ => {}
+        }
+    }
+    if is_options || pair == 2 {
+        let name = argument.name;
+        return Err(Error::bad_input(format!(
+            "{name} holds a call's options. They go last, after {name} and the other arguments, \
+             which may be null"
+        )));
+    }
+    Ok(())
+}
+
+fn is_signal(value: Js) -> Result<bool> {
+    Ok(value.field(c"aborted")?.kind() == Type::Boolean
+        && value.field(c"addEventListener")?.kind() == Type::Function)
+}
+
+fn read_share(option: &Arg) -> Result<f64> {
+    option.number_that("a number from 0 to 1", |share| (0.0..=1.0).contains(&share))
+}
+
+fn read_pair(thread: &Thread, options: &Arg) -> Result<Option<Credentials>> {
+    let url = Arg::new("url", options.field(c"url")?).optional(Arg::string)?;
+    match (url, Arg::new("token", options.field(c"token")?).optional(Arg::string)?) {
+        (Some(url), Some(token)) => thread.credentials([url, token], ["url", "token"]).map(Some),
+        (None, None) => Ok(None),
+        _ => Err(Error::bad_input(
+            "url and token must be given together, so that a token never goes to another database",
+        )),
+    }
 }

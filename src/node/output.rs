@@ -1,13 +1,36 @@
 //! What a call resolves to: a recipe that becomes a value on JavaScript's thread.
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::{Js, Scope};
-use crate::error::{Description, Error, Result};
+use super::description::Description;
+use super::scope::Scope;
+use super::value::Js;
+use crate::error::{Error, Result};
+use crate::limits::MIB;
+use crate::observer::{Level, Observer, Trace};
+use crate::protocol::{Entry, Key, entry_json, mark_big_integers};
+
+/// V8's longest string has about 512 MB, and a pipeline's results may have more.
+const PARSED_AT_ONCE: usize = 16 * MIB;
 
 type Recipe = dyn for<'a> FnOnce(&'a Scope<'a>) -> Result<Js<'a>> + Send;
 
 pub struct Output(Box<Recipe>);
+
+/// Whether the integers of a result are still as Redis gave them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Integers {
+    Exact,
+    Rounded,
+}
+
+/// A failure with more to tell than its error.
+pub struct Failure {
+    pub error: Error,
+    pub fields: Vec<(&'static str, Output)>,
+    pub by_key: Option<Vec<(Key, Error)>>,
+}
 
 impl Output {
     pub fn with(
@@ -34,20 +57,100 @@ impl Output {
         Self::json(to_json(value))
     }
 
+    /// JSON from Redis. An integer that a double would round becomes a `BigInt`.
+    pub fn result(json: String, integers: Integers) -> Self {
+        match (integers == Integers::Exact).then(|| mark_big_integers(&json)).flatten() {
+            Some(marked) => Self::with(|scope| scope.parse_marked(marked)),
+            None => Self::json(json),
+        }
+    }
+
+    pub fn entries(entries: Vec<Entry>, integers: Integers) -> Self {
+        let mut lists = vec![String::from("[")];
+        for json in entries.into_iter().map(entry_json) {
+            match lists.last_mut() {
+                Some(list) if list.len() == 1 => list.push_str(&json),
+                Some(list) if list.len() + json.len() < PARSED_AT_ONCE => list.extend([",", &json]),
+                _ => lists.push(["[", &json].concat()),
+            }
+        }
+        let lists: Vec<_> =
+            lists.into_iter().map(|list| Self::result(list + "]", integers)).collect();
+        Self::with(|scope| {
+            let arrays = scope.array(lists.len())?;
+            for (index, list) in lists.into_iter().enumerate() {
+                arrays.set_item(index, list.make(scope)?)?;
+            }
+            scope.flatten(arrays)
+        })
+    }
+
+    /// Rejects. A field that cannot be made is left out, so that the error itself still arrives.
+    pub fn failure(failure: Failure) -> Self {
+        Self::with(move |scope| {
+            let fields = scope.object()?;
+            for (name, output) in failure.fields {
+                output.make(scope).and_then(|value| fields.set(name, value)).ok();
+            }
+            scope.add_to_error(fields)?;
+            scope.fail(to_json(&Description::new(&failure.error, failure.by_key.as_deref())))?;
+            Err(failure.error)
+        })
+    }
+
+    /// Turns to `fallback` if the value cannot be made. Its lines are written at once, as the call
+    /// is about to settle.
+    pub fn or_else(
+        self,
+        wants_logs: bool,
+        fallback: impl FnOnce(&dyn Observer, &Error) -> Self + Send + 'static,
+    ) -> Self {
+        Self::with(move |scope| {
+            self.make(scope).or_else(|error| {
+                let lines = Lines { wants_logs, lines: Mutex::default() };
+                let output = fallback(&lines, &error);
+                for (level, line) in lines.lines.into_inner() {
+                    scope.log(level, line)?;
+                }
+                output.make(scope)
+            })
+        })
+    }
+
     pub fn make<'a>(self, scope: &'a Scope<'a>) -> Result<Js<'a>> {
         self.0(scope)
     }
 }
 
-/// Hands the outcome to the JavaScript `Call`, which returns or throws it.
-pub(super) fn settle(scope: &Scope, outcome: Result<Output>) -> Result<()> {
-    match outcome.and_then(|output| output.make(scope)) {
-        Ok(value) => scope.invoke("succeed", (value,)),
-        Err(error) => scope.invoke("fail", (to_json(&Description::from(&error)),)),
-    }
-    .map(drop)
+struct Lines {
+    wants_logs: bool,
+    lines: Mutex<Vec<(Level, String)>>,
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> String {
+impl Observer for Lines {
+    fn wants_logs(&self) -> bool {
+        self.wants_logs
+    }
+
+    fn write(&self, level: Level, line: String) {
+        self.lines.lock().push((level, line));
+    }
+
+    fn wants_traces(&self) -> bool {
+        false
+    }
+
+    fn trace(&self, _: Trace) {}
+}
+
+/// Hands the outcome to the JavaScript `Call`, which returns or throws the first that it gets.
+pub fn settle(scope: &Scope, outcome: Result<Output>) {
+    let fail = |error: Error| scope.fail(to_json(&Description::new(&error, None)));
+    let settled = outcome.and_then(|output| scope.succeed(output.make(scope)?)).or_else(fail);
+    // Even the error could not be handed over, so the reason for that is.
+    settled.or_else(|why| fail(Error::internal(why))).ok();
+}
+
+pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our own types always have a JSON form")
 }

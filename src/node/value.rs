@@ -1,23 +1,30 @@
 //! A JavaScript value, read without coercion.
 
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use napi::bindgen_prelude::{FromNapiValue, JsObjectValue, Object, ToNapiValue, Unknown};
+use napi::bindgen_prelude::{
+    ExternalRef, FromNapiValue, JsObjectValue, Object, ToNapiValue, Uint8ArraySlice, Unknown,
+};
 use napi::{JsValue, sys};
 
 pub use napi::ValueType as Type;
 
-use super::Scope;
+use super::scope::{Scope, property};
 use crate::error::Result;
+use crate::limits::MIB;
+
+/// Room for three bytes a unit saves a pass, but is too much to reserve for a longer string.
+const LONGEST_UNMEASURED: usize = 8 * MIB;
 
 #[derive(Clone, Copy)]
 pub struct Js<'a> {
     pub scope: &'a Scope<'a>,
-    pub(super) raw: Unknown<'a>,
+    raw: Unknown<'a>,
 }
 
 impl<'a> Js<'a> {
-    pub(super) fn new(scope: &'a Scope<'a>, raw: Unknown<'a>) -> Self {
+    pub fn new(scope: &'a Scope<'a>, raw: Unknown<'a>) -> Self {
         Self { scope, raw }
     }
 
@@ -46,24 +53,61 @@ impl<'a> Js<'a> {
         (self.kind() != Type::Undefined).then_some(self)
     }
 
+    /// The length of a string in UTF-16 units, which takes no pass over it.
+    pub fn units(self) -> Option<usize> {
+        let mut units = 0;
+        // SAFETY: both handles are live in this scope, and with no buffer napi only measures.
+        let status = unsafe {
+            sys::napi_get_value_string_utf16(
+                self.scope.env.raw(),
+                self.raw.raw(),
+                null_mut(),
+                0,
+                &mut units,
+            )
+        };
+        (status == sys::Status::napi_ok).then_some(units)
+    }
+
     /// napi's own conversion goes over a string twice, the first time only to measure its UTF-8.
     pub fn text(self) -> Option<String> {
         const MOST_BYTES_A_UNIT: usize = 3;
-        let (env, value) = (self.raw.value().env, self.raw.raw());
-        let (mut units, mut written) = (0, 0);
+        let units = self.units()?;
+        if units > LONGEST_UNMEASURED {
+            return String::from_unknown(self.raw).ok();
+        }
+        let mut bytes = Vec::<u8>::with_capacity(units * MOST_BYTES_A_UNIT + "\0".len());
+        let (start, capacity, mut written) = (bytes.as_mut_ptr().cast(), bytes.capacity(), 0);
+        let (env, value) = (self.scope.env.raw(), self.raw.raw());
         // SAFETY: both handles are live in this scope. napi writes at most `capacity` bytes, the
         // first `written` of which are UTF-8: it replaces a lone surrogate with U+FFFD.
         unsafe {
-            let measured = sys::napi_get_value_string_utf16(env, value, null_mut(), 0, &mut units);
-            (measured == sys::Status::napi_ok).then_some(())?;
-            let mut bytes = Vec::<u8>::with_capacity(units * MOST_BYTES_A_UNIT + "\0".len());
-            let (start, capacity) = (bytes.as_mut_ptr().cast(), bytes.capacity());
             let copied = sys::napi_get_value_string_utf8(env, value, start, capacity, &mut written);
             (copied == sys::Status::napi_ok).then_some(())?;
             bytes.set_len(written);
             bytes.shrink_to_fit();
             Some(String::from_utf8_unchecked(bytes))
         }
+    }
+
+    /// The digits of a `BigInt`.
+    pub fn digits(self) -> Option<String> {
+        self.raw.coerce_to_string().ok()?.into_utf8().ok()?.into_owned().ok()
+    }
+
+    /// The bytes of an `ArrayBuffer` or of any view of one.
+    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let Some(view) = self.scope.byte_view(self)?.defined() else { return Ok(None) };
+        Ok(Some(read(&self.scope.catch(Uint8ArraySlice::from_unknown(view.raw))?)))
+    }
+
+    /// A Rust value that was handed to JavaScript as an `External`.
+    pub fn external<T: Clone + 'static>(self) -> Option<T> {
+        self.read_as::<ExternalRef<T>>(Type::External).map(|external| T::clone(&external))
+    }
+
+    pub fn is_promise(self) -> Result<bool> {
+        Ok(self.field(c"then")?.kind() == Type::Function)
     }
 
     pub fn number(self) -> Option<f64> {
@@ -74,17 +118,20 @@ impl<'a> Js<'a> {
         self.read_as(Type::Boolean)
     }
 
-    /// `JSON.stringify`, or `None` for a value that has no JSON form.
-    pub fn json(self) -> Result<Option<String>> {
-        Ok(self.scope.invoke("stringify", (self,))?.text())
-    }
-
     /// `value?.[name]`, where only objects and functions have fields.
-    pub fn field(self, name: &str) -> Result<Self> {
+    pub fn field(self, name: &CStr) -> Result<Self> {
         if !matches!(self.kind(), Type::Object | Type::Function) {
             return self.scope.value(());
         }
-        self.get(self.scope.value(name)?)
+        Ok(Self::new(self.scope, self.scope.catch(property(self.scope.env, self.raw, name))?))
+    }
+
+    pub fn set_field(self, name: &CStr, value: impl ToNapiValue) -> Result<()> {
+        self.set(&*name.to_string_lossy(), value)
+    }
+
+    pub fn set_item(self, index: usize, value: Self) -> Result<()> {
+        self.scope.catch(self.as_object().set_element(index as u32, value.raw))
     }
 
     pub fn set(self, name: impl ToNapiValue, value: impl ToNapiValue) -> Result<()> {
@@ -104,12 +151,12 @@ impl<'a> Js<'a> {
 
     /// The length of an array.
     pub fn length(self) -> Option<u32> {
-        self.as_object().get_array_length().ok()
+        self.is_array().then(|| self.as_object().get_array_length().ok())?
     }
 
     /// `Object.entries`
     pub fn entries(self) -> Result<Vec<(Self, Self)>> {
-        let names = self.scope.invoke("keys", (self,))?;
+        let names = self.scope.keys(self)?;
         names.items().map(|name| name.and_then(|name| Ok((name, self.get(name)?)))).collect()
     }
 

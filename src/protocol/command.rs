@@ -1,111 +1,142 @@
-//! A Redis command and its JSON form.
+//! A Redis command: its JSON form, its keys and its effect.
 
-use std::fmt::{self, Display};
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Effect;
+use bytes::Bytes;
 
-#[derive(Clone)]
-pub enum Word {
-    Text(String),
-    /// A number or a boolean, as JavaScript writes it.
-    Literal(String),
-    /// A value to store. It names no key, so it is let go as soon as it is encoded.
-    Payload(Arc<String>),
-}
+use super::catalog::Facts;
+use super::effect::Effect;
+use super::word::{Ttl, Word};
 
-/// A positive time to live, sent as a number or as a string, whichever the caller gave.
-#[derive(Clone, Copy)]
-pub struct Ttl {
-    pub amount: u64,
-    pub quoted: bool,
-}
+/// Lua's `unpack` takes fewer than 8,000 values.
+const MOST_WORDS_IN_A_SCRIPT: usize = 7900;
 
-pub struct Command(pub Vec<Word>);
+pub type Key = Arc<str>;
 
-pub struct Encoded {
-    pub json: Vec<u8>,
+pub struct Command {
     /// In upper case.
-    pub name: String,
+    pub name: Cow<'static, str>,
+    pub keys: Vec<Key>,
     pub effect: Effect,
-    /// Every word that could be a key.
-    pub names: Vec<String>,
+    pub runs_in_scripts: bool,
+    /// Redis knows the name, and the number of words is right.
+    pub is_well_formed: bool,
+    pub(super) word_count: usize,
+    pub(super) encoding: Encoding,
+}
+
+pub(super) enum Encoding {
+    Json(Bytes),
+    /// JSON cannot hold bytes. They travel as the body, between the words of the path and those of
+    /// the query.
+    Binary {
+        before: Vec<String>,
+        bytes: Bytes,
+        after: Vec<String>,
+    },
 }
 
 impl Command {
-    pub fn new<const N: usize>(words: [Word; N]) -> Self {
-        Self(words.into())
-    }
-
-    pub fn encode(self) -> Encoded {
-        let mut words = self.0.iter().map(Word::as_str);
-        let name = words.next().unwrap_or_default().to_ascii_uppercase();
-        let effect = Effect::of(&name, &words.collect::<Vec<_>>());
-
+    pub fn new(words: &[Word]) -> Self {
         let mut json = vec![b'['];
-        for (index, word) in self.0.iter().enumerate() {
+        for (index, word) in words.iter().enumerate() {
             if index > 0 {
                 json.push(b',');
             }
-            match word {
-                Word::Literal(literal) => json.extend_from_slice(literal.as_bytes()),
-                _ => json_escape_simd::escape_into(word.as_str(), &mut json),
-            }
+            word.write_json(&mut json);
         }
         json.push(b']');
-        // The escaper reserves six times its input.
         json.shrink_to_fit();
-
-        let names = self.0.into_iter().skip(1).filter_map(|word| match word {
-            Word::Text(text) | Word::Literal(text) => Some(text),
-            Word::Payload(_) => None,
-        });
-        Encoded { json, name, effect, names: names.collect() }
+        let words: Vec<_> = words.iter().map(Word::as_str).collect();
+        Self::encoded(&words, Encoding::Json(json.into()))
     }
-}
 
-impl Encoded {
-    /// A plain `SET`, which is known to name one key.
-    pub fn set(key: &str, value: Arc<String>, ttl: Option<Ttl>) -> Self {
-        let mut command = Command::new(["SET".into(), key.into(), Word::Payload(value)]);
-        if let Some(ttl) = ttl {
-            command.0.extend(["EX".into(), ttl.into()]);
+    /// A command with one word of any bytes.
+    pub fn with_bytes(before: Vec<String>, bytes: Bytes, after: Vec<String>) -> Self {
+        let text = str::from_utf8(&bytes).ok();
+        let middle = [text.unwrap_or_default()];
+        let words = before.iter().map(|word| &**word).chain(middle);
+        let words: Vec<_> = words.chain(after.iter().map(|word| &**word)).collect();
+        if text.is_some() {
+            return Self::new(&words.into_iter().map(Word::from).collect::<Vec<_>>());
         }
-        let mut encoded = command.encode();
-        encoded.names.truncate(1);
-        encoded
+        let (before, bytes, after) = (before.clone(), bytes.clone(), after.clone());
+        Self::encoded(&words, Encoding::Binary { before, bytes, after })
     }
-}
 
-impl Word {
-    pub fn as_str(&self) -> &str {
-        match self {
-            Self::Text(text) | Self::Literal(text) => text,
-            Self::Payload(text) => text,
+    pub fn set(key: &str, value: &str, ttl: Option<Ttl>) -> Self {
+        match ttl {
+            Some(ttl) => {
+                Self::new(&["SET".into(), key.into(), value.into(), "EX".into(), ttl.into()])
+            }
+            None => Self::new(&["SET".into(), key.into(), value.into()]),
         }
     }
-}
 
-impl From<&str> for Word {
-    fn from(text: &str) -> Self {
-        Self::Text(text.to_owned())
+    pub fn on_key(name: &str, key: &str) -> Self {
+        Self::new(&[name.into(), key.into()])
+    }
+
+    /// One command for the keys of many, such as `MGET` for `GET`s.
+    pub fn merged<'a>(name: &'a str, commands: impl Iterator<Item = &'a Self>) -> Self {
+        let keys = commands.flat_map(|command| &command.keys).map(|key| Word::from(&**key));
+        Self::new(&[name.into()].into_iter().chain(keys).collect::<Vec<_>>())
+    }
+
+    fn encoded(words: &[&str], encoding: Encoding) -> Self {
+        let (name, arguments) = words.split_first().unwrap_or((&"", &[]));
+        let known = Facts::of(name);
+        let facts = known.unwrap_or(Facts::UNKNOWN);
+        let blocks = facts.name == "XREADGROUP"
+            && arguments.iter().any(|word| word.eq_ignore_ascii_case("BLOCK"));
+        Self {
+            name: known.map_or_else(|| name.to_ascii_uppercase().into(), |facts| facts.name.into()),
+            keys: facts.keys.among(arguments).into_iter().map(Key::from).collect(),
+            effect: facts.effect.with_flags(facts.name, arguments),
+            runs_in_scripts: facts.runs_in_scripts
+                && !blocks
+                && words.len() <= MOST_WORDS_IN_A_SCRIPT,
+            is_well_formed: facts.takes(words.len()),
+            word_count: words.len(),
+            encoding,
+        }
+    }
+
+    /// What it adds to a request's body.
+    pub fn bytes(&self) -> usize {
+        match &self.encoding {
+            Encoding::Json(bytes) | Encoding::Binary { bytes, .. } => bytes.len(),
+        }
+    }
+
+    pub fn is_binary(&self) -> bool {
+        matches!(self.encoding, Encoding::Binary { .. })
+    }
+
+    /// A script that fails keeps what it did until then.
+    pub fn is_script(&self) -> bool {
+        matches!(&*self.name, "EVAL" | "EVALSHA" | "FCALL")
     }
 }
 
-impl From<Ttl> for Word {
-    fn from(ttl: Ttl) -> Self {
-        if ttl.quoted { Self::Text(ttl.to_string()) } else { Self::Literal(ttl.to_string()) }
+#[cfg(test)]
+impl Command {
+    pub fn parse(line: &str) -> Self {
+        Self::new(&line.split(' ').map(Word::from).collect::<Vec<_>>())
     }
 }
 
-impl Ttl {
-    pub const fn new(amount: u64) -> Self {
-        Self { amount, quoted: false }
-    }
-}
-
-impl Display for Ttl {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.amount.fmt(formatter)
+#[test]
+fn a_command_knows_its_keys() {
+    for (line, keys) in [
+        ("set k v EX 60", "k"),
+        ("MSET a 1 b 2", "a b"),
+        ("EVAL script 2 a b c", "a b"),
+        ("ZUNIONSTORE d 2 a b WEIGHTS 1 2", "a b d"),
+        ("PUBLISH channel text", ""),
+        ("NEW.COMMAND k v", "k"),
+    ] {
+        assert_eq!(Command::parse(line).keys.join(" "), keys, "{line}");
     }
 }

@@ -1,95 +1,170 @@
-//! Which commands are safe to send twice. A command that is not listed is not.
+//! Which commands, and which lists of commands, are safe to send again.
 
-use crate::retry::Repeat;
+use std::borrow::Borrow;
+use std::collections::HashSet;
 
-/// Ordered by risk, so the effect of several commands is the greatest of theirs.
+use super::command::Command;
+
+/// Ordered by risk.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Effect {
     Read,
     /// Running it twice leaves the same data as running it once.
     Idempotent,
-    Cumulative,
+    NotIdempotent,
 }
 
-#[rustfmt::skip]
-const READS: &[&str] = &[
-    "BITCOUNT", "BITPOS", "DBSIZE", "ECHO", "EXISTS", "EXPIRETIME", "GEODIST", "GEOHASH", "GEOPOS",
-    "GEOSEARCH", "GET", "GETBIT", "GETRANGE", "HEXISTS", "HGET", "HGETALL", "HKEYS", "HLEN", "HMGET",
-    "HRANDFIELD", "HSCAN", "HSTRLEN", "HVALS", "JSON.GET", "JSON.MGET", "KEYS", "LINDEX", "LLEN",
-    "LPOS", "LRANGE", "MGET", "PEXPIRETIME", "PFCOUNT", "PING", "PTTL", "RANDOMKEY", "SCAN", "SCARD",
-    "SDIFF", "SINTER", "SINTERCARD", "SISMEMBER", "SMEMBERS", "SMISMEMBER", "SRANDMEMBER", "SSCAN",
-    "STRLEN", "SUNION", "TIME", "TTL", "TYPE", "XLEN", "XRANGE", "XREVRANGE", "ZCARD", "ZCOUNT",
-    "ZDIFF", "ZINTER", "ZLEXCOUNT", "ZMSCORE", "ZRANDMEMBER", "ZRANGE", "ZRANGEBYLEX",
-    "ZRANGEBYSCORE", "ZRANK", "ZREVRANGE", "ZREVRANGEBYLEX", "ZREVRANGEBYSCORE", "ZREVRANK", "ZSCAN",
-    "ZSCORE", "ZUNION",
-];
-
-#[rustfmt::skip]
-const IDEMPOTENT: &[&str] = &[
-    "DEL", "HDEL", "HMSET", "HSET", "MSET", "PERSIST", "PSETEX", "SADD", "SETEX", "SREM", "UNLINK",
-    "ZREM", "ZREMRANGEBYLEX", "ZREMRANGEBYSCORE",
-];
-
 impl Effect {
-    /// `name` is in upper case. Flags count only in their own positions: a value may spell `NX`.
-    pub fn of(name: &str, arguments: &[&str]) -> Self {
-        let idempotent = match name {
-            "SET" => match arguments {
-                [_, _] => true,
-                [_, _, flag] => is_one_of(flag, &["KEEPTTL"]),
-                [_, _, flag, _] => is_one_of(flag, &["EX", "PX", "EXAT", "PXAT"]),
-                _ => false,
-            },
-            "EXPIRE" | "PEXPIRE" | "EXPIREAT" | "PEXPIREAT" => arguments.len() == 2,
-            // Any flag comes before the first score.
-            "ZADD" => arguments.get(1).is_some_and(|score| score.parse::<f64>().is_ok()),
-            _ if READS.contains(&name) => return Self::Read,
-            _ => IDEMPOTENT.contains(&name),
+    /// Flags count only in their own positions: a value may spell `NX`.
+    pub(super) fn with_flags(self, name: &str, arguments: &[&str]) -> Self {
+        let is_one_of =
+            |word: &str, flags: &[&str]| flags.iter().any(|flag| word.eq_ignore_ascii_case(flag));
+        let has = |from: usize, flags: &[&str]| {
+            arguments.iter().skip(from).any(|word| is_one_of(word, flags))
         };
-        if idempotent { Self::Idempotent } else { Self::Cumulative }
-    }
-
-    /// Applies the caller's own word on the matter, if any.
-    pub fn declared(self, idempotent: Option<bool>) -> Self {
-        match idempotent {
-            Some(true) => self.min(Self::Idempotent),
-            Some(false) => Self::Cumulative,
-            None => self,
+        match (name, arguments) {
+            // The repeat would give a misleading answer.
+            ("SET", _) if has(2, &["NX", "GET", "IFEQ", "IFNE", "IFDEQ", "IFDNE"]) => {
+                Self::NotIdempotent
+            }
+            ("ZADD", [_, rest @ ..]) => {
+                let mut flags = rest.iter().take_while(|word| word.parse::<f64>().is_err());
+                if flags.any(|flag| is_one_of(flag, &["INCR"])) {
+                    Self::NotIdempotent
+                } else {
+                    self
+                }
+            }
+            ("SCRIPT", [action, ..]) if is_one_of(action, &["EXISTS"]) => Self::Read,
+            ("SCRIPT", [action, ..]) if is_one_of(action, &["LOAD"]) => Self::Idempotent,
+            ("GETEX", _) => Self::Idempotent,
+            _ => self,
         }
     }
 
-    pub fn repeat(self) -> Repeat {
-        if self == Self::Cumulative { Repeat::Harmful } else { Repeat::Harmless }
+    /// Applies the caller's `idempotent` option.
+    pub fn declared(self, idempotent: Option<bool>) -> Self {
+        match idempotent {
+            Some(true) => self.min(Self::Idempotent),
+            Some(false) => Self::NotIdempotent,
+            None => self,
+        }
     }
 }
 
-fn is_one_of(word: &str, flags: &[&str]) -> bool {
-    flags.iter().any(|flag| word.eq_ignore_ascii_case(flag))
+/// A list that reads a key and then writes it is not idempotent: a repeat would read its own write.
+pub fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
+    let mut keys_read = HashSet::new();
+    let mut greatest = Effect::Read;
+    for command in commands.iter().map(Borrow::borrow) {
+        if command.effect == Effect::Read {
+            if commands.len() > 1 {
+                keys_read.extend(&command.keys);
+            }
+        } else if command.keys.iter().any(|key| keys_read.contains(key)) {
+            return Effect::NotIdempotent;
+        }
+        greatest = greatest.max(command.effect);
+    }
+    greatest
+}
+
+/// Which commands of a pipeline to send again, when some were `refused` for the moment.
+///
+/// A refused command would now run after the later ones on its keys. So those are repeated after
+/// it, and if that is not safe it stays refused.
+pub fn commands_to_repeat(commands: &[&Command], refused: &[bool]) -> Vec<bool> {
+    let mut repeats = vec![false; commands.len()];
+    for index in (0..commands.len()).rev().filter(|&index| refused[index]) {
+        let overtakers = overtakers_of(index, commands, refused);
+        let list: Vec<_> = overtakers.iter().map(|&later| commands[later]).collect();
+        let changes_its_input =
+            |later: &&Command| later.effect != Effect::Read && !is_expiry(later);
+        let first = commands[index];
+        if effect_of_all(&list) != Effect::NotIdempotent
+            && (first.effect == Effect::Idempotent || !list.iter().any(changes_its_input))
+        {
+            for repeated in overtakers.into_iter().chain([index]) {
+                repeats[repeated] = true;
+            }
+        }
+    }
+    repeats
+}
+
+/// The later commands that ran, and whose outcome depends on coming after the one at `index`.
+fn overtakers_of(index: usize, commands: &[&Command], refused: &[bool]) -> Vec<usize> {
+    let first = commands[index];
+    let mut keys: HashSet<_> = first.keys.iter().collect();
+    let mut overtakers = Vec::new();
+    for (at, later) in commands.iter().enumerate().skip(index + 1) {
+        let commutes = (first.effect, later.effect) == (Effect::Read, Effect::Read)
+            || (is_counter(first) && is_counter(later));
+        if !refused[at] && !commutes && later.keys.iter().any(|key| keys.contains(key)) {
+            overtakers.push(at);
+            keys.extend(&later.keys);
+        }
+    }
+    overtakers
+}
+
+fn is_counter(command: &Command) -> bool {
+    matches!(&*command.name, "INCR" | "INCRBY" | "DECR" | "DECRBY" | "HINCRBY")
+}
+
+fn is_expiry(command: &Command) -> bool {
+    matches!(&*command.name, "EXPIRE" | "PEXPIRE" | "EXPIREAT" | "PEXPIREAT" | "PERSIST")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Effect::{self, *};
+    use super::Effect::*;
+    use super::*;
+
+    fn parse(lines: &str) -> Vec<Command> {
+        lines.split("; ").map(|line| Command::parse(line.trim_start_matches('!'))).collect()
+    }
 
     #[test]
     fn flags_decide_and_values_do_not() {
-        for (command, effect) in [
+        for (lines, effect) in [
             ("MGET a b", Read),
             ("SET nx GET", Idempotent),
             ("SET k v ex 60", Idempotent),
             ("SET k v KEEPTTL", Idempotent),
-            ("SET k v NX", Cumulative),
-            ("SET k v KEEPTTL GET", Cumulative),
-            ("SET k v EX 60 GET", Cumulative),
+            ("SET k v NX", NotIdempotent),
+            ("SET k v KEEPTTL GET", NotIdempotent),
+            ("SET k v EX 60 GET", NotIdempotent),
             ("EXPIRE k 60", Idempotent),
-            ("EXPIRE k 60 NX", Cumulative),
+            ("EXPIRE k 60 GT", Idempotent),
             ("ZADD k -inf INCR", Idempotent),
-            ("ZADD k CH INCR 1 m", Cumulative),
-            ("ZREMRANGEBYRANK k 0 1", Cumulative),
-            ("GETDEL k", Cumulative),
+            ("ZADD k CH INCR 1 m", NotIdempotent),
+            ("ZREMRANGEBYRANK k 0 1", NotIdempotent),
+            ("GETDEL k", NotIdempotent),
+            ("SET k v; GET k", Idempotent),
+            ("LRANGE a 0 -1; DEL b", Idempotent),
+            ("LRANGE a 0 -1; DEL b a", NotIdempotent),
         ] {
-            let words: Vec<_> = command.split(' ').collect();
-            assert_eq!(Effect::of(words[0], &words[1..]), effect, "{command}");
+            assert_eq!(effect_of_all(&parse(lines)), effect, "{lines}");
+        }
+    }
+
+    #[test]
+    fn a_refused_command_is_repeated_only_in_its_order() {
+        // `!` marks a refusal.
+        for (lines, expected) in [
+            ("INCR a; !INCR b; INCR c", [false, true, false]),
+            ("INCR a; !INCR a; INCR a", [false, true, false]),
+            ("!SET a 1; SET a 2; GET b", [true, true, false]),
+            ("!INCR a; EXPIRE a 9; GET a", [true, true, true]),
+            ("!RPUSH a 1; RPUSH a 2; GET b", [false, false, false]),
+            ("!LRANGE a 0 -1; DEL a; !GET b", [false, false, true]),
+            ("!RPUSH a 1; !RPUSH a 2; !RPUSH a 3", [true, true, true]),
+        ] {
+            let refused: Vec<_> = lines.split("; ").map(|line| line.starts_with('!')).collect();
+            let commands = parse(lines);
+            let commands: Vec<_> = commands.iter().collect();
+            assert_eq!(commands_to_repeat(&commands, &refused), expected, "{lines}");
         }
     }
 }

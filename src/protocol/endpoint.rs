@@ -12,6 +12,10 @@ impl Endpoint {
     /// The error is the rule that `text` breaks.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let text = text.trim_end_matches('/');
+        let is_leftover = |c: char| c.is_whitespace() || "\"'`<>{}|\\“”‘’".contains(c);
+        if text.contains(is_leftover) || text.ends_with([',', ';', ')']) {
+            return Err("has a quote, a space, a comma or the like, which pasting may have left");
+        }
         let url =
             Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(
                 "must be the database's REST URL, which starts with https:// (or http://), \
@@ -24,12 +28,30 @@ impl Endpoint {
         Ok(Self { text: text.to_owned(), url })
     }
 
-    pub fn url_of(&self, path: &str) -> Url {
+    /// `target` is a path, with any query.
+    pub fn url_of(&self, target: &str) -> Url {
         let mut url = self.url.clone();
-        if !path.is_empty() {
-            url.set_path(&[self.url.path().trim_end_matches('/'), path].concat());
+        if !target.is_empty() {
+            let (path, query) = target.split_once('?').unzip();
+            url.set_path(&[self.prefix(), path.unwrap_or(target)].concat());
+            url.set_query(query);
         }
         url
+    }
+
+    /// The reverse of `url_of`, or `None` for a URL that is not this database's.
+    pub fn target_of(&self, url: &str) -> Option<String> {
+        let url = Url::parse(url).ok()?;
+        let is_ours = url.scheme() == self.url.scheme() && url.authority() == self.url.authority();
+        let path = url.path().strip_prefix(self.prefix()).filter(|_| is_ours)?;
+        (path.is_empty() || path.starts_with('/')).then(|| match url.query() {
+            Some(query) => format!("{path}?{query}"),
+            None => path.to_owned(),
+        })
+    }
+
+    fn prefix(&self) -> &str {
+        self.url.path().trim_end_matches('/')
     }
 }
 
@@ -38,5 +60,20 @@ fn a_path_follows_the_prefix_and_keeps_its_escapes() {
     for base in ["https://db.example", "https://db.example/redis"] {
         let endpoint = Endpoint::parse(&format!("{base}/")).unwrap();
         assert_eq!(endpoint.url_of("/get/a%2Fb%25").as_str(), format!("{base}/get/a%2Fb%25"));
+    }
+}
+
+#[test]
+fn urls_are_compared_parsed() {
+    let endpoint = Endpoint::parse("https://db.example/redis").unwrap();
+    for (url, target) in [
+        ("HTTPS://DB.example:443/redis/get/k?a=1", Some("/get/k?a=1")),
+        ("https://db.example/redis", Some("")),
+        ("https://db.example/redis2", None),
+        ("https://db.example.evil.example/redis", None),
+        ("https://user@db.example/redis", None),
+        ("http://db.example/redis", None),
+    ] {
+        assert_eq!(endpoint.target_of(url).as_deref(), target, "{url}");
     }
 }

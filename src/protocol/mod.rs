@@ -1,13 +1,21 @@
 //! Upstash's REST protocol: what to send, what is safe to send twice, and what a reply means.
 
+mod catalog;
 mod command;
 mod effect;
-mod nesting;
+mod endpoint;
+pub mod guard;
 pub mod reply;
 mod request;
 mod split;
+mod value;
+mod word;
 
-pub use command::{Command, Encoded, Ttl, Word};
-pub use effect::Effect;
-pub use request::{Request, Wording};
-pub use split::{DEFAULT_MAX_BYTES, split};
+pub use command::{Command, Key};
+pub use effect::{Effect, commands_to_repeat, effect_of_all};
+pub use endpoint::Endpoint;
+pub use reply::{Entry, entry_json};
+pub use request::{Request, Route};
+pub use split::{DEFAULT_MAX_BYTES, MAX_COMMANDS, Tally, split};
+pub use value::{Stored, Value, mark_big_integers};
+pub use word::{Ttl, Word};

@@ -1,45 +1,24 @@
-//! What the body of a 2xx reply means.
-//!
-//! Results stay JSON text until JavaScript parses them. A trip through `serde_json::Value` would
-//! rewrite some numbers and refuse half an emoji.
+//! What the body of a reply means.
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::nesting::nesting;
-use crate::database::Credentials;
-use crate::error::Flaw;
+use super::value::{Value, nesting};
+use crate::error::RefusalKind::{Temporary, TooLarge};
+use crate::error::{BadReply, Refusal};
 use crate::limits::RESULT_NESTING;
 
-type Result<T> = std::result::Result<T, Flaw>;
+type Result<T> = std::result::Result<T, BadReply>;
 
-/// One of the functions below: it says what a request wants from its reply.
-pub type Reader<T> = fn(Reply) -> Result<T>;
+/// One command's part of a reply: its result, or Redis's refusal.
+pub type Entry = std::result::Result<Value, Refusal>;
 
+/// The body of a 2xx reply.
+#[derive(Clone, Copy)]
 pub struct Reply<'a> {
-    pub body: String,
+    pub body: &'a str,
     pub status: u16,
-    /// How many commands were sent.
-    pub commands: usize,
-    pub credentials: &'a Credentials,
-}
-
-/// One command's part of a pipeline's reply: its result, or Redis's complaint.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Entry {
-    Result(Box<RawValue>),
-    Error(String),
-}
-
-/// What `GET` found.
-#[derive(Debug, PartialEq)]
-pub enum Stored {
-    Missing,
-    Text(String),
-    /// JSON other than a string, which no real server sends.
-    Other(String),
 }
 
 #[derive(Deserialize)]
@@ -52,8 +31,8 @@ struct Fields<'a> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct OnlyText {
-    result: String,
+struct Only<T> {
+    result: T,
 }
 
 fn even_if_null<'a, D: Deserializer<'a>>(
@@ -62,82 +41,119 @@ fn even_if_null<'a, D: Deserializer<'a>>(
     Deserialize::deserialize(field).map(Some)
 }
 
-/// Only whether the command succeeded.
-pub fn success(reply: Reply) -> Result<()> {
-    reply.result_of(&reply.body).map(drop)
+/// `{"result": …}` or `{"error": …}`
+pub fn entry_json(entry: Entry) -> String {
+    entry.map_or_else(
+        |refusal| serde_json::json!({ "error": refusal.text }).to_string(),
+        Value::into_object,
+    )
 }
 
-/// The whole `{ result }` object.
-pub fn whole(reply: Reply) -> Result<String> {
-    reply.result_of(&reply.body)?;
-    Ok(reply.body)
-}
-
-pub fn stored(reply: Reply) -> Result<Stored> {
-    // A value may be megabytes, so the usual reply is read in one pass.
-    if let Some(OnlyText { result }) = reply.parse(&reply.body, '{')? {
-        return Ok(Stored::Text(result));
+/// The `error` in the body of an HTTP failure, if it has one.
+pub fn refusal_in(body: &str) -> Option<Refusal> {
+    match (Reply { body, status: 0 }).result() {
+        Err(BadReply::Rejected(refusal)) => Some(refusal),
+        _ => None,
     }
-    let result = reply.result_of(&reply.body)?.get();
-    Ok(match serde_json::from_str(result) {
-        Ok(Some(text)) => Stored::Text(text),
-        Ok(None) => Stored::Missing,
-        Err(_) => Stored::Other(result.to_owned()),
-    })
 }
 
-/// One entry for each command of a pipeline or a transaction.
-pub fn entries(reply: Reply) -> Result<Vec<Entry>> {
-    let Some(items) = reply.items()? else {
-        // A refused request or a discarded transaction is answered with one `{ error }`.
-        reply.result_of(&reply.body)?;
-        return Err(Flaw::Unexpected);
-    };
-    if items.len() != reply.commands {
-        return Err(Flaw::WrongLength { sent: reply.commands, got: items.len() });
-    }
-    let entry = |item: &RawValue| match reply.result_of(item.get()) {
-        Ok(result) => Ok(Entry::Result(result.to_owned())),
-        Err(Flaw::Rejected(complaint)) => Ok(Entry::Error(complaint)),
-        Err(flaw) => Err(flaw),
-    };
-    items.into_iter().map(entry).collect()
-}
-
-/// A pipeline's results as far as they are numbers. Any JSON will do, and the list may be short.
-pub fn numbers(reply: Reply) -> Result<Vec<Option<f64>>> {
-    let number = |item: &RawValue| reply.result_of(item.get()).ok()?.get().parse().ok();
-    Ok(reply.items()?.unwrap_or_default().into_iter().map(number).collect())
-}
-
-impl Reply<'_> {
-    fn result_of<'a>(&self, json: &'a str) -> Result<&'a RawValue> {
-        let fields: Fields = self.parse(json, '{')?.ok_or(Flaw::Unexpected)?;
+impl<'a> Reply<'a> {
+    /// The result of a single command, as JSON.
+    pub fn result(self) -> Result<&'a str> {
+        let fields: Fields = self.parse('{')?.ok_or(BadReply::Unexpected)?;
         if let Some(error) = fields.error.map(RawValue::get) {
-            let complaint = serde_json::from_str(error).unwrap_or_else(|_| error.to_owned());
-            return Err(Flaw::Rejected(self.credentials.redact(&complaint)));
+            let text = serde_json::from_str(error).unwrap_or_else(|_| error.to_owned());
+            return Err(BadReply::Rejected(Refusal::new(text)));
         }
-        let result = fields.result.ok_or(Flaw::NoResult)?;
-        if nesting(result.get()) > RESULT_NESTING {
-            return Err(Flaw::TooDeep);
-        }
-        Ok(result)
+        let result = fields.result.ok_or(BadReply::NoResult)?.get();
+        if nesting(result) > RESULT_NESTING { Err(BadReply::TooDeep) } else { Ok(result) }
     }
 
-    fn items(&self) -> Result<Option<Vec<&RawValue>>> {
-        self.parse(&self.body, '[')
+    pub fn value(self) -> Result<Value> {
+        self.result().map(|json| Value::Json(json.to_owned()))
+    }
+
+    pub fn whole_object(self) -> Result<Value> {
+        let result = self.result()?;
+        let start = result.as_ptr().addr() - self.body.as_ptr().addr();
+        Ok(Value::InObject { object: self.body.to_owned(), result: start..start + result.len() })
+    }
+
+    /// A stored value may be megabytes, so the usual reply is read in one pass.
+    pub fn text(self) -> Result<Value> {
+        self.parse('{')?.map_or_else(|| self.value(), |Only { result }| Ok(Value::Text(result)))
+    }
+
+    /// The same for the list that `MGET` gives.
+    pub fn texts(self, keys: usize) -> Result<Vec<Entry>> {
+        let Some(Only::<Vec<Option<String>>> { result }) = self.parse('{')? else {
+            return spread(&self.value()?, keys);
+        };
+        let value = |text: Option<_>| text.map_or_else(|| Value::Json("null".into()), Value::Text);
+        Ok(of_length(keys, result)?.into_iter().map(|text| Ok(value(text))).collect())
+    }
+
+    /// One entry for each command of a pipeline or a transaction.
+    pub fn entries(self, commands: usize) -> Result<Vec<Entry>> {
+        let Some(items) = self.parse::<Vec<&RawValue>>('[')? else {
+            // A refused request or a discarded transaction is answered with one `{ error }`.
+            self.result()?;
+            return Err(BadReply::Unexpected);
+        };
+        of_length(commands, items)?.into_iter().map(|item| self.entry(item)).collect()
+    }
+
+    /// As `entries`, but any JSON will do: what cannot be read becomes a null result.
+    pub fn lenient_entries(self, commands: usize) -> Result<Vec<Entry>> {
+        let unread = Ok(Value::Json("null".into()));
+        let Some(items) = self.parse::<Vec<&RawValue>>('[')? else {
+            return match refusal_in(self.body) {
+                Some(refusal) if matches!(refusal.kind, Temporary | TooLarge) => {
+                    Err(BadReply::Rejected(refusal))
+                }
+                refusal => Ok(vec![refusal.map_or(unread, Err); commands]),
+            };
+        };
+        let entry = |index: usize| items.get(index).and_then(|item| self.entry(item).ok());
+        Ok((0..commands).map(|index| entry(index).unwrap_or_else(|| unread.clone())).collect())
+    }
+
+    fn entry(self, item: &RawValue) -> Result<Entry> {
+        match (Reply { body: item.get(), status: self.status }).value() {
+            Err(BadReply::Rejected(refusal)) => Ok(Err(refusal)),
+            value => value.map(Ok),
+        }
     }
 
     /// `None` is JSON of another shape. `opening` is needed as serde reads a struct from a list too.
-    fn parse<'a, T: Deserialize<'a>>(&self, json: &'a str, opening: char) -> Result<Option<T>> {
-        if json.trim_start().starts_with(opening)
-            && let Ok(parsed) = serde_json::from_str(json)
+    fn parse<T: Deserialize<'a>>(self, opening: char) -> Result<Option<T>> {
+        if self.body.trim_start().starts_with(opening)
+            && let Ok(parsed) = serde_json::from_str(self.body)
         {
             return Ok(Some(parsed));
         }
-        match serde_json::from_str::<IgnoredAny>(json) {
+        match serde_json::from_str::<IgnoredAny>(self.body) {
             Ok(_) => Ok(None),
-            Err(reason) => Err(Flaw::NotJson { status: self.status, reason: reason.to_string() }),
+            Err(why) => Err(BadReply::NotJson { status: self.status, reason: why.to_string() }),
         }
+    }
+}
+
+/// Shares the result of a merged command among its `keys`. A count goes to the first.
+pub fn spread(merged: &Value, keys: usize) -> Result<Vec<Entry>> {
+    let json = merged.json();
+    let shares = match serde_json::from_str::<Vec<&RawValue>>(&json) {
+        Ok(items) => of_length(keys, items)?.into_iter().map(RawValue::get).collect(),
+        Err(_) if merged.number().is_some() => [vec![&*json], vec!["0"; keys - 1]].concat(),
+        Err(_) => return Err(BadReply::Unexpected),
+    };
+    Ok(shares.into_iter().map(|share| Ok(Value::Json(share.to_owned()))).collect())
+}
+
+pub(super) fn of_length<T>(sent: usize, items: Vec<T>) -> Result<Vec<T>> {
+    if items.len() == sent {
+        Ok(items)
+    } else {
+        Err(BadReply::WrongLength { sent, got: items.len() })
     }
 }

@@ -1,11 +1,13 @@
-//! One request to the REST API, with all that decides how it may be sent.
+//! The forms in which commands travel, written and read.
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::value::RawValue;
 
-use super::{Command, Effect, Encoded};
+use super::command::{Command, Encoding};
+use super::word::Word;
 
 /// What `encodeURIComponent` escapes.
 const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
@@ -20,96 +22,136 @@ const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b')');
 /// Common servers refuse a request line of about 8 KB.
 const LONGEST_PATH: usize = 4096;
+const PIPELINE: &str = "/pipeline";
+const TRANSACTION: &str = "/multi-exec";
 
-/// How the message of an HTTP failure reads.
-#[derive(Clone, Copy)]
-pub enum Wording {
-    /// `<label> failed: HTTP <n> — <body>`
-    WithBody,
-    /// `<label> failed: HTTP <n>`
-    StatusOnly,
-    /// `<label> failed (HTTP <n>)`
-    Parenthesised,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    Command,
+    Pipeline,
+    Transaction,
 }
 
+impl Route {
+    /// `path` may lack its first slash.
+    pub fn at(path: &str) -> Option<Self> {
+        let routes =
+            [("/", Self::Command), (PIPELINE, Self::Pipeline), (TRANSACTION, Self::Transaction)];
+        let path = path.strip_prefix('/').unwrap_or(path);
+        routes.into_iter().find(|(known, _)| known[1..] == *path).map(|(_, route)| route)
+    }
+}
+
+#[derive(Clone)]
 pub struct Request {
-    pub path: Cow<'static, str>,
+    /// The path and the query, after the database's URL.
+    pub target: Cow<'static, str>,
+    /// A request with a body is a POST, and one without is a GET.
     pub body: Option<Bytes>,
-    pub commands: usize,
-    pub effect: Effect,
-    /// Every word that could be a key.
-    pub names: Vec<String>,
-    pub label: String,
-    pub wording: Wording,
-    hedged_write: bool,
-    /// Part of clean-up, so it may use a spare connection.
-    pub urgent: bool,
+    pub is_binary: bool,
 }
 
 impl Request {
-    pub fn command(command: Encoded) -> Self {
-        Self {
-            path: "".into(),
-            body: Some(command.json.into()),
-            commands: 1,
-            effect: command.effect,
-            names: command.names,
-            label: ["Redis ", &command.name].concat(),
-            wording: Wording::WithBody,
-            hedged_write: false,
-            urgent: false,
+    pub fn command(command: &Command) -> Self {
+        match &command.encoding {
+            Encoding::Json(json) => Self::json("", json.clone()),
+            Encoding::Binary { before, bytes, after } => Self::binary(before, bytes, after),
         }
     }
 
-    pub fn pipeline<'a>(commands: impl IntoIterator<Item = &'a Encoded>) -> Self {
-        let commands: Vec<_> = commands.into_iter().collect();
-        let list: Vec<_> = commands.iter().map(|command| &command.json[..]).collect();
-        let whole = Encoded {
-            json: [b"[", &list.join(&b',')[..], b"]"].concat(),
-            name: "pipeline".into(),
-            effect: commands.iter().map(|command| command.effect).max().unwrap_or(Effect::Read),
-            names: commands.iter().flat_map(|command| command.names.iter().cloned()).collect(),
+    /// A binary command always goes alone.
+    pub fn list(route: Route, commands: &[&Command]) -> Self {
+        let size = commands.iter().map(|command| command.bytes() + 1).sum::<usize>();
+        let mut body = Vec::with_capacity(size + 1);
+        for command in commands {
+            if let Encoding::Json(json) = &command.encoding {
+                body.push(if body.is_empty() { b'[' } else { b',' });
+                body.extend_from_slice(json);
+            }
+        }
+        body.push(b']');
+        Self::json(if route == Route::Transaction { TRANSACTION } else { PIPELINE }, body.into())
+    }
+
+    /// `GET /get/<key>`, if the key can be part of a path.
+    pub fn get(key: &str) -> Option<Self> {
+        let target = path_of(["get", key]).into();
+        Self::fits_a_path(key).then_some(Self { target, body: None, is_binary: false })
+    }
+
+    pub fn fits_a_path(word: &str) -> bool {
+        // URL parsers resolve dots even when they are escaped.
+        let length = utf8_percent_encode(word, URI_COMPONENT).map(str::len).sum::<usize>();
+        !matches!(word, "" | "." | "..") && length <= LONGEST_PATH
+    }
+
+    pub(super) fn json(path: &'static str, body: Bytes) -> Self {
+        Self { target: path.into(), body: Some(body), is_binary: false }
+    }
+
+    pub(super) fn binary(before: &[String], bytes: &Bytes, after: &[String]) -> Self {
+        let mut target = path_of(before.iter().map(|word| &**word));
+        for (index, word) in after.iter().enumerate() {
+            target.push(if index == 0 { '?' } else { ['&', '='][index % 2] });
+            target.extend(utf8_percent_encode(word, URI_COMPONENT));
+        }
+        Self { target: target.into(), body: Some(bytes.clone()), is_binary: true }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.body.as_ref().map_or(0, Bytes::len)
+    }
+
+    /// What someone else's request asks for, or `None` if that is not certain.
+    pub fn commands(&self) -> Option<(Route, Vec<Command>)> {
+        let list = |route| {
+            let lists: Vec<Vec<&RawValue>> = serde_json::from_slice(self.body.as_ref()?).ok()?;
+            let commands: Option<Vec<_>> = lists.iter().map(|words| from_json(words)).collect();
+            Some((route, commands.filter(|commands| !commands.is_empty())?))
         };
-        Self { path: "/pipeline".into(), commands: commands.len(), ..Self::command(whole) }
+        let command = match Route::at(&self.target) {
+            Some(Route::Command) => {
+                from_json(&serde_json::from_slice::<Vec<_>>(self.body.as_ref()?).ok()?)
+            }
+            Some(route) => return list(route),
+            None => self.command_in_path(),
+        };
+        Some((Route::Command, vec![command?]))
     }
 
-    pub fn get(key: &str) -> Self {
-        let command = Self::command(Command::new(["GET".into(), key.into()]).encode());
-        let path = format!("/get/{}", utf8_percent_encode(key, URI_COMPONENT));
-        // These cannot travel in a path: URL parsers resolve dots even when they are escaped.
-        if matches!(key, "" | "." | "..") || path.len() > LONGEST_PATH {
-            return command;
+    /// Other paths, such as `/subscribe`, answer with a stream.
+    fn command_in_path(&self) -> Option<Command> {
+        let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
+        let decode = |word| Some(percent_decode_str(word).decode_utf8().ok()?.into_owned());
+        let before: Vec<_> = path.split('/').skip(1).map(decode).collect::<Option<_>>()?;
+        let after = query.split(['&', '=']).filter(|_| !query.is_empty());
+        let after: Vec<_> = after.map(decode).collect::<Option<_>>()?;
+        // Servers differ on empty words and on `+`, and `_token` is no word at all.
+        let is_doubtful = |word: &String| word.is_empty() || word == "_token";
+        if before.iter().chain(&after).any(is_doubtful) || query.contains('+') {
+            return None;
         }
-        Self { path: path.into(), body: None, ..command }
+        let command = match self.body.clone().filter(|body| !body.is_empty()) {
+            Some(body) => Command::with_bytes(before, body, after),
+            None => {
+                Command::new(&before.into_iter().chain(after).map(Word::from).collect::<Vec<_>>())
+            }
+        };
+        Some(command).filter(|command| command.is_well_formed)
     }
+}
 
-    /// Turns a pipeline into a transaction.
-    pub fn atomic(self) -> Self {
-        Self { path: "/multi-exec".into(), ..self }
-    }
+fn path_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let segment = |word| ["/"].into_iter().chain(utf8_percent_encode(word, URI_COMPONENT));
+    words.into_iter().flat_map(segment).collect()
+}
 
-    pub fn labelled(self, label: impl Into<String>) -> Self {
-        Self { label: label.into(), ..self }
-    }
-
-    pub fn worded(self, wording: Wording) -> Self {
-        Self { wording, ..self }
-    }
-
-    pub fn declared_idempotent(self, idempotent: Option<bool>) -> Self {
-        Self { effect: self.effect.declared(idempotent), ..self }
-    }
-
-    pub fn urgent(self) -> Self {
-        Self { urgent: true, ..self }
-    }
-
-    /// Lets a write be hedged. Only for plain `SET`s whose sender holds their keys' turns.
-    pub fn hedged_write(self) -> Self {
-        Self { hedged_write: true, ..self }
-    }
-
-    pub fn may_be_hedged(&self) -> bool {
-        self.effect == Effect::Read || self.hedged_write
-    }
+fn from_json(words: &[&RawValue]) -> Option<Command> {
+    let word = |raw: &&RawValue| match raw.get().as_bytes().first()? {
+        b'"' => serde_json::from_str::<String>(raw.get()).ok().map(Word::from),
+        b'n' | b'[' | b'{' => None,
+        _ => Some(Word::Literal(raw.get().to_owned())),
+    };
+    let words: Vec<_> = words.iter().map(word).collect::<Option<_>>()?;
+    matches!(words.first(), Some(Word::Text(_))).then(|| Command::new(&words))
 }

@@ -1,30 +1,53 @@
 //! Cuts a long list of commands into requests that servers accept.
 
-const MAX_COMMANDS: usize = 1000;
-/// Some self-hosted proxies reset the connection on a body over 1 MiB.
+pub const MAX_COMMANDS: usize = 1000;
+/// Under `limits::PROXY_BODY_BYTES`, with room for the guard script.
 pub const DEFAULT_MAX_BYTES: usize = 1_000_000;
 
-/// Keeps the order. An item that is too large for `max_bytes` goes alone.
+/// The size of a request that is being filled.
+#[derive(Default)]
+pub struct Tally {
+    commands: usize,
+    /// Each command is followed by a comma or the closing bracket.
+    bytes: usize,
+}
+
+impl Tally {
+    /// An empty request has room for anything, so a large command goes alone.
+    pub fn has_room(&self, commands: usize, bytes: usize, max_bytes: usize) -> bool {
+        self.commands == 0
+            || (self.commands + commands <= MAX_COMMANDS
+                && "[".len() + self.bytes + bytes + commands <= max_bytes)
+    }
+
+    pub fn add(&mut self, commands: usize, bytes: usize) {
+        self.commands += commands;
+        self.bytes += bytes + commands;
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+/// Keeps the order.
 pub fn split<T>(
     items: impl IntoIterator<Item = T>,
     max_bytes: usize,
     bytes_of: impl Fn(&T) -> usize,
 ) -> Vec<Vec<T>> {
     let mut groups: Vec<Vec<T>> = Vec::new();
-    let mut body_bytes = 0;
+    let mut tally = Tally::default();
     for item in items {
-        // Each item is followed by a comma or the closing bracket.
-        let added = bytes_of(&item) + 1;
+        let bytes = bytes_of(&item);
         match groups.last_mut() {
-            Some(group) if group.len() < MAX_COMMANDS && body_bytes + added <= max_bytes => {
-                group.push(item);
-                body_bytes += added;
-            }
+            Some(group) if tally.has_room(1, bytes, max_bytes) => group.push(item),
             _ => {
                 groups.push(vec![item]);
-                body_bytes = "[".len() + added;
+                tally = Tally::default();
             }
         }
+        tally.add(1, bytes);
     }
     groups
 }

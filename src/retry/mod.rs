@@ -7,27 +7,25 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 pub use policy::Policy;
 pub use retry_after::parse_retry_after;
 
-use crate::error::{Error, Fault, Result};
-use crate::observer::{Level, Observer};
-use crate::transport::Transport;
+use crate::error::{Error, ErrorKind, Result};
+use crate::observer::Observer;
 
-/// Whether an attempt that may already have reached Redis can be made again.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Repeat {
-    Harmless,
-    Harmful,
+/// Sleeps in place of tokio, for tests that replace `setTimeout`.
+pub trait Timer: Send + Sync {
+    fn sleep(&self, duration: Duration) -> BoxFuture<'_, Result<()>>;
 }
 
 pub struct Retrier {
     pub policy: Policy,
-    pub transport: Arc<dyn Transport>,
     pub observer: Arc<dyn Observer>,
+    timer: Option<Arc<dyn Timer>>,
     cancelled: CancellationToken,
     deadline: Option<Instant>,
 }
@@ -36,16 +34,16 @@ impl Retrier {
     /// Starts the clock of the policy's deadline.
     pub fn new(
         policy: Policy,
-        transport: Arc<dyn Transport>,
+        timer: Option<Arc<dyn Timer>>,
         observer: Arc<dyn Observer>,
         cancelled: CancellationToken,
     ) -> Self {
         let deadline = policy.deadline.map(|limit| Instant::now() + limit);
-        Self { policy, transport, observer, cancelled, deadline }
+        Self { policy, timer, observer, cancelled, deadline }
     }
 
     /// Calls `attempt` with 1, 2, … until it succeeds or must not be called again.
-    pub async fn run<T, F>(&self, repeat: Repeat, mut attempt: impl FnMut(u32) -> F) -> Result<T>
+    pub async fn run<T, F>(&self, mut attempt: impl FnMut(u32) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -60,32 +58,31 @@ impl Retrier {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            may_have_run |= !error.fault.proves_nothing_ran();
-            if may_have_run && repeat == Repeat::Harmful {
-                break error;
-            }
-            if let Err(error) = self.back_off(error, attempts).await {
+            may_have_run |= error.may_have_run;
+            if let Err(error) = Box::pin(self.back_off(error, attempts)).await {
                 break error;
             }
         };
-        Err(Error { attempts, may_have_run, ..error })
+        Err(Error { attempts, may_have_run, pause: None, ..error })
     }
 
     /// Waits until the next attempt is due, or gives `error` back if there is to be none.
     pub async fn back_off(&self, error: Error, attempts: u32) -> Result<()> {
-        let Policy { retries, sleep_cap, .. } = self.policy;
-        let wait = self.policy.wait(attempts, error.fault.retry_after(), fastrand::f64());
-        if error.fault.is_permanent() || attempts > retries || !self.has_time_after(wait) {
+        let Policy { retries, sleep_cap, logs_retries, .. } = self.policy;
+        let wait = self.policy.wait(attempts, error.kind.retry_after(), fastrand::f64());
+        let is_hopeless = error.stops_retries || error.kind.is_permanent();
+        if is_hopeless || attempts > retries || !self.has_time_after(wait) {
             return Err(error);
         }
-        let millis = wait.as_millis();
-        let cause = error.fault.cause().map(|cause| format!(" (cause: {})", cause.summary()));
-        let cause = cause.unwrap_or_default();
-        self.observer.log(
-            Level::Warn,
-            format_args!("  Retry {attempts}/{retries} in {millis}ms: {error}{cause}"),
-        );
-        self.bounded(self.transport.sleep(wait.min(sleep_cap.unwrap_or(wait)))).await?
+        if logs_retries {
+            let (millis, why) = (wait.as_millis(), error.with_cause());
+            self.observer.warn(format_args!("Retry {attempts}/{retries} in {millis}ms: {why}"));
+        }
+        let wait = wait.min(sleep_cap.unwrap_or(wait));
+        match &self.timer {
+            Some(timer) => self.bounded(timer.sleep(wait)).await?,
+            None => self.bounded(sleep(wait)).await,
+        }
     }
 
     /// Runs `work`, and drops it when the call is cancelled or reaches its deadline.
@@ -99,8 +96,8 @@ impl Retrier {
         };
         tokio::select! {
             biased;
-            () = self.cancelled.cancelled() => Err(Fault::Aborted.into()),
-            () = deadline => Err(Fault::Timeout.into()),
+            () = self.cancelled.cancelled() => Err(ErrorKind::Aborted.into()),
+            () = deadline => Err(ErrorKind::Timeout.into()),
             value = work => Ok(value),
         }
     }
@@ -108,9 +105,9 @@ impl Retrier {
     /// Fails if the call is over already.
     pub fn check(&self) -> Result<()> {
         if self.cancelled.is_cancelled() {
-            Err(Fault::Aborted.into())
+            Err(ErrorKind::Aborted.into())
         } else if !self.has_time_after(Duration::ZERO) {
-            Err(Fault::Timeout.into())
+            Err(ErrorKind::Timeout.into())
         } else {
             Ok(())
         }

@@ -12,11 +12,14 @@ pub struct Policy {
     pub jitter: f64,
     /// The limit on one request, body included.
     pub timeout: Duration,
+    /// A longer limit for an attempt that no other can follow.
+    pub last_timeout: Option<Duration>,
     /// The limit on the whole call.
     pub deadline: Option<Duration>,
     pub hedge_after: Option<Duration>,
     /// Shortens real sleeps under a test runner. It changes no decision and no log line.
     pub sleep_cap: Option<Duration>,
+    pub logs_retries: bool,
 }
 
 impl Policy {
@@ -27,9 +30,11 @@ impl Policy {
             base_delay: Duration::from_secs(1),
             jitter: 0.0,
             timeout: Duration::from_secs(seconds),
+            last_timeout: None,
             deadline: None,
             hedge_after: None,
             sleep_cap: None,
+            logs_retries: true,
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
+
 const LONGEST: Duration = Duration::from_secs(60);
 /// What "now" or "in the past" means: the server has just refused, so it gets a moment anyway.
 const BRIEF: Duration = Duration::from_secs(1);
@@ -12,12 +14,19 @@ pub fn parse_retry_after(header: &str, now: SystemTime) -> Option<Duration> {
         Ok(seconds) if !seconds.is_finite() => return None,
         Ok(seconds) if seconds <= 0.0 => BRIEF,
         Ok(seconds) => Duration::from_millis((seconds * 1000.0).round().max(1.0) as u64),
-        Err(_) => {
-            let date = httpdate::parse_http_date(header).ok()?;
-            date.duration_since(now).unwrap_or_default().max(BRIEF)
-        }
+        Err(_) => parse_date(header)?.duration_since(now).unwrap_or_default().max(BRIEF),
     };
     Some(wait.min(LONGEST))
+}
+
+/// Servers also send mail-style and ISO dates. One with no zone is taken as UTC.
+fn parse_date(text: &str) -> Option<SystemTime> {
+    let without_weekday = text.split_once(", ").map_or(text, |(_, rest)| rest);
+    let zoned = DateTime::parse_from_rfc2822(&without_weekday.replace("UTC", "GMT"));
+    let date = (zoned.or_else(|_| text.parse()).map(|date| date.naive_utc()))
+        .or_else(|_| text.parse::<NaiveDateTime>())
+        .or_else(|_| text.parse::<NaiveDate>().map(NaiveDateTime::from));
+    date.map(|date| date.and_utc().into()).or_else(|_| httpdate::parse_http_date(text)).ok()
 }
 
 #[cfg(test)]
@@ -36,6 +45,10 @@ mod tests {
             ("1e300", Some(60_000)),
             ("Wed, 21 Oct 2015 07:28:30 GMT", Some(30_000)),
             ("Wed, 21 Oct 2015 07:27:00 GMT", Some(1000)),
+            ("Wed, 21 Oct 2015 09:28:30 +0200", Some(30_000)),
+            ("2015-10-21T07:28:30.500Z", Some(30_500)),
+            ("2015-10-22", Some(60_000)),
+            ("Wed Oct 21 07:28:30 2015", Some(30_000)),
             ("", None),
             ("NaN", None),
             ("inf", None),

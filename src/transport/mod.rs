@@ -1,54 +1,83 @@
 //! How one HTTP request travels. `native` does it with reqwest, `node::fetch` through JavaScript.
 
-mod endpoint;
-mod handshakes;
+mod body;
+mod dialer;
 mod native;
-mod network_fault;
+mod network_error;
+mod pool;
+mod proxy;
 mod tls;
+mod upload;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-pub use endpoint::Endpoint;
 pub use native::NativeTransport;
+pub use proxy::ProxySettings;
+pub use tls::Trust;
 
-use crate::error::{Flaw, Result};
+use crate::error::{BadReply, Result};
+use crate::protocol::{Endpoint, Request};
 
 pub const SYNC_TOKEN: &str = "upstash-sync-token";
 pub const RETRY_AFTER: &str = "retry-after";
 
-pub struct HttpRequest {
-    pub endpoint: Arc<Endpoint>,
-    pub path: Cow<'static, str>,
-    pub headers: Vec<(&'static str, String)>,
-    /// A request with a body is a POST, and one without is a GET.
-    pub body: Option<Bytes>,
-    pub timeout: Duration,
+pub type Header = (Cow<'static, str>, String);
+
+pub trait Transport: Send + Sync {
+    /// Sends the request once. Dropping the future abandons the request and its connection.
+    fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>>;
 }
 
+pub struct HttpRequest {
+    pub endpoint: Arc<Endpoint>,
+    pub request: Request,
+    pub headers: Vec<Header>,
+    /// The sender enforces it. The transport only fits its own waits into it.
+    pub timeout: Duration,
+    pub reply_limit: usize,
+    /// The last attempt's connection failed, so its neighbours in the pool may be dead too.
+    pub needs_new_connection: bool,
+    /// The response goes to the caller, so it is read whole, with all its headers.
+    pub is_forwarded: bool,
+    pub download: Option<Arc<Download>>,
+}
+
+#[derive(Clone, Debug)]
 pub struct HttpResponse {
     pub ok: bool,
     /// A stub of `fetch` may leave it out.
     pub status: Option<u16>,
     pub retry_after: Option<String>,
     pub sync_token: Option<String>,
+    /// Only for a forwarded request.
+    pub headers: Vec<Header>,
     /// All of a success's body, or the start of a failure's.
-    pub body: std::result::Result<String, Flaw>,
+    pub body: std::result::Result<String, BadReply>,
 }
 
-pub trait Transport: Send + Sync {
-    /// Sends the request once. Dropping the future abandons the request and its connection.
-    fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>>;
+/// Until when a successful reply is known to be arriving. Hedging it would only share its link.
+#[derive(Default)]
+pub struct Download(Mutex<Option<Instant>>);
 
-    /// Belongs to the transport because tests that replace `fetch` replace `setTimeout` too.
-    fn sleep(&self, duration: Duration) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            tokio::time::sleep(duration).await;
-            Ok(())
-        })
+impl Download {
+    pub fn is_active_until(&self, until: Instant) {
+        *self.0.lock() = Some(until);
+    }
+
+    pub fn last_active(&self) -> Option<Instant> {
+        *self.0.lock()
+    }
+}
+
+impl HttpRequest {
+    /// The status of a failure has said what matters, so its body is not awaited for long.
+    pub fn patience_for_failure_body(&self) -> Duration {
+        Duration::from_secs(1).min(self.timeout / 4)
     }
 }

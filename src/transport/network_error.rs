@@ -1,16 +1,17 @@
 //! Gives reqwest's errors the codes that Node uses for the same events.
 
 use std::error::Error;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::iter::successors;
 
 use rustls::CertificateError;
 
-use crate::error::Fault;
+use super::dialer::Redial;
+use crate::error::{Cause, ErrorKind};
 
-pub fn network_fault(error: reqwest::Error) -> Fault {
+pub fn network_error(error: reqwest::Error, request_bytes: usize) -> ErrorKind {
     let error = error.without_url();
-    let chain = || successors(Some(&error as &(dyn Error + 'static)), |&error| inner(error));
+    let chain = || chain(&error);
     let reason = chain().last().map(ToString::to_string).unwrap_or_default();
     let code = if error.is_dns() {
         "ENOTFOUND"
@@ -21,7 +22,16 @@ pub fn network_fault(error: reqwest::Error) -> Fault {
     } else {
         chain().find_map(|error| io_code(error.downcast_ref()?)).unwrap_or("ECONNRESET")
     };
-    Fault::Network { code: code.into(), reason, connected: !error.is_connect() }
+    let (cause, connected) = (Some(Cause::network(code, reason)), !error.is_connect());
+    ErrorKind::Network { cause, connected, request_bytes, thrown: None }
+}
+
+pub fn is_redial(error: &reqwest::Error) -> bool {
+    chain(error).any(|error| error.is::<Redial>())
+}
+
+fn chain(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    successors(Some(error as &(dyn Error + 'static)), |&error| inner(error))
 }
 
 /// `io::Error::source` skips the error that it wraps, which is where rustls puts its own.
@@ -47,11 +57,11 @@ fn tls_code(error: &rustls::Error) -> &'static str {
 
 fn io_code(error: &io::Error) -> Option<&'static str> {
     Some(match error.kind() {
-        ErrorKind::ConnectionRefused => "ECONNREFUSED",
-        ErrorKind::HostUnreachable => "EHOSTUNREACH",
-        ErrorKind::NetworkUnreachable => "ENETUNREACH",
-        ErrorKind::AddrNotAvailable => "EADDRNOTAVAIL",
-        ErrorKind::BrokenPipe => "EPIPE",
+        io::ErrorKind::ConnectionRefused => "ECONNREFUSED",
+        io::ErrorKind::HostUnreachable => "EHOSTUNREACH",
+        io::ErrorKind::NetworkUnreachable => "ENETUNREACH",
+        io::ErrorKind::AddrNotAvailable => "EADDRNOTAVAIL",
+        io::ErrorKind::BrokenPipe => "EPIPE",
         _ => return None,
     })
 }

@@ -1,45 +1,139 @@
 //! Whom to trust: the Mozilla roots and `NODE_EXTRA_CA_CERTS`, as Node does.
-//! The system's store is never read, because slim images have none.
+//! The system's store is read only on request, because slim images have none.
 
 use std::sync::Arc;
 
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::verify_server_name;
 use rustls::crypto::ring::{self, kx_group};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 
 use crate::error::{Error, Result};
-use crate::observer::{Level, Observer};
+use crate::observer::Observer;
 
-pub fn config(extra_roots: Option<&str>, observer: &dyn Observer) -> Result<ClientConfig> {
-    let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
-    if let Some(path) = extra_roots
-        && let Err(reason) = add_roots(&mut roots, path)
-    {
-        observer.log(
-            Level::Warn,
-            format_args!("  WARNING: ignoring NODE_EXTRA_CA_CERTS ({path}): {reason}"),
-        );
-    }
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is small and portable"
-    )]
-    let mut provider = ring::default_provider();
-    // By default P-384 comes first, and costs more than all the rest of a handshake.
-    provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    let config = ClientConfig::builder_with_provider(Arc::new(provider))
-        .with_safe_default_protocol_versions()
-        .map_err(Error::internal)?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(config)
+type Verdict<T> = std::result::Result<T, rustls::Error>;
+
+pub struct Trust {
+    /// The path in `NODE_EXTRA_CA_CERTS`.
+    pub extra_roots: Option<String>,
+    pub uses_system_roots: bool,
 }
 
-fn add_roots(roots: &mut RootCertStore, path: &str) -> std::result::Result<(), pem::Error> {
-    let certificates = CertificateDer::pem_file_iter(path)?.map_while(|parsed| parsed.ok());
-    match roots.add_parsable_certificates(certificates) {
-        (0, _) => Err(pem::Error::NoItemsFound),
-        _ => Ok(()),
+/// webpki's checks, but for two kinds of certificate that Node accepts and webpki does not.
+#[derive(Debug)]
+struct AsNodeDoes {
+    webpki: Arc<WebPkiServerVerifier>,
+    named_by_user: Vec<CertificateDer<'static>>,
+}
+
+impl Trust {
+    pub(super) fn config(&self, observer: &dyn Observer) -> Result<ClientConfig> {
+        let mut named_by_user = Vec::new();
+        if let Some(path) = &self.extra_roots {
+            match certificates_in(path) {
+                Ok(certificates) => named_by_user = certificates,
+                Err(reason) => observer
+                    .warn(format_args!("WARNING: ignoring NODE_EXTRA_CA_CERTS ({path}): {reason}")),
+            }
+        }
+        if self.uses_system_roots {
+            named_by_user.extend(rustls_native_certs::load_native_certs().certs);
+        }
+        let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
+        roots.add_parsable_certificates(named_by_user.iter().cloned());
+
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but is small and portable"
+        )]
+        let mut provider = ring::default_provider();
+        // By default P-384 comes first, and costs more than all the rest of a handshake.
+        provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+        let provider = Arc::new(provider);
+        let webpki = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+        let verifier =
+            AsNodeDoes { webpki: webpki.build().map_err(Error::internal)?, named_by_user };
+        Ok(ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(Error::internal)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth())
     }
+}
+
+fn certificates_in(path: &str) -> std::result::Result<Vec<CertificateDer<'static>>, pem::Error> {
+    let certificates: Vec<_> =
+        CertificateDer::pem_file_iter(path)?.map_while(|parsed| parsed.ok()).collect();
+    if certificates.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(certificates) }
+}
+
+impl ServerCertVerifier for AsNodeDoes {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Verdict<ServerCertVerified> {
+        let mut verdict =
+            self.webpki.verify_server_cert(certificate, intermediates, name, ocsp, now).map(drop);
+        // A self-signed certificate is its own authority. webpki has checked its dates by then.
+        if let Err(rustls::Error::InvalidCertificate(CertificateError::Other(other))) = &verdict
+            && matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+            && self.named_by_user.contains(certificate)
+        {
+            verdict = verify_server_name(&ParsedCertificate::try_from(certificate)?, name);
+        }
+        // The name is checked last. With no alternative names, Node goes by the common name.
+        if let Err(rustls::Error::InvalidCertificate(problem)) = &verdict
+            && let CertificateError::NotValidForNameContext { presented, .. } = problem
+            && presented.is_empty()
+            && has_common_name(certificate, name)
+        {
+            verdict = Ok(());
+        }
+        verdict.map(|()| ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        self.webpki.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Verdict<HandshakeSignatureValid> {
+        self.webpki.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.webpki.supported_verify_schemes()
+    }
+}
+
+fn has_common_name(certificate: &CertificateDer, name: &ServerName) -> bool {
+    use x509_cert::der::Decode;
+    let (ServerName::DnsName(name), Ok(certificate)) =
+        (name, x509_cert::Certificate::from_der(certificate))
+    else {
+        return false;
+    };
+    let wanted = format!("CN={}", name.as_ref());
+    let subject = &certificate.tbs_certificate.subject;
+    subject.0.iter().any(|part| part.to_string().eq_ignore_ascii_case(&wanted))
 }

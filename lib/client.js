@@ -1,0 +1,37 @@
+'use strict';
+// `createClient`: the same exports as the top level uses, bound to settings of their own.
+
+const { addon } = require('./addon.js');
+const { asyncExport, run, runSync, topLevel } = require('./call.js');
+
+/** @param {unknown} settings @returns {import('../index.js').Client} */
+function createClient(settings) {
+  /** @type {import('./call.js').Client} */
+  const client = { native: topLevel.native };
+  client.native = runSync(addon.createClient, [settings], client);
+
+  return {
+    command: asyncExport(addon.command, client),
+    pipeline: asyncExport(addon.redisPipeline, client),
+    get: asyncExport(addon.get, client),
+    set: asyncExport(addon.set, client),
+    getMany: asyncExport(addon.getMany, client),
+    setMany: asyncExport(addon.setMany, client),
+    deleteMany: asyncExport(addon.deleteMany, client),
+    getBytes: asyncExport(addon.getBytes, client),
+    setBytes: asyncExport(addon.setBytes, client),
+    withLock: asyncExport(addon.withLock, client),
+    requester: { request: asyncExport(addon.request, client) },
+
+    /** @param {unknown} [filter] @param {unknown} [options] */
+    async *scan(filter, options) {
+      let page = { keys: [], cursor: undefined };
+      do {
+        page = await run(addon.scanPage, [page.cursor, filter, options], client);
+        yield* page.keys;
+      } while (page.cursor !== null);
+    },
+  };
+}
+
+module.exports = { createClient };

@@ -1,0 +1,85 @@
+'use strict';
+// `wrapFetch`: takes `fetch`'s many forms of argument apart, and makes a `Response` of the answer.
+// src/helpers/forward.rs decides what happens in between.
+
+const { addon } = require('./addon.js');
+const { run, runSync } = require('./call.js');
+const { ownSignals } = require('./fetch.js');
+
+/**
+ * @typedef {Parameters<typeof fetch>[0]} Input
+ * @typedef {import('../index.js').CallOptions} CallOptions
+ */
+
+/** Only `fetch` itself can obey these. */
+const FETCH_ONLY = ['dispatcher', 'integrity', 'agent', 'proxy', 'tls', 'client'];
+
+/**
+ * @param {typeof globalThis.fetch} fetch
+ * @param {CallOptions} [options]
+ * @returns {typeof globalThis.fetch}
+ */
+function wrapFetch(fetch, options) {
+  runSync(addon.checkFetchArguments, [fetch, options]);
+  return (...args) => {
+    const [input, init] = args;
+    const url = input instanceof Request ? input.url : input instanceof URL ? input.href : input;
+    const isOurs =
+      !(init?.signal && ownSignals.has(init.signal)) &&
+      !FETCH_ONLY.some((name) => Reflect.get(Object(init), name)) &&
+      runSync(addon.isDatabaseUrl, [url, options]);
+    return isOurs ? forward(fetch, args, String(url), options) : fetch(...args);
+  };
+}
+
+/**
+ * @param {typeof globalThis.fetch} fetch
+ * @param {Parameters<typeof globalThis.fetch>} args
+ * @param {string} url
+ * @param {CallOptions} [options]
+ */
+async function forward(fetch, args, url, options) {
+  let parts;
+  try {
+    parts = partsOf(...args);
+    if (parts.body instanceof Promise) parts.body = await parts.body;
+  } catch {
+    // `fetch` can either handle it, or say best what is wrong with it.
+    return fetch(...args);
+  }
+  const { method, headers, body } = parts;
+  const signals = [parts.signal, options?.signal].filter((signal) => signal instanceof AbortSignal);
+  const signal = signals.length > 1 ? AbortSignal.any(signals) : signals[0];
+  const request = [url, method, [...headers], body, signal, options];
+  const answer = await run(addon.forwardRequest, request, undefined, fetch);
+  if (answer === null) return fetch(...args);
+  // Bytes, since a string would bring a `Content-Type` of its own.
+  const response = new Response(answer.body && Buffer.from(answer.body), answer);
+  return Object.defineProperty(response, 'url', { value: new URL(url).href });
+}
+
+/**
+ * Throws for a request that cannot be taken apart. It leaves the arguments usable.
+ * @param {Input} input
+ * @param {RequestInit} [init]
+ */
+function partsOf(input, init) {
+  const request = input instanceof Request ? input : undefined;
+  const headers = new Headers(init?.headers ?? request?.headers);
+  /** @type {unknown} */
+  let body = init?.body ?? undefined;
+  if (body === undefined && request?.body) {
+    // This mode is refused for a body that is a stream, which nothing else reveals.
+    body = new Request(request.clone(), { mode: 'no-cors' }).arrayBuffer();
+  } else if (body instanceof Blob) {
+    body = body.arrayBuffer();
+  } else if (typeof body === 'string') {
+    if (!headers.has('content-type')) headers.set('content-type', 'text/plain;charset=UTF-8');
+  } else if (body !== undefined && !ArrayBuffer.isView(body) && !(body instanceof ArrayBuffer)) {
+    throw new TypeError('a stream or a form');
+  }
+  const signal = init?.signal === undefined ? request?.signal : init.signal;
+  return { method: String(init?.method ?? request?.method ?? 'GET'), headers, body, signal };
+}
+
+module.exports = { wrapFetch };

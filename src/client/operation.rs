@@ -1,0 +1,139 @@
+//! What a helper hands over: commands, and all that decides how they may be sent.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::guard::Fence;
+use super::pace::Pace;
+use crate::error::Wording;
+use crate::protocol::{Command, Request, Route};
+use crate::transport::{Header, HttpResponse};
+
+pub struct Operation {
+    pub commands: Vec<Arc<Command>>,
+    pub form: Form,
+    pub reading: Reading,
+    pub label: String,
+    /// With this, a refused command is labelled by its key.
+    pub key_label: Option<fn(&str) -> String>,
+    pub wording: Wording,
+    pub order: Order,
+    pub priority: Priority,
+    /// The caller's word on whether a repeat is harmless.
+    pub idempotent: Option<bool>,
+    /// Retries a command whatever Redis's reason for refusing it.
+    pub retries_refusals: bool,
+    pub in_base64: bool,
+    /// In place of the call's own. The operation then runs in a script or not at all.
+    pub fence: Option<Arc<Fence>>,
+    /// Shared by the operations of one batch.
+    pub pace: Option<Arc<Pace>>,
+    pub forwarded: Option<Arc<Forwarded>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Plain(Route),
+    /// `GET /get/<key>`, where the server has that path.
+    GetByPath,
+    /// Commands on one key each, sent as the one command of this name.
+    Merged(&'static str),
+}
+
+/// What the helper wants from a reply, so that it is read only once.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reading {
+    Json,
+    Text,
+    WholeObject,
+    /// Any JSON will do.
+    Lenient,
+}
+
+/// How the operation stands to other writes of its keys.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// It waits for none, so that clean-up never waits for a stalled write.
+    Any,
+    /// In the order of the calls under `autoPipeline`, where it may share a request with them.
+    WhenPipelined,
+    /// Each starts when the one before has ended.
+    Strict,
+    /// `Strict`, and plain `SET`s. Their keys can be held until a hedge's slower copy has ended.
+    StrictAndHedged,
+}
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Priority {
+    Normal,
+    /// May use a spare connection.
+    CleanUp,
+    /// Also goes ahead during a pause, which could outlast the lock.
+    Lock,
+}
+
+/// A request that someone else wrote. It is sent as it is whenever that is possible.
+pub struct Forwarded {
+    pub request: Request,
+    pub headers: Vec<Header>,
+    /// The latest response, and whether it answers that very request.
+    pub latest: Mutex<Option<(HttpResponse, bool)>>,
+}
+
+impl Operation {
+    pub fn command(command: Command) -> Self {
+        let label = ["Redis ", &command.name].concat();
+        Self::new(Form::Plain(Route::Command), [command], label)
+    }
+
+    pub fn list(route: Route, commands: Vec<Command>, label: &str) -> Self {
+        Self::new(Form::Plain(route), commands, label.into())
+    }
+
+    pub fn get(key: &str, label: String) -> Self {
+        let operation = Self::new(Form::GetByPath, [Command::on_key("GET", key)], label);
+        Self { reading: Reading::Text, ..operation }
+    }
+
+    pub fn merged(name: &'static str, commands: Vec<Command>) -> Self {
+        Self::new(Form::Merged(name), commands, ["Redis ", name].concat())
+    }
+
+    fn new(form: Form, commands: impl IntoIterator<Item = Command>, label: String) -> Self {
+        Self {
+            commands: commands.into_iter().map(Arc::new).collect(),
+            form,
+            reading: Reading::Json,
+            label,
+            key_label: None,
+            wording: Wording::WithBody,
+            order: Order::Any,
+            priority: Priority::Normal,
+            idempotent: None,
+            retries_refusals: false,
+            in_base64: false,
+            fence: None,
+            pace: None,
+            forwarded: None,
+        }
+    }
+
+    /// The label for Redis's refusal of one command.
+    pub fn label_of(&self, index: usize) -> String {
+        let by_key = self.key_label.zip(self.commands[index].keys.first());
+        by_key.map_or_else(|| self.label.clone(), |(label, key)| label(key))
+    }
+
+    pub(super) fn is_list(&self) -> bool {
+        matches!(self.form, Form::Plain(Route::Pipeline | Route::Transaction))
+    }
+
+    pub(super) fn is_atomic(&self) -> bool {
+        self.form == Form::Plain(Route::Transaction)
+    }
+
+    pub(super) fn may_be_split(&self) -> bool {
+        !self.is_atomic() && self.forwarded.is_none()
+    }
+}

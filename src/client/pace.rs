@@ -1,0 +1,81 @@
+//! How fast the operations of one batch go out.
+//!
+//! Several large requests at once are quickest, but on a slow link they all time out. So after a
+//! timeout the batch sends as a loop would, and widens again as far as the answers come quickly.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{MutexGuard, OwnedSemaphorePermit, Semaphore};
+
+use crate::error::{Error, Result};
+use crate::limits::KIB;
+use crate::protocol::MAX_COMMANDS;
+
+pub const REQUESTS_AT_ONCE: usize = 4;
+const FASTEST_GROWTH: usize = 8;
+/// A quick answer to this much shows that the link is not slow.
+const CONVINCING_BYTES: usize = 256 * KIB;
+
+pub struct Pace {
+    lanes: Arc<Semaphore>,
+    single_file: tokio::sync::Mutex<()>,
+    /// The most commands in a request, while the link seems slow.
+    window: Mutex<Option<usize>>,
+    stopped: OnceLock<Error>,
+}
+
+impl Pace {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            lanes: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            single_file: Default::default(),
+            window: Mutex::default(),
+            stopped: OnceLock::new(),
+        })
+    }
+
+    /// Operations that have not begun now fail with `error`.
+    pub fn stop(&self, error: Error) {
+        self.stopped.get_or_init(|| Error { stops_retries: true, ..error });
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.stopped.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub(super) async fn lane(&self) -> Result<OwnedSemaphorePermit> {
+        let lane = self.lanes.clone().acquire_owned().await.map_err(Error::internal)?;
+        self.check().map(|()| lane)
+    }
+
+    pub(super) async fn single_file(&self) -> Option<MutexGuard<'_, ()>> {
+        self.window()?;
+        Some(self.single_file.lock().await)
+    }
+
+    pub(super) fn window(&self) -> Option<usize> {
+        *self.window.lock()
+    }
+
+    pub(super) fn note_timeout(&self) {
+        *self.window.lock() = Some(1);
+    }
+
+    /// Aims at requests that take a quarter of their timeout.
+    pub(super) fn note_answer(
+        &self,
+        commands: usize,
+        bytes: usize,
+        took: Duration,
+        timeout: Duration,
+    ) {
+        let growth = ((timeout / 4).div_duration_f64(took) as usize).clamp(1, FASTEST_GROWTH);
+        let was_large = bytes >= CONVINCING_BYTES || commands >= MAX_COMMANDS / 2;
+        let mut window = self.window.lock();
+        if window.is_some() {
+            *window = Some(commands * growth).filter(|_| !(was_large && growth == FASTEST_GROWTH));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A transport for tests, which answers from a script.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{Context, Credentials, Link, Operation, Settings};
+use crate::error::Result;
+use crate::observer::{Level, Observer, Trace};
+use crate::retry::Policy;
+use crate::transport::{HttpRequest, HttpResponse, Transport};
+
+/// A status, and the milliseconds until it comes.
+pub type Step = (u16, u64);
+pub const OK: Step = (200, 0);
+pub const UNAVAILABLE: Step = (503, 0);
+pub const STALL: Step = (200, 1_000_000);
+
+pub const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// The last step of its script repeats. A 429 asks for five seconds.
+pub struct Server {
+    script: Mutex<VecDeque<(Step, &'static str)>>,
+    /// When each request came, and its path and body.
+    requests: Mutex<Vec<(u128, String)>>,
+    started: Instant,
+    credentials: Credentials,
+    pub logs: Mutex<Vec<String>>,
+    pub signal: CancellationToken,
+}
+
+impl Server {
+    pub fn new(script: &[Step]) -> Arc<Self> {
+        Self::answering(
+            &script.iter().map(|&step| (step, r#"{"result":"OK"}"#)).collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn answering(script: &[(Step, &'static str)]) -> Arc<Self> {
+        static DATABASES: AtomicU32 = AtomicU32::new(0);
+        let url = format!("http://localhost/{}", DATABASES.fetch_add(1, Relaxed));
+        Arc::new(Self {
+            script: Mutex::new(script.iter().copied().collect()),
+            requests: Mutex::default(),
+            started: Instant::now(),
+            credentials: Credentials::new(&url, "token", ["url", "token"]).unwrap(),
+            logs: Mutex::default(),
+            signal: CancellationToken::new(),
+        })
+    }
+
+    pub fn context(self: &Arc<Self>) -> Context {
+        Context {
+            settings: Settings::default(),
+            credentials: self.credentials.clone(),
+            link: Link { id: 0, transport: self.clone(), timer: None },
+            observer: self.clone(),
+            cancelled: self.signal.clone(),
+            fence: None,
+            sleep_cap: None,
+            logs_retries: true,
+        }
+    }
+
+    pub async fn send(self: &Arc<Self>, policy: Policy, operation: Operation) -> Result<()> {
+        self.context().call(policy).prepare(operation).value().await.map(drop)
+    }
+
+    pub fn now(&self) -> u128 {
+        self.started.elapsed().as_millis()
+    }
+
+    pub fn arrivals(&self) -> Vec<u128> {
+        self.requests.lock().iter().map(|(at, _)| *at).collect()
+    }
+
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().iter().map(|(_, text)| text.clone()).collect()
+    }
+}
+
+impl Transport for Server {
+    fn send(&self, http: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
+        let body = String::from_utf8_lossy(http.request.body.as_deref().unwrap_or_default());
+        self.requests.lock().push((self.now(), format!("{}{body}", http.request.target)));
+        let mut script = self.script.lock();
+        let ((status, delay), body) =
+            if script.len() > 1 { script.pop_front().unwrap() } else { script[0] };
+        Box::pin(async move {
+            if delay > 0 {
+                sleep(ms(delay)).await;
+            }
+            Ok(HttpResponse {
+                ok: status == 200,
+                status: Some(status),
+                retry_after: Some("5".into()),
+                sync_token: None,
+                headers: Vec::new(),
+                body: Ok(body.into()),
+            })
+        })
+    }
+}
+
+impl Observer for Server {
+    fn wants_logs(&self) -> bool {
+        true
+    }
+
+    fn write(&self, _: Level, line: String) {
+        self.logs.lock().push(line);
+    }
+
+    fn wants_traces(&self) -> bool {
+        false
+    }
+
+    fn trace(&self, _: Trace) {}
+}

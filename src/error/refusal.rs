@@ -1,0 +1,94 @@
+//! The `error` of a reply. Only its start decides its kind: the rest may quote a key or a value.
+
+use RefusalKind::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub text: String,
+    pub kind: RefusalKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RefusalKind {
+    /// The command did not run, and may be accepted in a moment.
+    Temporary,
+    /// The server lacks the command, or this token may not use it.
+    Forbidden,
+    /// The command is wrong, and would be refused again.
+    Mistake,
+    /// The plan's allowance is used up.
+    Quota,
+    /// The request or its reply is over the server's limit.
+    TooLarge,
+    NoSuchEndpoint,
+    /// A script could not call the command.
+    NotInScript,
+    Other,
+}
+
+const PREFIXES: &[(&str, RefusalKind)] = &[
+    ("READONLY", Temporary),
+    ("BUSY", Temporary),
+    ("LOADING", Temporary),
+    ("TRYAGAIN", Temporary),
+    ("MASTERDOWN", Temporary),
+    ("CLUSTERDOWN", Temporary),
+    ("ERR max concurrent connections", Temporary),
+    ("ERR max number of clients", Temporary),
+    ("DB connection refused", Temporary),
+    ("Your database has been temporarily rate-limited", Temporary),
+    ("Command not allowed", Forbidden),
+    ("NOPERM", Forbidden),
+    ("ERR unknown command", Forbidden),
+    ("ERR Command is not available", Forbidden),
+    ("WRONGTYPE", Mistake),
+    ("NOSCRIPT", Forbidden),
+    ("NOGROUP", Mistake),
+    ("BUSYKEY", Mistake),
+    ("BUSYGROUP", Mistake),
+    ("EXECABORT", Mistake),
+    ("ERR syntax error", Mistake),
+    ("ERR wrong number of arguments", Mistake),
+    ("ERR value is", Mistake),
+    ("ERR hash value is", Mistake),
+    ("ERR invalid", Mistake),
+    ("ERR no such key", Mistake),
+    ("ERR index out of range", Mistake),
+    ("ERR increment or decrement would overflow", Mistake),
+    ("ERR Error compiling script", Mistake),
+    ("ERR max requests limit exceeded", Quota),
+    ("ERR max daily request limit exceeded", Quota),
+    ("ERR max request size exceeded", TooLarge),
+    ("ERR max response size exceeded", TooLarge),
+    ("SRH: Endpoint not found", NoSuchEndpoint),
+    ("ERR Unknown Redis command called from script", NotInScript),
+    ("ERR Wrong number of args calling Redis command from script", NotInScript),
+    ("ERR This Redis command is not allowed from script", NotInScript),
+];
+
+impl Refusal {
+    pub fn new(text: String) -> Self {
+        let reason =
+            text.strip_prefix("EXECABORT Transaction discarded because of: ").unwrap_or(&text);
+        // Whole words, or `BUSYKEY` would pass for `BUSY`.
+        let starts_with = |prefix| {
+            reason.strip_prefix(prefix).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
+        };
+        let known = PREFIXES.iter().find(|(prefix, _)| starts_with(*prefix));
+        Self { kind: known.map_or(Other, |(_, kind)| *kind), text }
+    }
+}
+
+#[test]
+fn only_whole_words_at_the_start_count() {
+    for (text, kind) in [
+        ("BUSY Redis is busy running a script", Temporary),
+        ("BUSYKEY Target key name already exists.", Mistake),
+        ("LOADINGDOCK is empty", Other),
+        ("ERR no key named READONLY", Other),
+        ("EXECABORT Transaction discarded because of: READONLY You can't write", Temporary),
+        ("EXECABORT Transaction discarded because of previous errors.", Mistake),
+    ] {
+        assert_eq!(Refusal::new(text.into()).kind, kind, "{text}");
+    }
+}

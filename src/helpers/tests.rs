@@ -1,0 +1,222 @@
+//! The helpers on a paused clock, against a scripted transport.
+
+use std::sync::Arc;
+
+use tokio::time::sleep;
+
+use super::command::{CommandOptions, run_command};
+use super::feed::{Demand, Feed, Source};
+use super::lock::{Acquired, Lock, acquire_lock_safely, release_lock};
+use super::pipeline::{PipelineOptions, run_pipeline};
+use super::publish::Publisher;
+use super::with_lock::{LockOptions, with_lock};
+use super::write::{Write, write_extra_key, write_seed_meta};
+use super::{BatchOptions, bytes, forward, read, scan, ttl, write_many};
+use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
+use crate::protocol::{Command, Stored, Ttl};
+
+const DONE: &str = r#"{"result":"OK"}"#;
+const ONE: &str = r#"{"result":1}"#;
+
+fn write(key: &str) -> Write {
+    Write { key: key.into(), value: "1".into(), ttl: Some(Ttl::new(60)) }
+}
+
+fn lock() -> Lock {
+    Lock::new("d", "run".into())
+}
+
+fn commands(lines: &[&str]) -> Vec<Command> {
+    lines.iter().map(|line| Command::parse(line)).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_extra_key_is_retried_and_logged() {
+    let server = Server::answering(&[(UNAVAILABLE, ""), (OK, DONE)]);
+    write_extra_key(&server.context(), write("k")).await.unwrap();
+    assert_eq!(server.requests(), [r#"["SET","k","1","EX",60]"#; 2]);
+    let lines = ["  Retry 1/2 in 1000ms: Extra key k failed: HTTP 503", "  Extra key k: written"];
+    assert_eq!(*server.logs.lock(), lines);
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_keep_the_order_of_the_calls_not_of_their_futures() {
+    let server = Server::new(&[OK]);
+    let first = write_extra_key(&server.context(), write("k"));
+    let second = write_extra_key(&server.context(), Write { value: "2".into(), ..write("k") });
+    tokio::try_join!(biased; second, first).unwrap();
+    assert!(server.requests()[1].contains(r#""2""#));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_meta_write_gives_false_and_the_reason() {
+    let server = Server::answering(&[((400, 0), r#"{"error":"ERR max requests limit exceeded"}"#)]);
+    assert!(!write_seed_meta(&server.context(), write("m")).await.unwrap());
+    assert_eq!(server.logs.lock()[1], "  Reason: HTTP 400 — ERR max requests limit exceeded");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_publish_is_retried_as_a_unit() {
+    let server = Server::new(&[OK, UNAVAILABLE, OK]);
+    Publisher::new(&server.context()).publish(write("k")).unwrap().await.unwrap();
+    let staged: Vec<_> = server.requests().iter().map(|sent| sent.contains(":staging:")).collect();
+    assert_eq!(staged, [true, false, true, false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pipeline_repeats_only_what_was_refused() {
+    let first = r#"[{"result":1},{"error":"LOADING Redis is loading"}]"#;
+    let server = Server::answering(&[(OK, first), (OK, r#"[{"result":2}]"#)]);
+    let pipeline = commands(&["INCR a", "INCR b"]);
+    let entries = run_pipeline(&server.context(), pipeline, PipelineOptions::default()).await;
+    let numbers: Vec<_> = entries.unwrap().iter().flatten().map(|value| value.number()).collect();
+    assert_eq!(numbers, [Some(1.0), Some(2.0)]);
+    assert_eq!(server.requests()[1], r#"/pipeline[["INCR","b"]]"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_of_many_requests_fails_on_a_silent_server_as_soon_as_one() {
+    let server = Server::new(&[STALL]);
+    let sets = (0..20_000).map(|at| write(&at.to_string()).into_command()).collect();
+    let batch =
+        write_many::write_extra_keys(&server.context(), sets, false, BatchOptions::default());
+    assert_eq!(batch.unwrap().await.unwrap_err().failures.len(), 20_000);
+    assert!(server.now() <= 41_000, "{}", server.now());
+}
+
+#[tokio::test(start_paused = true)]
+async fn joined_calls_share_a_request_with_no_wait() {
+    let server = Server::answering(&[(OK, r#"[{"result":1},{"result":2}]"#)]);
+    let mut context = server.context();
+    context.settings.auto_pipeline = Some(true);
+    let [first, second] = [(); 2].map(|()| {
+        tokio::spawn(run_command(&context, Command::parse("INCR n"), CommandOptions::default()))
+    });
+    let (first, second) = tokio::try_join!(first, second).unwrap();
+    assert_eq!([first.unwrap().number(), second.unwrap().number()], [Some(1.0), Some(2.0)]);
+    assert_eq!(server.arrivals(), [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_extension_sorts_its_keys() {
+    let server = Server::answering(&[(OK, r#"[{"result":1},{"result":0},{"error":"ERR"}]"#)]);
+    let keys = ["a", "b", "c"].map(String::from).into();
+    let report = ttl::extend_ttl(&server.context(), keys, Ttl::new(60), false).await;
+    let lists = [report.extended_keys, report.missing_keys, report.unconfirmed_keys];
+    assert_eq!(lists, [["a"], ["b"], ["c"]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lock_that_was_won_long_ago_is_renewed_first() {
+    for (renewal, locked) in [(ONE, true), (r#"{"result":0}"#, false)] {
+        let found = [r#"{"result":null}"#, r#"{"result":"run"}"#, renewal].map(|body| (OK, body));
+        let server = Server::answering(&[&[(STALL, "")], &found[..]].concat());
+        let acquired = acquire_lock_safely(&server.context(), lock(), Ttl::new(20_000), "d".into());
+        assert_eq!(acquired.await.unwrap(), Acquired::Locked(locked));
+        assert!(server.requests()[3].contains("PEXPIRE"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_scripts_a_lock_that_is_about_to_expire_is_left() {
+    let refusal = ((500, 0), r#"{"error":"Command not allowed: EVAL"}"#);
+    for (look, requests) in
+        [(r#"[{"result":"run"},{"result":60}]"#, 3), (r#"[{"result":"run"},{"result":5}]"#, 2)]
+    {
+        let server = Server::answering(&[refusal, (OK, look), (OK, ONE)]);
+        release_lock(&server.context(), lock()).await.unwrap();
+        assert_eq!(server.arrivals(), vec![0; requests]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
+    let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
+    let options = LockOptions { ttl: Some(Ttl::new(4000)), max_hold: Some(ms(2500)), wait: None };
+    let lost_at =
+        with_lock(server.context(), server.signal.clone(), "d".into(), options, async |fence| {
+            fence.lost.cancelled().await;
+            server.now()
+        });
+    assert_eq!(lost_at.await.unwrap(), Some(6000));
+    assert_eq!(server.arrivals(), [0, 1000, 2000, 6000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lock_is_lost_when_no_renewal_gets_through() {
+    let server = Server::answering(&[(OK, DONE), (UNAVAILABLE, "")]);
+    let options = LockOptions { ttl: Some(Ttl::new(4000)), ..LockOptions::default() };
+    let lost_at =
+        with_lock(server.context(), server.signal.clone(), "d".into(), options, async |fence| {
+            fence.lost.cancelled().await;
+            server.now()
+        });
+    assert_eq!(lost_at.await.unwrap(), Some(4000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_keys_are_read_in_halves_when_the_reply_is_too_large() {
+    let too_large = r#"{"error":"ERR max request size exceeded"}"#;
+    let server = Server::answering(&[
+        (OK, too_large),
+        (OK, r#"{"result":["1"]}"#),
+        (OK, r#"{"result":[null]}"#),
+    ]);
+    let found = read::get_many(&server.context(), vec!["a".into(), "b".into()]).await.unwrap();
+    let stored: Vec<_> = found.into_iter().map(|each| each.stored).collect();
+    assert_eq!((stored, server.now()), (vec![Stored::Text("1".into()), Stored::Missing], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scan_ends_at_cursor_zero() {
+    let server = Server::answering(&[(OK, r#"{"result":["0",["a"]]}"#)]);
+    let filter = scan::Filter { pattern: Some("a*".into()), kind: None, count: None };
+    let page = scan::scan_page(&server.context(), Some("17".into()), filter).await.unwrap();
+    assert_eq!((page.keys, page.cursor), (vec!["a".into()], None));
+    assert_eq!(server.requests(), [r#"["SCAN","17","COUNT",1000,"MATCH","a*"]"#]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_that_only_looks_like_base64_is_not_decoded() {
+    let server = Server::answering(&[(OK, r#"[{"result":"YWJj"},{"result":"bytes?"}]"#)]);
+    let error = bytes::get_bytes(&server.context(), "k".into()).await.unwrap_err();
+    assert!(error.to_string().starts_with("getBytes needs a server"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forwarded_get_that_writes_is_not_repeated() {
+    for (path, requests) in [("/incr/n", 1), ("/get/n", 3)] {
+        let server = Server::new(&[UNAVAILABLE]);
+        let url = server.context().credentials.endpoint.text.clone() + path;
+        let fetch = forward::Fetch {
+            url,
+            method: "GET".into(),
+            headers: vec![],
+            body: None,
+            has_signal: false,
+        };
+        let response = forward::forward(server.context(), fetch).unwrap().await.unwrap().unwrap();
+        assert_eq!((response.status, server.requests()), (Some(503), vec![path.into(); requests]));
+    }
+}
+
+struct Unheeded;
+
+impl Source for Unheeded {
+    fn resume(&self, _: Demand) {}
+    fn note_idle(&self) {}
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_feed_sends_what_a_slow_source_has_given() {
+    let server = Server::answering(&[(OK, ONE)]);
+    let feed: Arc<Feed> = Feed::of_deletions(&server.context(), BatchOptions::default(), None);
+    let source = async {
+        feed.offer(Command::parse("DEL a"));
+        sleep(ms(5000)).await;
+        feed.offer(Command::parse("DEL b"));
+        feed.end(Ok(()));
+    };
+    let ((totals, outcome), ()) = tokio::join!(feed.run(Unheeded), source);
+    assert_eq!((totals.sum, outcome.is_ok(), server.arrivals()), (2.0, true, vec![100, 5000]));
+}

@@ -1,0 +1,130 @@
+//! `withLock`: runs a job under a lock that is renewed for as long as the job runs.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::STANDARD;
+use super::lock::{Lock, RELEASE_CONTRACT, warn_of_failed_release};
+use crate::client::{Context, Fence, Settings, unique_id};
+use crate::error::Result;
+use crate::protocol::Ttl;
+
+const DEFAULT_TTL: Ttl = Ttl::new(60_000);
+const DEFAULT_MAX_HOLD: Duration = Duration::from_secs(60 * 60);
+const FIRST_POLL: Duration = Duration::from_millis(50);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct LockOptions {
+    /// In milliseconds.
+    pub ttl: Option<Ttl>,
+    pub wait: Option<Duration>,
+    pub max_hold: Option<Duration>,
+}
+
+/// `None` means that another run holds the lock. Once the lock is won, only `shut_down` ends the
+/// renewals and the release: the call's signal must not leave a running job without its lock.
+pub async fn with_lock<T, Job: Future<Output = T>>(
+    context: Context,
+    shut_down: CancellationToken,
+    domain: String,
+    options: LockOptions,
+    job: impl FnOnce(Arc<Fence>) -> Job,
+) -> Result<Option<T>> {
+    let (lock, ttl) = (Lock::new(&domain, unique_id().into()), options.ttl.unwrap_or(DEFAULT_TTL));
+    let settings = Settings { auto_pipeline: None, deadline: None, ..context.settings.clone() };
+    let upkeep = Context { settings, cancelled: shut_down, fence: None, ..context.clone() };
+    let lease_start = match wait_for(&lock, &context, ttl, options.wait.unwrap_or_default()).await {
+        Ok(Some(lease_start)) => lease_start,
+        Ok(None) => return Ok(None),
+        Err(error) => {
+            if error.may_have_run {
+                let call = Context { logs_retries: false, ..upkeep }.call(RELEASE_CONTRACT);
+                tokio::spawn(async move { lock.release(&call, Duration::ZERO).await });
+            }
+            return Err(error);
+        }
+    };
+
+    let fence = lock.fence();
+    let renew_until = lease_start + options.max_hold.unwrap_or(DEFAULT_MAX_HOLD);
+    let keep = async {
+        keep_renewing(&lock, &upkeep, ttl, lease_start, renew_until).await;
+        fence.lost.cancel();
+        pending().await
+    };
+    let outcome = tokio::select! {
+        outcome = job(fence.clone()) => outcome,
+        never = keep => never,
+    };
+
+    let call = upkeep.call(RELEASE_CONTRACT);
+    // While it was being renewed, most of its TTL is left.
+    let margin =
+        if Instant::now() < renew_until { Duration::ZERO } else { call.retrier.policy.timeout };
+    if let Err(error) = lock.release(&call, margin).await {
+        warn_of_failed_release(call.observer(), &error);
+    }
+    fence.lost.cancel();
+    if call.allows_scripts() == Some(false) {
+        call.warn_once(Fence::WITHOUT_SCRIPTS);
+    }
+    Ok(Some(outcome))
+}
+
+async fn wait_for(
+    lock: &Lock,
+    context: &Context,
+    ttl: Ttl,
+    wait: Duration,
+) -> Result<Option<Instant>> {
+    let (call, give_up_at, mut pause) = (context.call(STANDARD), Instant::now() + wait, FIRST_POLL);
+    loop {
+        let lease_start = lock.acquire(&call, ttl).await?;
+        if lease_start.is_some() || Instant::now() >= give_up_at {
+            return Ok(lease_start);
+        }
+        // Chance keeps the runs that wait from asking in step.
+        let next_try = Instant::now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+        call.retrier.bounded(sleep_until(next_try.min(give_up_at))).await?;
+        pause = SLOWEST_POLL.min(2 * pause);
+    }
+}
+
+/// Ends when the lock is another's, or has run out without a renewal.
+async fn keep_renewing(
+    lock: &Lock,
+    context: &Context,
+    ttl: Ttl,
+    mut lease_start: Instant,
+    renew_until: Instant,
+) {
+    let lease = Duration::from_millis(ttl.amount);
+    let mut context = Context { logs_retries: false, ..context.clone() };
+    // At least two attempts fit in what is left of a lease.
+    context.settings.timeout = Some(
+        RELEASE_CONTRACT.timeout.max(context.settings.timeout.unwrap_or_default()).min(lease / 3),
+    );
+    let call = context.call(STANDARD);
+    let mut next_renewal = lease_start + lease / 4;
+    loop {
+        let lease_end = lease_start + lease;
+        if next_renewal >= renew_until.min(lease_end) {
+            return sleep_until(lease_end).await;
+        }
+        sleep_until(next_renewal).await;
+        let sent = Instant::now();
+        match timeout_at(lease_end, lock.renew(&call, ttl, 1)).await {
+            Ok(Ok(true)) => (lease_start, next_renewal) = (sent, sent + lease / 4),
+            Ok(Ok(false)) | Err(_) => return,
+            Ok(Err(_)) => {
+                sleep(SLOWEST_POLL.min(lease / 20)).await;
+                next_renewal = Instant::now();
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! `writeExtraKeys`: many `writeExtraKey`s in few requests.
+
+use std::collections::HashSet;
+
+use super::batch::{Batch, BatchOptions};
+use super::write::{EXTRA_KEY_CONTRACT, extra_key_label};
+use crate::client::{Context, Operation, Order};
+use crate::error::Error;
+use crate::observer::Level;
+use crate::protocol::{Command, Key, Route, Tally};
+
+#[derive(Debug)]
+pub struct ExtraKeysError {
+    pub error: Error,
+    pub written: Vec<Key>,
+    pub failures: Vec<(Key, Error)>,
+}
+
+/// `sets` are plain `SET`s.
+pub fn write_extra_keys(
+    context: &Context,
+    sets: Vec<Command>,
+    atomic: bool,
+    options: BatchOptions,
+) -> Result<impl Future<Output = Result<(), ExtraKeysError>> + use<>, Error> {
+    let sets = last_for_each_key(sets);
+    if let Some(max_bytes) = options.max_bytes.filter(|_| atomic) {
+        check_size(&sets, max_bytes)?;
+    }
+    let keys: Vec<_> = sets.iter().map(|set| set.keys[0].clone()).collect();
+    let batch = Batch::new(context.call(EXTRA_KEY_CONTRACT), options, Some(keys.len()));
+    let operation = |route, sets| Operation {
+        key_label: Some(extra_key_label),
+        order: Order::StrictAndHedged,
+        retries_refusals: true,
+        ..Operation::list(route, sets, "Extra keys")
+    };
+    let executions = if atomic {
+        vec![batch.call.prepare(operation(Route::Transaction, sets))]
+    } else {
+        batch.prepare_all(sets, |group| operation(Route::Pipeline, group))
+    };
+
+    Ok(async move {
+        let (mut written, mut failures) = (Vec::new(), Vec::new());
+        for (key, result) in keys.into_iter().zip(batch.run_all(executions).await) {
+            match result {
+                Ok(_) => written.push(key),
+                Err(error) => failures.push((key, error)),
+            }
+        }
+        if let count @ 1.. = written.len() {
+            batch.call.observer().log(Level::Log, format_args!("Extra keys: {count} written"));
+        }
+        // What the caller brought about comes before what the server did.
+        let errors = || failures.iter().map(|(_, error)| error);
+        let aborted = errors().find(|error| error.is_aborted()).cloned();
+        match aborted.or(batch.pace.check().err()).or_else(|| errors().next().cloned()) {
+            Some(error) => {
+                let may_have_run = !written.is_empty() || errors().any(|error| error.may_have_run);
+                Err(ExtraKeysError { error: Error { may_have_run, ..error }, written, failures })
+            }
+            None => Ok(()),
+        }
+    })
+}
+
+fn last_for_each_key(mut sets: Vec<Command>) -> Vec<Command> {
+    let mut seen = HashSet::with_capacity(sets.len());
+    sets.reverse();
+    sets.retain(|set| seen.insert(set.keys[0].clone()));
+    sets.reverse();
+    sets
+}
+
+fn check_size(sets: &[Command], max_bytes: usize) -> Result<(), Error> {
+    let mut tally = Tally::default();
+    sets.iter().for_each(|set| tally.add(1, set.bytes()));
+    match tally.bytes() + "[".len() {
+        bytes if bytes > max_bytes => Err(Error::bad_input(format!(
+            "Extra keys: an atomic batch is one request, and its {bytes} bytes are over maxBytes"
+        ))),
+        _ => Ok(()),
+    }
+}

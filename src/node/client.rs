@@ -1,0 +1,99 @@
+//! A client's settings. The top-level exports are one client, and `createClient` makes others.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::argument::Arg;
+use super::options::{STAGING, if_defined, set_shared, unknown_option};
+use super::thread::Thread;
+use super::value::Type;
+use crate::client::Settings;
+use crate::error::{Error, ErrorKind, Result};
+
+pub struct Client {
+    pub thread: Rc<Thread>,
+    pub config: RefCell<Config>,
+    /// The top-level helpers do, as the originals did.
+    pub logs_retries: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Config {
+    pub settings: Settings,
+    pub uses_fetch: bool,
+    pub is_silent: bool,
+}
+
+impl Client {
+    pub fn top_level(thread: Thread) -> Self {
+        Self { thread: Rc::new(thread), config: RefCell::default(), logs_retries: true }
+    }
+
+    /// Another client on the same thread, which shares none of this one's settings.
+    pub fn sibling(&self, settings: &Arg) -> Result<Self> {
+        let client =
+            Self { thread: self.thread.clone(), config: RefCell::default(), logs_retries: false };
+        if !settings.is_nullish() {
+            let mut names =
+                settings.record()?.entries()?.into_iter().filter_map(|(name, _)| name.text());
+            let names_a_database = names.any(|name| name == "url" || name == "token");
+            let missing =
+                || Error::bad_input("url and token were given, but are undefined or empty");
+            client.configure(settings).map_err(|error| match *error.kind {
+                ErrorKind::MissingCredentials => missing(),
+                _ => error,
+            })?;
+            if names_a_database && client.config.borrow().settings.credentials.is_none() {
+                return Err(missing());
+            }
+        }
+        client.config.borrow_mut().settings.auto_pipeline.get_or_insert(true);
+        Ok(client)
+    }
+
+    /// Merges `options` into the settings, or changes nothing if one of them is bad.
+    pub fn configure(&self, options: &Arg) -> Result<()> {
+        let mut config = self.config.borrow().clone();
+        let mut logger = None;
+        for (name, value) in options.record()?.entries()? {
+            let name = name.text().unwrap_or_default();
+            let option = Arg::new(&name, value);
+            match &*name {
+                "transport" => config.uses_fetch = if_defined(&option, is_fetch)? == Some(true),
+                "logger" => {
+                    config.is_silent = if_defined(&option, is_silent)? == Some(true);
+                    logger = Some(value);
+                }
+                STAGING => config.settings.staging = if_defined(&option, Arg::flag)?,
+                name if set_shared(&mut config.settings, &self.thread, name, &option, options)? => {
+                }
+                name => return Err(unknown_option(name, &["transport", "logger", STAGING])),
+            }
+        }
+        if let Some(logger) = logger {
+            options.scope.use_logger(logger)?;
+        }
+        self.config.replace(config);
+        Ok(())
+    }
+}
+
+fn is_fetch(transport: &Arg) -> Result<bool> {
+    match transport.text().as_deref() {
+        Some("native") => Ok(false),
+        Some("fetch") => Ok(true),
+        _ => Err(transport.must_be("'native' or 'fetch'")),
+    }
+}
+
+fn is_silent(logger: &Arg) -> Result<bool> {
+    if logger.boolean() == Some(false) {
+        return Ok(true);
+    }
+    for method in [c"log", c"warn", c"error"] {
+        if logger.field(method)?.kind() != Type::Function {
+            return Err(logger.must_be("false, or an object with log, warn and error methods"));
+        }
+    }
+    Ok(false)
+}

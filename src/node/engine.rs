@@ -1,0 +1,256 @@
+//! All that Rust asks of the JavaScript engine. Each name here is a member of `Call` in
+//! `lib/call.js`, and stands nowhere else in Rust.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use napi::Env;
+use napi::bindgen_prelude::{External, FnArgs, JsValuesTupleIntoVec, ToNapiValue, Unknown};
+use tokio_util::sync::CancellationToken;
+
+use super::mailbox::Kept;
+use super::scope::{Scope, property, take_exception};
+use super::value::Js;
+use crate::client::Fence;
+use crate::error::{Error, ErrorKind, Result, Thrown};
+use crate::observer::Level;
+
+/// The one member that is needed before there is a scope.
+pub fn native_client<'env>(env: Env, call: Unknown<'env>) -> napi::Result<Unknown<'env>> {
+    property(env, call, c"native")
+}
+
+/// What a promise came to.
+pub fn settlement(report: Js) -> Result<Js> {
+    if report.field(c"failed")?.is_truthy() {
+        return Err(report.scope.thrown(report.field(c"thrown")?));
+    }
+    report.field(c"value")
+}
+
+impl Scope<'_> {
+    fn member(&self, name: &CStr) -> Result<Js<'_>> {
+        Ok(Js::new(self, self.catch(property(self.env, self.call, name))?))
+    }
+
+    fn invoke<A>(&self, method: &CStr, arguments: A) -> Result<Js<'_>>
+    where
+        FnArgs<A>: JsValuesTupleIntoVec,
+    {
+        self.catch(self.try_invoke(method, arguments))
+    }
+
+    fn tell<A>(&self, method: &CStr, arguments: A) -> Result<()>
+    where
+        FnArgs<A>: JsValuesTupleIntoVec,
+    {
+        self.invoke(method, arguments).map(drop)
+    }
+
+    // The call
+
+    pub fn call_id(&self) -> Result<u32> {
+        Ok(self.member(c"id")?.number().unwrap_or_default() as u32)
+    }
+
+    pub fn arguments(&self) -> Result<Js<'_>> {
+        self.member(c"args")
+    }
+
+    pub fn wants_traces(&self) -> Result<bool> {
+        Ok(self.member(c"wantsTraces")?.is_truthy())
+    }
+
+    pub fn succeed(&self, value: Js) -> Result<()> {
+        self.tell(c"succeed", (value,))
+    }
+
+    /// `description` is a `Description` as JSON.
+    pub fn fail(&self, description: String) -> Result<()> {
+        self.tell(c"fail", (description,))
+    }
+
+    /// Fields for the call's error that are too large, or too exact, for its description.
+    pub fn add_to_error(&self, fields: Js) -> Result<()> {
+        self.tell(c"addToError", (fields,))
+    }
+
+    /// Has `flushJoined` called once the calls of this tick have been made.
+    pub fn flush_soon(&self) -> Result<()> {
+        self.tell(c"flushSoon", ((),))
+    }
+
+    // The process
+
+    /// `Date.now()`, which tests replace.
+    pub fn now(&self) -> Result<Js<'_>> {
+        self.member(c"now")
+    }
+
+    /// From `process.env`, because a worker's variables never reach `std::env`. Empty is unset.
+    pub fn variable(&self, name: &CStr) -> Result<Option<String>> {
+        Ok(self.member(c"env")?.field(name)?.text().filter(|value| !value.is_empty()))
+    }
+
+    pub fn exec_argv(&self) -> Result<Vec<String>> {
+        Ok(self.member(c"execArgv")?.items().filter_map(|flag| flag.ok()?.text()).collect())
+    }
+
+    pub fn use_logger(&self, logger: Js) -> Result<()> {
+        self.tell(c"useLogger", (logger,))
+    }
+
+    pub fn log(&self, level: Level, line: String) -> Result<()> {
+        let method = match level {
+            Level::Log => "log",
+            Level::Warn => "warn",
+            Level::Error => "error",
+        };
+        self.tell(c"log", (method, line))
+    }
+
+    pub fn trace(&self, json: String) -> Result<()> {
+        self.tell(c"trace", (json,))
+    }
+
+    // Values
+
+    /// `JSON.stringify`: a string, or `undefined`.
+    pub fn stringify(&self, value: Js) -> Result<Js<'_>> {
+        self.invoke(c"stringify", (value,))
+    }
+
+    /// `JSON.parse`, or `None` if `json` is not JSON.
+    pub fn parse(&self, json: impl ToNapiValue) -> Result<Option<Js<'_>>> {
+        Ok(self.invoke(c"parse", (json,))?.defined())
+    }
+
+    /// Parses what `mark_big_integers` gives.
+    pub fn parse_marked(&self, json: String) -> Result<Js<'_>> {
+        self.invoke(c"parseMarked", (json,))
+    }
+
+    /// Such as `Map` or `Object`.
+    pub fn class_of(&self, value: Js) -> Result<String> {
+        Ok(self.invoke(c"classOf", (value,))?.text().unwrap_or_default())
+    }
+
+    pub fn keys(&self, object: Js) -> Result<Js<'_>> {
+        self.invoke(c"keys", (object,))
+    }
+
+    /// Spreads an iterable into an array, and gives anything else as it is.
+    pub fn list(&self, value: Js) -> Result<Js<'_>> {
+        self.invoke(c"list", (value,))
+    }
+
+    pub fn is_iterable(&self, value: Js) -> Result<bool> {
+        Ok(self.invoke(c"isIterable", (value,))?.is_truthy())
+    }
+
+    pub fn flatten(&self, arrays: Js) -> Result<Js<'_>> {
+        self.invoke(c"flatten", (arrays,))
+    }
+
+    /// A `Uint8Array` over the same bytes, or `undefined` if `value` holds none.
+    pub fn byte_view(&self, value: Js) -> Result<Js<'_>> {
+        self.invoke(c"byteView", (value,))
+    }
+
+    pub fn keep(&self, value: Js) -> Result<Kept> {
+        let id = self.invoke(c"keep", (value,))?.number().unwrap_or_default();
+        Ok(Kept::new(self.mailbox, id as u32))
+    }
+
+    pub fn kept(&self, kept: &Kept) -> Result<Js<'_>> {
+        self.invoke(c"kept", (kept.id,))
+    }
+
+    pub fn forget(&self, id: u32) -> Result<()> {
+        self.tell(c"forget", (id,))
+    }
+
+    // Exceptions. These avoid `catch`, which would recurse if one of them threw too.
+
+    pub fn describe(&self, exception: Js) -> Result<Thrown> {
+        let facts = self.quietly(self.try_invoke(c"describe", (exception,)))?;
+        serde_json::from_str(&facts.text().unwrap_or_default()).map_err(Error::internal)
+    }
+
+    pub fn keep_exception(&self, exception: Js) -> Result<Thrown> {
+        let mut thrown = self.describe(exception)?;
+        let id = self.quietly(self.try_invoke(c"keep", (exception,)))?.number().unwrap_or_default();
+        thrown.original = Some(Arc::new(Kept::new(self.mailbox, id as u32)));
+        Ok(thrown)
+    }
+
+    /// An error that reaches the caller as `exception` itself.
+    pub fn thrown(&self, exception: Js) -> Error {
+        self.keep_exception(exception)
+            .map_or_else(|failure| failure, |it| ErrorKind::Thrown(it).into())
+    }
+
+    fn quietly<T>(&self, outcome: napi::Result<T>) -> Result<T> {
+        outcome.map_err(|failure| {
+            take_exception(self.env);
+            Error::internal(&failure.reason)
+        })
+    }
+
+    // The caller's code
+
+    /// Calls `callback` in the caller's context.
+    pub fn call_back(&self, callback: Js, argument: Js) -> Result<Js<'_>> {
+        self.invoke(c"callBack", (callback, argument))
+    }
+
+    /// Awaits `value`, and answers `ticket` with what `settlement` reads.
+    pub fn await_value(&self, ticket: u32, value: Js) -> Result<()> {
+        self.tell(c"awaitValue", (ticket, value))
+    }
+
+    /// The token that `signal` cancels, for as long as the call lasts.
+    pub fn watch(&self, signal: Js) -> Result<CancellationToken> {
+        let token = self.invoke(c"watch", (signal,))?.external::<CancellationToken>();
+        token.ok_or_else(|| Error::internal("a signal has no token"))
+    }
+
+    /// The `lock` that a job is given.
+    pub fn create_lock(&self, fence: Arc<Fence>) -> Result<Js<'_>> {
+        self.invoke(c"createLock", (External::new(fence),))
+    }
+
+    pub fn fence_of(&self, lock: Js) -> Result<Option<Arc<Fence>>> {
+        Ok(self.invoke(c"fenceOf", (lock,))?.external())
+    }
+
+    /// Aborts the signal of this call's lock, with the error that is described.
+    pub fn abort_lock(&self, description: String) -> Result<()> {
+        self.tell(c"abortLock", (description,))
+    }
+
+    /// Starts offering each item of `source` to `sink`.
+    pub fn feed(&self, source: Js, sink: impl ToNapiValue) -> Result<()> {
+        self.tell(c"feed", (source, sink))
+    }
+
+    pub fn resume_feed(&self, wants_more: bool) -> Result<()> {
+        self.tell(c"resumeFeed", (wants_more,))
+    }
+
+    // The fetch transport
+
+    /// Answers one ticket with the response's head, and the other with its body.
+    pub fn fetch(&self, head_ticket: u32, body_ticket: u32, request: Js) -> Result<()> {
+        self.tell(c"fetch", (head_ticket, body_ticket, request))
+    }
+
+    pub fn sleep(&self, ticket: u32, millis: f64) -> Result<()> {
+        self.tell(c"sleep", (ticket, millis))
+    }
+
+    /// Stops the work for a ticket that is no longer awaited.
+    pub fn withdraw(&self, ticket: u32) -> Result<()> {
+        self.tell(c"withdraw", (ticket,))
+    }
+}

@@ -1,0 +1,147 @@
+//! `setMany` and `deleteMany`, whose iterables `lib/feed.js` goes through.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{External, Unknown};
+use napi_derive::napi;
+
+use crate::client::Context;
+use crate::error::{ErrorKind, Result};
+use crate::helpers::BatchOptions;
+use crate::helpers::feed::{Demand, Feed, Source, Totals};
+use crate::helpers::write::Write;
+use crate::node::argument::{Arg, Name};
+use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
+use crate::node::mailbox::Caller;
+use crate::node::output::{Failure, Output};
+use crate::node::value::{Js, Type};
+use crate::protocol::Command;
+
+/// What differs between the two.
+struct Kind {
+    name: &'static str,
+    open: fn(&Context, BatchOptions, Option<usize>) -> Arc<Feed>,
+    read: fn(&Arg) -> Result<Command>,
+    count: fn(&Totals) -> f64,
+    count_name: &'static str,
+}
+
+/// The end of a feed that JavaScript holds.
+pub struct Sink {
+    link: Link,
+    kind: &'static Kind,
+    position: Cell<usize>,
+}
+
+#[derive(Clone)]
+struct Link {
+    feed: Arc<Feed>,
+    caller: Arc<Caller>,
+}
+
+#[napi]
+pub fn set_many(call: JsCall) {
+    static SETS: Kind = Kind {
+        name: "entries",
+        open: Feed::of_sets,
+        read: read_entry,
+        count: |totals| totals.done as f64,
+        count_name: "writtenCount",
+    };
+    call.run(|invocation| start(invocation, &SETS));
+}
+
+#[napi]
+pub fn delete_many(call: JsCall) {
+    static DELETIONS: Kind = Kind {
+        name: "keys",
+        open: Feed::of_deletions,
+        read: |key| Ok(Command::on_key("DEL", &key.string()?)),
+        count: |totals| totals.sum,
+        count_name: "deletedCount",
+    };
+    call.run(|invocation| start(invocation, &DELETIONS));
+}
+
+/// True asks for the next item, and false for none. With null, `resumeFeed` will say.
+#[napi(catch_unwind)]
+pub fn offer_item(call: JsCall, sink: &External<Sink>, item: Unknown) -> Option<bool> {
+    let (scope, Link { feed, caller }) = (call.scope(), &sink.link);
+    let (list, position) =
+        (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
+    let item = Arg { name: Name::Element(&list, position), value: Js::new(&scope, item) };
+    let (demand, goes_on) = match (sink.kind.read)(&item) {
+        Ok(command) => {
+            let demand = feed.offer(command);
+            (demand, demand != Demand::Stop)
+        }
+        Err(error) => (Demand::Stop, feed.end(Err(error))),
+    };
+    if goes_on {
+        caller.hold_process(&scope, true);
+    }
+    (demand != Demand::Wait).then_some(demand == Demand::More)
+}
+
+#[napi(catch_unwind)]
+pub fn end_feed(call: JsCall, sink: &External<Sink>, failed: bool, thrown: Unknown) {
+    let scope = call.scope();
+    let outcome = if failed { Err(scope.thrown(Js::new(&scope, thrown))) } else { Ok(()) };
+    if sink.link.feed.end(outcome) {
+        sink.link.caller.hold_process(&scope, true);
+    }
+}
+
+fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
+    let [items, options] = invocation.arguments([kind.name, "options"])?;
+    items.check_awaited()?;
+    // A string is iterable too, but its characters are not the keys that were meant.
+    if items.kind() != Type::Object || !invocation.scope.is_iterable(*items)? {
+        return Err(items.must_be("an iterable or an async iterable"));
+    }
+    let options = invocation.options(&options, &BATCH_OPTIONS)?;
+    let (context, total) =
+        (invocation.context(&options)?, items.length().map(|total| total as usize));
+    if context.cancelled.is_cancelled() {
+        return Err(ErrorKind::Aborted.into());
+    }
+    let feed = (kind.open)(&context, invocation.batch_options(&options)?, total);
+    let link = Link { feed: feed.clone(), caller: invocation.caller.clone() };
+    invocation
+        .scope
+        .feed(*items, External::new(Sink { link: link.clone(), kind, position: Cell::new(0) }))?;
+    task(async move {
+        let (totals, outcome) = feed.run(link).await;
+        let count = Output::of(&(kind.count)(&totals));
+        let Err(error) = outcome else { return Ok(count) };
+        let fields = vec![
+            (kind.count_name, count),
+            ("readCount", Output::of(&totals.read)),
+            ("resumeAt", Output::of(&totals.resume_at)),
+        ];
+        Ok(Output::failure(Failure { error, fields, by_key: None }))
+    })
+}
+
+fn read_entry(entry: &Arg) -> Result<Command> {
+    entry.record()?;
+    let (key, value) = (entry.member(c"key")?.string()?, entry.member(c"value")?.payload()?);
+    Ok(Write { key, value, ttl: entry.member(c"ttl")?.optional(Arg::ttl)? }.into_command())
+}
+
+impl Source for Link {
+    fn resume(&self, demand: Demand) {
+        self.caller.post(move |scope| scope.resume_feed(demand == Demand::More));
+    }
+
+    fn note_idle(&self) {
+        let Self { feed, caller } = self.clone();
+        self.caller.post(move |scope| {
+            if feed.is_idle() {
+                caller.hold_process(scope, false);
+            }
+            Ok(())
+        });
+    }
+}

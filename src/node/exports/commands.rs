@@ -1,0 +1,145 @@
+//! Commands and pipelines that the caller writes out.
+
+use futures_util::FutureExt;
+use napi_derive::napi;
+
+use crate::error::{Error, Result};
+use crate::helpers::command::{CommandOptions, run_command};
+use crate::helpers::pipeline::{PipelineError, PipelineOptions, run_pipeline};
+use crate::node::argument::Arg;
+use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
+use crate::node::options::{Options, SIGNAL};
+use crate::node::output::{Failure, Output};
+use crate::protocol::{Command, Route, entry_json};
+
+const COMMAND_OPTIONS: [&str; 2] = ["label", "idempotent"];
+
+#[napi]
+pub fn redis_command(call: JsCall) {
+    call.run(|invocation| {
+        let [url, token, command, options] = invocation.arguments(["url", "token", "command", "options"])?;
+        let command = command.command()?;
+        let mut options = invocation.established_options(&options, &[&COMMAND_OPTIONS[..], &["url", "token"]].concat())?;
+        if options.get("url", |_| Ok(()))?.or(options.get("token", |_| Ok(()))?).is_some() {
+            invocation.observer().warn(format_args!(
+                "WARNING: ignoring url and token in the options: redisCommand uses its first two arguments"
+            ));
+        }
+        let pair = [url.optional(Arg::string)?, token.optional(Arg::string)?];
+        let credentials = invocation.client.thread.credentials(pair.map(Option::unwrap_or_default), ["url", "token"]);
+        options.settings.credentials = Some(credentials?);
+        start_command(invocation, command, &options)
+    });
+}
+
+#[napi]
+pub fn command(call: JsCall) {
+    call.run(|invocation| {
+        let [command, options] = invocation.arguments(["command", "options"])?;
+        start_command(
+            invocation,
+            command.command()?,
+            &invocation.options(&options, &COMMAND_OPTIONS)?,
+        )
+    });
+}
+
+#[napi]
+pub fn redis_pipeline(call: JsCall) {
+    call.run(|invocation| {
+        let [commands, options] = invocation.arguments(["commands", "options"])?;
+        let commands = read_commands(&commands)?;
+        let own_names = [&["atomic", "keepErrors"][..], &COMMAND_OPTIONS, &BATCH_OPTIONS].concat();
+        let options = invocation.options(&options, &own_names)?;
+        let pipeline = PipelineOptions {
+            command: command_options(&options)?,
+            batch: invocation.batch_options(&options)?,
+            atomic: options.is_on("atomic")?,
+            keep_errors: options.is_on("keepErrors")?,
+        };
+        start_pipeline(invocation, commands, &options, pipeline)
+    });
+}
+
+/// The `request` of `@upstash/redis`'s `Requester`, which takes Redis's refusal as an answer.
+#[napi]
+pub fn request(call: JsCall) {
+    call.run(|invocation| {
+        let [request] = invocation.arguments(["request"])?;
+        let mut options = invocation.no_options();
+        if let Some(signal) = request.member(c"signal")?.optional(|_| request.field(c"signal"))? {
+            options.add(SIGNAL, signal);
+        }
+        let (path, body) = (request.member(c"path")?, request.member(c"body")?);
+        let path = path.optional(|path| {
+            path.elements()?.map(|part| part?.string()).collect::<Result<Vec<_>>>()
+        })?;
+        let route = Route::at(&path.unwrap_or_default().join("/")).ok_or_else(|| {
+            Error::bad_input(
+                "the requester takes commands, pipelines and transactions, but no subscriptions",
+            )
+        })?;
+        if route != Route::Command {
+            let pipeline = PipelineOptions {
+                atomic: route == Route::Transaction,
+                keep_errors: true,
+                ..Default::default()
+            };
+            return start_pipeline(invocation, read_commands(&body)?, &options, pipeline);
+        }
+        let integers = invocation.integers();
+        let outcome =
+            run_command(&invocation.context(&options)?, body.command()?, CommandOptions::default());
+        task(outcome.map(move |outcome| {
+            let entry = outcome
+                .map(Ok)
+                .or_else(|error| error.kind.refusal().cloned().map(Err).ok_or(error))?;
+            Ok(Output::result(entry_json(entry), integers))
+        }))
+    });
+}
+
+fn read_commands(commands: &Arg) -> Result<Vec<Command>> {
+    commands.elements()?.map(|each| each?.command()).collect()
+}
+
+fn command_options(options: &Options) -> Result<CommandOptions> {
+    let [label, idempotent] = COMMAND_OPTIONS;
+    Ok(CommandOptions {
+        label: options.get(label, Arg::string)?,
+        idempotent: options.get(idempotent, Arg::flag)?,
+    })
+}
+
+fn start_command(invocation: &Invocation, command: Command, options: &Options) -> Result<Task> {
+    let (own, integers) = (command_options(options)?, invocation.integers());
+    let value = run_command(&invocation.context(options)?, command, own);
+    resolve(value, move |value| Output::result(value.into_object(), integers))
+}
+
+fn start_pipeline(
+    invocation: &Invocation,
+    commands: Vec<Command>,
+    options: &Options,
+    pipeline: PipelineOptions,
+) -> Result<Task> {
+    if commands.is_empty() {
+        return ready(Output::json("[]".into()));
+    }
+    let (outcome, integers) =
+        (run_pipeline(&invocation.context(options)?, commands, pipeline), invocation.integers());
+    task(outcome.map(move |outcome| {
+        Ok(match outcome {
+            Ok(entries) => Output::entries(entries, integers),
+            Err(PipelineError { error, results, unconfirmed, unsent }) => {
+                let fields = vec![
+                    ("ranCount", Output::of(&results.len())),
+                    ("unconfirmedCount", Output::of(&unconfirmed)),
+                    ("unsentCount", Output::of(&unsent)),
+                    ("results", Output::entries(results, integers)),
+                ];
+                Output::failure(Failure { error, fields, by_key: None })
+            }
+        })
+    }))
+}

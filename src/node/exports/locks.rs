@@ -1,0 +1,133 @@
+//! The locks.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use napi_derive::napi;
+use serde_json::json;
+
+use crate::client::Fence;
+use crate::error::{ErrorKind, Result};
+use crate::helpers::lock::{self, Acquired, Lock};
+use crate::helpers::with_lock::LockOptions;
+use crate::node::argument::Arg;
+use crate::node::description::Description;
+use crate::node::invocation::{JsCall, resolve, task};
+use crate::node::mailbox::{Caller, Kept};
+use crate::node::output::{Output, to_json};
+
+#[napi]
+pub fn acquire_lock(call: JsCall) {
+    call.run(|invocation| {
+        let [domain, run_id, ttl, options] =
+            invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
+        let (lock, ttl) = (Lock::new(&domain.string()?, run_id.word()?), ttl.ttl()?);
+        resolve(lock::acquire_lock(invocation.plain_context(&options)?, lock, ttl), |won| {
+            Output::of(&won)
+        })
+    });
+}
+
+#[napi]
+pub fn acquire_lock_safely(call: JsCall) {
+    call.run(|invocation| {
+        let [domain, run_id, ttl, options] =
+            invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
+        let domain = domain.string()?;
+        let (lock, ttl) = (Lock::new(&domain, run_id.word()?), ttl.ttl()?);
+        let mut options =
+            invocation.established_options(&options, &["label", "maxRetries", "delayMs"])?;
+        let label = options.get("label", Arg::string)?.filter(|label| !label.is_empty());
+        let retries = options.get("maxRetries", |count| count.numeric()?.count())?;
+        let delay = options.get("delayMs", |delay| delay.numeric()?.delay())?;
+        options.settings.retries = retries.or(options.settings.retries);
+        options.settings.base_delay = delay.or(options.settings.base_delay);
+        let acquired = lock::acquire_lock_safely(
+            &invocation.context(&options)?,
+            lock,
+            ttl,
+            label.unwrap_or(domain),
+        );
+        resolve(acquired, |acquired| {
+            Output::of(&match acquired {
+                Acquired::Locked(locked) => {
+                    json!({ "locked": locked, "skipped": false, "reason": null })
+                }
+                Acquired::Skipped => {
+                    json!({ "locked": false, "skipped": true, "reason": "redis_unavailable" })
+                }
+            })
+        })
+    });
+}
+
+#[napi]
+pub fn release_lock(call: JsCall) {
+    call.run(|invocation| {
+        let release = || {
+            let [domain, run_id, options] = invocation.arguments(["domain", "runId", "options"])?;
+            let lock = Lock::new(&domain.string()?, run_id.word()?);
+            resolve(lock::release_lock(&invocation.plain_context(&options)?, lock), |()| {
+                Output::undefined()
+            })
+        };
+        invocation.recover(release, |observer, error| {
+            lock::warn_of_failed_release(observer, error);
+            Output::undefined()
+        })
+    });
+}
+
+#[napi]
+pub fn with_lock(call: JsCall) {
+    call.run(|invocation| {
+        let [domain, job, options] = invocation.arguments(["domain", "job", "options"])?;
+        let (domain, job) = (domain.string()?, invocation.scope.keep(job.function()?)?);
+        options.optional(Arg::record)?;
+        let options = invocation.options(&options, &["ttlMs", "waitMs", "maxHoldMs"])?;
+        let wait = |wait: &Arg| {
+            if wait.number() == Some(f64::INFINITY) { wait.time_limit() } else { wait.delay() }
+        };
+        let own = LockOptions {
+            ttl: options.get("ttlMs", Arg::ttl)?,
+            wait: options.get("waitMs", wait)?,
+            max_hold: options.get("maxHoldMs", Arg::time_limit)?,
+        };
+        let (context, caller) = (invocation.context(&options)?, invocation.caller.clone());
+        let ended = invocation.client.thread.ended.clone();
+        task(async move {
+            let job = |fence| ended.run_until_cancelled(run_job(caller, job, fence));
+            let ran =
+                crate::helpers::with_lock::with_lock(context, ended.clone(), domain, own, job)
+                    .await?;
+            let value =
+                ran.map(|ran| ran.unwrap_or_else(|| Err(ErrorKind::Aborted.into()))).transpose()?;
+            Ok(Output::with(move |scope| {
+                let outcome = scope.object()?;
+                outcome.set("acquired", value.is_some())?;
+                value.map(|value| outcome.set("value", scope.kept(&value)?)).transpose()?;
+                Ok(outcome)
+            }))
+        })
+    });
+}
+
+/// Gives what the job returns, and aborts its signal if the lock is lost before then.
+async fn run_job(caller: Arc<Caller>, job: Kept, fence: Arc<Fence>) -> Result<Kept> {
+    let (own, given) = (caller.clone(), fence.clone());
+    let start = caller.visit(move |scope| {
+        let pending = scope.call_back(scope.kept(&job)?, scope.create_lock(given)?)?;
+        own.after(pending, |value| value.scope.keep(value))
+    });
+    let watch = async {
+        fence.lost.cancelled().await;
+        let reason = to_json(&Description::new(&fence.lose(), None));
+        caller.post(|scope| scope.abort_lock(reason));
+        pending().await
+    };
+    tokio::select! {
+        biased;
+        never = watch => never,
+        value = async { start.await?.get().await } => value,
+    }
+}

@@ -1,0 +1,14 @@
+//! The addon's functions, a file for each subject. napi names each in camel case.
+//!
+//! An export reads its arguments, calls a helper, and says what becomes of the result.
+
+pub mod bulk;
+pub mod commands;
+pub mod locks;
+pub mod plumbing;
+pub mod publish;
+pub mod reads;
+pub mod toolkit;
+pub mod ttl;
+pub mod wrap_fetch;
+pub mod writes;

@@ -1,0 +1,42 @@
+//! What `lib/` needs beside the helpers.
+
+use napi::bindgen_prelude::{External, Unknown};
+use napi_derive::napi;
+use tokio_util::sync::CancellationToken;
+
+use crate::node::client::Client;
+use crate::node::invocation::JsCall;
+use crate::node::mailbox::{Doorbell, Mailbox};
+use crate::node::thread::Thread;
+use crate::node::value::Js;
+
+/// Each JavaScript thread calls this once, and gets the client of its top-level exports.
+#[napi(catch_unwind)]
+pub fn open_thread(doorbell: Doorbell) -> External<Client> {
+    External::new(Client::top_level(Thread::new(Mailbox::new(doorbell))))
+}
+
+/// Delivers what Rust asked for under `ticket`. A late answer is ignored.
+#[napi(catch_unwind)]
+pub fn answer(call: JsCall, ticket: u32, value: Unknown) {
+    let scope = call.scope();
+    if let Some(listener) = scope.mailbox.take_listener(ticket) {
+        listener(Js::new(&scope, value));
+    }
+}
+
+#[napi(catch_unwind)]
+pub fn flush_joined(call: JsCall) {
+    call.client().thread.start_joinable();
+}
+
+/// A token for `lib/signals.js` to keep with a signal. The end of the thread cancels it too.
+#[napi(catch_unwind)]
+pub fn new_cancellation(call: JsCall) -> External<CancellationToken> {
+    External::new(call.client().thread.ended.child_token())
+}
+
+#[napi(catch_unwind)]
+pub fn cancel(token: &External<CancellationToken>) {
+    token.cancel();
+}

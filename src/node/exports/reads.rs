@@ -1,0 +1,196 @@
+//! The readers, and what each makes of a stored value.
+
+use napi::bindgen_prelude::Buffer;
+use napi_derive::napi;
+
+use crate::client::Context;
+use crate::error::{BadReply, ErrorKind, Result};
+use crate::helpers::read::{self, Found};
+use crate::helpers::scan::{self, Filter};
+use crate::helpers::write::freshness_key;
+use crate::node::argument::Arg;
+use crate::node::envelope::{Unwrapped, unwrap};
+use crate::node::invocation::{Invocation, JsCall, Task, ready, resolve};
+use crate::node::meta::envelope_meta;
+use crate::node::output::Output;
+use crate::node::scope::Scope;
+use crate::node::value::Js;
+use crate::protocol::Stored;
+
+#[napi]
+pub fn read_canonical_value(call: JsCall) {
+    call.run(|invocation| {
+        let [key, options] = invocation.arguments(["key", "options"])?;
+        let key = key.string()?;
+        canonical_value(&invocation.plain_context(&options)?, key, |_| true)
+    });
+}
+
+#[napi]
+pub fn read_existing_seed_meta(call: JsCall) {
+    call.run(|invocation| {
+        null_on_failure(invocation, || {
+            let [domain, resource, options] =
+                invocation.arguments(["domain", "resource", "options"])?;
+            let key = freshness_key(&domain.string()?, &resource.string()?);
+            canonical_value(&invocation.plain_context(&options)?, key, |meta| meta.is_record())
+        })
+    });
+}
+
+#[napi]
+pub fn read_canonical_envelope_meta(call: JsCall) {
+    call.run(|invocation| {
+        null_on_failure(invocation, || {
+            let [key, options] = invocation.arguments(["key", "options"])?;
+            let key = key.string()?;
+            resolve(read::read_envelope(&invocation.plain_context(&options)?, key), |found| {
+                Output::with(|scope| match unwrapped(scope, found)?.and_then(|value| value.seed) {
+                    Some(seed) => envelope_meta(seed),
+                    None => scope.null(),
+                })
+            })
+        })
+    });
+}
+
+#[napi]
+pub fn read_seed_snapshot(call: JsCall) {
+    call.run(|invocation| {
+        let [key, options] = invocation.arguments(["key", "options"])?;
+        let start = || {
+            let key = key.string()?;
+            let options =
+                invocation.established_options(&options, &["strict", "includeEnvelopeMeta"])?;
+            let with_meta =
+                options.get("includeEnvelopeMeta", |flag| Ok(flag.is_truthy()))? == Some(true);
+            match invocation.context(&options) {
+                Err(error) if matches!(*error.kind, ErrorKind::MissingCredentials) => {
+                    ready(Output::null())
+                }
+                context => resolve(read::read_snapshot(&context?, key), move |found| {
+                    Output::with(move |scope| snapshot(scope, &found, with_meta))
+                }),
+            }
+        };
+        let is_strict = options.field(c"strict").is_ok_and(Js::is_truthy);
+        if is_strict { start() } else { null_on_failure(invocation, start) }
+    });
+}
+
+#[napi]
+pub fn get(call: JsCall) {
+    call.run(|invocation| {
+        let [key, options] = invocation.arguments(["key", "options"])?;
+        let key = key.string()?;
+        let found = read::get(&invocation.plain_context(&options)?, key);
+        resolve(found, |found| Output::with(|scope| parsed(scope, found)))
+    });
+}
+
+#[napi]
+pub fn get_many(call: JsCall) {
+    call.run(|invocation| {
+        let [keys, options] = invocation.arguments(["keys", "options"])?;
+        let keys = keys.list("a list of strings")?;
+        let keys = keys.elements()?.map(|key| key?.string()).collect::<Result<_>>()?;
+        resolve(read::get_many(&invocation.plain_context(&options)?, keys), |all| {
+            Output::with(|scope| {
+                let values = scope.array(all.len())?;
+                for (index, found) in all.into_iter().enumerate() {
+                    scope.briefly(|| values.set_item(index, parsed(scope, found)?))?;
+                }
+                Ok(values)
+            })
+        })
+    });
+}
+
+#[napi]
+pub fn get_bytes(call: JsCall) {
+    call.run(|invocation| {
+        let [key, options] = invocation.arguments(["key", "options"])?;
+        let key = key.string()?;
+        let bytes = crate::helpers::bytes::get_bytes(&invocation.plain_context(&options)?, key);
+        resolve(bytes, |bytes| Output::with(|scope| scope.value(bytes.map(Buffer::from))))
+    });
+}
+
+/// `client.scan` takes a call's options with its filter, or after it.
+#[napi]
+pub fn scan_page(call: JsCall) {
+    call.run(|invocation| {
+        let [cursor, filter, options] = invocation.arguments(["cursor", "filter", "options"])?;
+        let options = invocation.options(&filter, &["match", "type", "count"])?.and(
+            &invocation.client.thread,
+            &options,
+            &[],
+            Err,
+        )?;
+        let filter = Filter {
+            pattern: options.get("match", Arg::string)?,
+            kind: options.get("type", Arg::string)?,
+            count: options.get("count", Arg::size)?,
+        };
+        resolve(scan::scan_page(&invocation.context(&options)?, cursor.text(), filter), |page| {
+            Output::of(&page)
+        })
+    });
+}
+
+fn canonical_value(context: &Context, key: String, is_wanted: fn(&Js) -> bool) -> Result<Task> {
+    resolve(read::read_canonical_value(context, key), move |found| {
+        Output::with(move |scope| {
+            let value = found.map(|found| unwrapped(scope, found)).transpose()?.flatten();
+            scope.value(value.map(|value| value.data).filter(is_wanted))
+        })
+    })
+}
+
+fn null_on_failure(invocation: &Invocation, start: impl FnOnce() -> Result<Task>) -> Result<Task> {
+    invocation.recover(start, |observer, error| {
+        read::log_hidden_failure(observer, error);
+        Output::null()
+    })
+}
+
+fn parsed<'a>(scope: &'a Scope, found: Found) -> Result<Js<'a>> {
+    match &found.stored {
+        Stored::Missing => scope.null(),
+        Stored::Text(json) | Stored::Other(json) => {
+            scope.parse(&**json)?.ok_or_else(|| found.not_json())
+        }
+    }
+}
+
+/// `None` is a key that is missing or empty.
+fn unwrapped<'a>(scope: &'a Scope, found: Found) -> Result<Option<Unwrapped<'a>>> {
+    match &found.stored {
+        Stored::Text(json) | Stored::Other(json) if !json.is_empty() => {
+            unwrap(parsed(scope, found)?).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Null means that the key is missing, and nothing else.
+fn snapshot<'a>(scope: &'a Scope, found: &Found, with_meta: bool) -> Result<Js<'a>> {
+    let parsed = match &found.stored {
+        Stored::Missing => return scope.null(),
+        Stored::Other(_) => return Err(found.bad_snapshot(BadReply::NotText)),
+        Stored::Text(json) => {
+            scope.parse(&**json)?.ok_or_else(|| found.bad_snapshot(BadReply::SnapshotNotJson))?
+        }
+    };
+    if parsed.is_nullish() {
+        return Err(found.bad_snapshot(BadReply::SnapshotNull));
+    }
+    let Unwrapped { data, seed } = unwrap(parsed)?;
+    if !with_meta {
+        return Ok(data);
+    }
+    let snapshot = scope.object()?;
+    snapshot.set("data", data)?;
+    snapshot.set("meta", seed)?;
+    Ok(snapshot)
+}

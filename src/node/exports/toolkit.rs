@@ -1,0 +1,96 @@
+//! Settings, and the pieces from which callers build helpers of their own.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use napi::bindgen_prelude::External;
+use napi_derive::napi;
+
+use crate::error::{PERMANENT_STATUSES, Result};
+use crate::node::argument::Arg;
+use crate::node::invocation::{JsCall, task};
+use crate::node::output::{Output, settle};
+use crate::node::thread::sleep_cap;
+use crate::retry::{Policy, Retrier, parse_retry_after};
+
+#[napi]
+pub fn configure(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [options] = invocation.arguments(["options"])?;
+        invocation.client.configure(&options).map_err(|error| error.about("configure"))?;
+        Ok(Output::undefined())
+    });
+}
+
+#[napi]
+pub fn create_client(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [settings] = invocation.arguments(["settings"])?;
+        let client =
+            invocation.client.sibling(&settings).map_err(|error| error.about("createClient"))?;
+        // A client belongs to this thread, so it cannot be an `Output`. The first outcome counts.
+        invocation.scope.succeed(invocation.scope.value(External::new(client))?)?;
+        Ok(Output::undefined())
+    });
+}
+
+/// Lets `withRetry` refuse bad input before its first attempt.
+#[napi]
+pub fn check_retry_arguments(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [work, retries, delay] = invocation.arguments(["fn", "maxRetries", "delayMs"])?;
+        work.function()?;
+        with_retry_policy(&retries, &delay).map(|_| Output::undefined())
+    });
+}
+
+/// The step between two attempts of `withRetry`: it waits, or rejects with the same exception.
+#[napi]
+pub fn back_off(call: JsCall) {
+    call.run(|invocation| {
+        let [thrown, attempts, retries, delay] =
+            invocation.arguments(["thrown", "attempts", "maxRetries", "delayMs"])?;
+        let policy = Policy {
+            sleep_cap: sleep_cap(invocation.scope)?,
+            ..with_retry_policy(&retries, &delay)?
+        };
+        let (observer, ended) = (invocation.caller.clone(), invocation.client.thread.ended.clone());
+        let retrier = Retrier::new(policy, invocation.link()?.timer, observer, ended);
+        let (error, attempts) = (invocation.scope.thrown(*thrown), attempts.count()?);
+        task(async move { retrier.back_off(error, attempts).await.map(|()| Output::undefined()) })
+    });
+}
+
+#[napi]
+pub fn parse_retry_after_ms(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [header] = invocation.arguments(["header"])?;
+        let header = header.text().or_else(|| header.number().map(|seconds| seconds.to_string()));
+        let now = invocation.scope.now()?.number().unwrap_or_default();
+        let now = UNIX_EPOCH + Duration::from_millis(now as u64);
+        let wait = header.and_then(|header| parse_retry_after(&header, now));
+        Ok(Output::of(&wait.map(|wait| wait.as_millis())))
+    });
+}
+
+#[napi]
+pub fn is_transient_redis_error(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [error] = invocation.arguments(["error"])?;
+        Ok(Output::of(&invocation.scope.describe(*error)?.is_transient()))
+    });
+}
+
+#[napi]
+pub fn permanent_statuses(call: JsCall) {
+    settle(&call.scope(), Ok(Output::of(&PERMANENT_STATUSES)));
+}
+
+/// The timeout goes unused: `withRetry` wraps source fetches that may run for minutes.
+fn with_retry_policy(retries: &Arg, delay: &Arg) -> Result<Policy> {
+    let standard = Policy::with_timeout_secs(0);
+    Ok(Policy {
+        retries: retries.numeric()?.optional(Arg::count)?.unwrap_or(3),
+        base_delay: delay.numeric()?.optional(Arg::delay)?.unwrap_or(standard.base_delay),
+        ..standard
+    })
+}

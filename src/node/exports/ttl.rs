@@ -1,0 +1,58 @@
+//! `extendExistingTtl` and its detailed form. Neither ever rejects.
+
+use futures_util::FutureExt;
+use napi_derive::napi;
+
+use crate::error::{Error, Result};
+use crate::helpers::ttl::{self, DEFAULT_TTL, Report};
+use crate::node::argument::Arg;
+use crate::node::invocation::{Invocation, JsCall, Task, ready, task};
+use crate::node::output::Output;
+use crate::node::value::Type;
+
+#[napi]
+pub fn extend_existing_ttl(call: JsCall) {
+    call.run(|invocation| extend(invocation, |report| Output::of(&report.all_extended)));
+}
+
+#[napi]
+pub fn extend_existing_ttl_detailed(call: JsCall) {
+    call.run(|invocation| extend(invocation, |report| Output::of(&report)));
+}
+
+fn extend(invocation: &Invocation, output: fn(Report) -> Output) -> Result<Task> {
+    let [keys, ttl, options] = invocation.arguments(["keys", "ttlSeconds", "options"])?;
+    let (keys, bad_key) = read_keys(&keys);
+    bad_key.iter().for_each(|error| ttl::log_failure(invocation.observer(), error));
+    let output = move |report: Report| {
+        output(Report { all_extended: report.all_extended && bad_key.is_none(), ..report })
+    };
+    if keys.is_empty() {
+        return ready(output(Report { all_extended: true, ..Report::default() }));
+    }
+    let settings = || {
+        let ttl = if ttl.defined().is_some() { ttl.ttl()? } else { DEFAULT_TTL };
+        let options = invocation.options(&options, &["neverShorten"])?;
+        Result::Ok((ttl, options.is_on("neverShorten")?, invocation.context(&options)?))
+    };
+    match settings() {
+        Ok((ttl, never_shorten, context)) => task(
+            ttl::extend_ttl(&context, keys, ttl, never_shorten)
+                .map(move |report| Ok(output(report))),
+        ),
+        Err(error) => ready(output(ttl::failed(invocation.observer(), keys, &error))),
+    }
+}
+
+/// The good keys, and the first bad one's error. One bad key must not let the others expire.
+fn read_keys(keys: &Arg) -> (Vec<String>, Option<Error>) {
+    let each = match keys.kind() {
+        Type::Undefined | Type::Null => Vec::new(),
+        Type::String => vec![keys.string()],
+        _ => (keys.list("a string or a list of strings"))
+            .and_then(|list| Ok(list.elements()?.map(|key| key?.string()).collect()))
+            .unwrap_or_else(|error| vec![Err(error)]),
+    };
+    let bad_key = each.iter().find_map(|key| key.as_ref().err().cloned());
+    (each.into_iter().flatten().collect(), bad_key)
+}

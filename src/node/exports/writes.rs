@@ -1,0 +1,180 @@
+//! The writers of values and of their meta.
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use napi_derive::napi;
+
+use crate::client::Context;
+use crate::error::{Error, Result};
+use crate::helpers::write::{self, Write, extra_key_label};
+use crate::helpers::write_many::{self, ExtraKeysError};
+use crate::node::argument::Arg;
+use crate::node::envelope;
+use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
+use crate::node::meta::{freshness_meta, seed_meta};
+use crate::node::output::{Failure, Output};
+use crate::node::value::Js;
+
+const TTL: &str = "ttl";
+
+#[napi]
+pub fn write_extra_key(call: JsCall) {
+    call.run(|invocation| {
+        let [key, data, ttl, meta, options] =
+            invocation.arguments(["key", "data", "ttl", "envelopeMeta", "options"])?;
+        let write = extra_key(&key, &data, &ttl, envelope::meta_argument(&meta)?)?;
+        resolve(write::write_extra_key(&invocation.plain_context(&options)?, write), |()| {
+            Output::undefined()
+        })
+    });
+}
+
+#[napi]
+pub fn write_extra_keys(call: JsCall) {
+    call.run(|invocation| {
+        let [entries, options] = invocation.arguments(["entries", "options"])?;
+        let sets = entries.elements()?.map(|entry| Ok(extra_key_entry(&entry?)?.into_command()));
+        let sets: Vec<_> = sets.collect::<Result<_>>()?;
+        let options = invocation.options(&options, &[&BATCH_OPTIONS[..], &["atomic"]].concat())?;
+        let (atomic, batch) = (options.is_on("atomic")?, invocation.batch_options(&options)?);
+        if sets.is_empty() {
+            return ready(Output::undefined());
+        }
+        let outcome =
+            write_many::write_extra_keys(&invocation.context(&options)?, sets, atomic, batch)?;
+        task(outcome.map(|outcome| {
+            let Err(ExtraKeysError { error, written, failures }) = outcome else {
+                return Ok(Output::undefined());
+            };
+            let written: Vec<_> = written.iter().map(|key| &**key).collect();
+            let fields = vec![("writtenKeys", Output::of(&written))];
+            Ok(Output::failure(Failure { error, fields, by_key: Some(failures) }))
+        }))
+    });
+}
+
+#[napi]
+pub fn write_seed_meta(call: JsCall) {
+    call.run(|invocation| {
+        let names =
+            ["dataKey", "recordCount", "metaKey", "metaTtl", "coverage", "extra", "options"];
+        let [arguments @ .., extra, options] = invocation.arguments(names)?;
+        let meta = seed_meta(arguments, Some(extra))?;
+        resolve(write::write_seed_meta(&meta_context(invocation, options)?, meta), |ok| {
+            Output::of(&ok)
+        })
+    });
+}
+
+#[napi]
+pub fn write_extra_key_with_meta(call: JsCall) {
+    call.run(|invocation| {
+        let names =
+            ["key", "data", "ttl", "recordCount", "metaKey", "metaTtl", "coverage", "options"];
+        let [key, data, ttl, count, meta_key, meta_ttl, coverage, options] =
+            invocation.arguments(names)?;
+        let write = extra_key(&key, &data, &ttl, None)?;
+        let meta = seed_meta([key, count, meta_key, meta_ttl, coverage], None)?;
+        let context = meta_context(invocation, options)?;
+        resolve(write::write_extra_key_with_meta(&context, write, meta), |ok| Output::of(&ok))
+    });
+}
+
+#[napi]
+pub fn write_freshness_metadata(call: JsCall) {
+    call.run(start_freshness_metadata);
+}
+
+#[napi]
+pub fn write_freshness_metadata_safely(call: JsCall) {
+    call.run(|invocation| {
+        let names = invocation.arguments(["domain", "resource"])?;
+        let [domain, resource] = names.map(|name| name.text().unwrap_or_else(|| "?".into()));
+        invocation.recover(
+            || start_freshness_metadata(invocation),
+            move |observer, error| {
+                write::warn_of_stale_meta(observer, &domain, &resource, error);
+                Output::null()
+            },
+        )
+    });
+}
+
+#[napi]
+pub fn set(call: JsCall) {
+    call.run(|invocation| {
+        let [key, value, options] = invocation.arguments(["key", "value", "options"])?;
+        let (key, value) = (key.string()?, value.payload()?);
+        let options = invocation.options(&options_object(options)?, &[TTL])?;
+        let write = Write { key, value, ttl: options.get(TTL, Arg::ttl)? };
+        resolve(write::set(&invocation.context(&options)?, write), |()| Output::undefined())
+    });
+}
+
+#[napi]
+pub fn set_bytes(call: JsCall) {
+    call.run(|invocation| {
+        let [key, bytes, options] = invocation.arguments(["key", "bytes", "options"])?;
+        let copy = bytes.with_bytes(|given| {
+            bytes.check_size(given.len()).map(|()| Bytes::copy_from_slice(given))
+        })?;
+        let copy =
+            copy.ok_or_else(|| bytes.must_be("a Buffer, a typed array or an ArrayBuffer"))??;
+        let options = invocation.options(&options_object(options)?, &[TTL])?;
+        let (key, ttl) = (key.string()?, options.get(TTL, Arg::ttl)?);
+        let stored =
+            crate::helpers::bytes::set_bytes(&invocation.context(&options)?, key, copy, ttl)?;
+        resolve(stored, |()| Output::undefined())
+    });
+}
+
+/// A number in the place of `{ ttl }` must not give a key that never expires.
+fn options_object(options: Arg) -> Result<Arg> {
+    match options.number() {
+        Some(_) => Err(options.must_be("an object, such as { ttl: 60 }")),
+        None => Ok(options),
+    }
+}
+
+fn start_freshness_metadata(invocation: &Invocation) -> Result<Task> {
+    let names = [
+        "domain",
+        "resource",
+        "count",
+        "source",
+        "ttl",
+        "fetchedAt",
+        "contentAge",
+        "patch",
+        "options",
+    ];
+    let [arguments @ .., options] = invocation.arguments(names)?;
+    let meta = freshness_meta(arguments)?;
+    let written = Output::json(meta.value.clone());
+    resolve(write::write_freshness_metadata(&meta_context(invocation, options)?, meta), |()| {
+        written
+    })
+}
+
+/// Seeders may pass the meta writers anything in this place, where the originals read nothing.
+fn meta_context<'a>(invocation: &Invocation<'a>, mut options: Arg<'a>) -> Result<Context> {
+    if !options.is_record() {
+        options.value = invocation.scope.null()?;
+    }
+    invocation.context(&invocation.established_options(&options, &[])?)
+}
+
+fn extra_key(key: &Arg, data: &Arg, ttl: &Arg, meta: Option<Js>) -> Result<Write> {
+    let key = key.string()?;
+    let name_the_key = |error: Error| error.about(extra_key_label(&key));
+    let ttl = Some(ttl.ttl().map_err(name_the_key)?);
+    let value = envelope::wrap(&key, data, meta).map_err(name_the_key)?;
+    Ok(Write { key, value, ttl })
+}
+
+fn extra_key_entry(entry: &Arg) -> Result<Write> {
+    entry.record()?;
+    let meta = entry.member(c"envelopeMeta")?;
+    let (key, data, ttl) = (entry.member(c"key")?, entry.member(c"data")?, entry.member(c"ttl")?);
+    extra_key(&key, &data, &ttl, envelope::meta_argument(&meta)?)
+}

@@ -1,0 +1,274 @@
+//! What an export is handed when JavaScript calls it, and how its work is started.
+//!
+//! An async export has two parts. The first runs inside the JavaScript call: it reads the arguments
+//! and calls a helper. It returns the second, a task for the network thread. An error from either
+//! part rejects the promise.
+
+use std::array;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use napi::bindgen_prelude::{External, FromNapiValue, Unknown};
+use napi::{Env, sys};
+
+use super::argument::Arg;
+use super::client::Client;
+use super::engine::native_client;
+use super::mailbox::Caller;
+use super::options::{LOCK, Options, SIGNAL};
+use super::output::{Integers, Output, settle};
+use super::runtime;
+use super::scope::Scope;
+use super::thread::sleep_cap;
+use crate::client::{Context, Credentials, Link};
+use crate::error::{Error, Result};
+use crate::helpers::{BatchOptions, OnProgress};
+use crate::observer::Observer;
+
+pub type Task<T = Output> = BoxFuture<'static, Result<T>>;
+
+pub const BATCH_OPTIONS: [&str; 2] = ["maxBytes", "onProgress"];
+
+/// The one argument of an export: a `Call` of `lib/call.js`.
+pub struct JsCall<'env> {
+    env: Env,
+    call: Unknown<'env>,
+    client: &'env Client,
+}
+
+pub struct Invocation<'a> {
+    pub scope: &'a Scope<'a>,
+    pub client: &'a Client,
+    pub caller: Arc<Caller>,
+    may_join: Cell<bool>,
+}
+
+impl FromNapiValue for JsCall<'_> {
+    unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
+        // SAFETY: napi passes live handles.
+        let (call, env) = (unsafe { Unknown::from_napi_value(env, value)? }, Env::from_raw(env));
+        let client = <&External<Client>>::from_unknown(native_client(env, call)?)?;
+        Ok(Self { env, call, client })
+    }
+}
+
+impl JsCall<'_> {
+    pub fn scope(&self) -> Scope<'_> {
+        Scope { env: self.env, call: self.call, mailbox: &self.client.thread.mailbox }
+    }
+
+    pub fn client(&self) -> &Client {
+        self.client
+    }
+
+    pub fn run_sync(self, export: impl FnOnce(&Invocation) -> Result<Output>) {
+        let scope = self.scope();
+        settle(
+            &scope,
+            self.invocation(&scope).and_then(|invocation| unless_it_panics(|| export(&invocation))),
+        );
+    }
+
+    /// Runs the first part before it returns, so that values are those of the moment of the call,
+    /// and calls queue in the order in which they were made.
+    pub fn run(self, export: impl FnOnce(&Invocation) -> Result<Task>) {
+        let scope = self.scope();
+        let invocation = match self.invocation(&scope) {
+            Ok(invocation) => invocation,
+            Err(error) => return settle(&scope, Err(error)),
+        };
+        let caller = invocation.caller.clone();
+        caller.hold_process(&scope, true);
+        let task = unless_it_panics(|| export(&invocation));
+        let task = AssertUnwindSafe(async { task?.await }).catch_unwind();
+        let conclude = move |outcome| {
+            let own = caller.clone();
+            caller.post(move |scope| {
+                own.hold_process(scope, false);
+                settle(scope, outcome);
+                Ok(())
+            });
+        };
+        match runtime::handle() {
+            Ok(runtime) => {
+                let task = async move { conclude(task.await.unwrap_or_else(|_| Err(panicked()))) };
+                if invocation.may_join.get() {
+                    self.client.thread.start_with_others(&scope, Box::pin(task));
+                } else {
+                    runtime.spawn(task);
+                }
+            }
+            // A helper that never rejects has its failure value ready.
+            Err(error) => {
+                conclude(task.now_or_never().and_then(|ran| ran.ok()).unwrap_or(Err(error)))
+            }
+        }
+    }
+
+    fn invocation<'a>(&'a self, scope: &'a Scope<'a>) -> Result<Invocation<'a>> {
+        let caller = Caller {
+            mailbox: scope.mailbox.clone(),
+            id: scope.call_id()?,
+            wants_logs: !self.client.config.borrow().is_silent,
+            wants_traces: scope.wants_traces()?,
+            holds_process: false.into(),
+        };
+        Ok(Invocation {
+            scope,
+            client: self.client,
+            caller: Arc::new(caller),
+            may_join: Cell::new(false),
+        })
+    }
+}
+
+impl<'a> Invocation<'a> {
+    pub fn arguments<const N: usize>(&self, names: [&'static str; N]) -> Result<[Arg<'a>; N]> {
+        let given = self.scope.arguments()?;
+        let mut arguments = array::from_fn(|index| Arg::new(names[index], given));
+        for (argument, index) in arguments.iter_mut().zip(0..) {
+            argument.value = given.item(index)?;
+        }
+        Ok(arguments)
+    }
+
+    pub fn no_options(&self) -> Options<'a> {
+        Options::none(self.client.config.borrow().settings.clone())
+    }
+
+    /// Refuses an unknown option: a misspelt `neverShorten` must not shorten a TTL.
+    pub fn options(&self, options: &Arg<'a>, own_names: &[&'static str]) -> Result<Options<'a>> {
+        self.no_options().and(&self.client.thread, options, own_names, Err)
+    }
+
+    /// Only warns of an unknown option, for the objects that existing seeders already pass.
+    pub fn established_options(
+        &self,
+        options: &Arg<'a>,
+        own_names: &[&'static str],
+    ) -> Result<Options<'a>> {
+        self.no_options().and(&self.client.thread, options, own_names, |unknown| {
+            self.observer().warn(format_args!("WARNING: ignoring {unknown}"));
+            Ok(())
+        })
+    }
+
+    /// For a helper that has no options of its own.
+    pub fn plain_context(&self, options: &Arg<'a>) -> Result<Context> {
+        self.context(&self.options(options, &[])?)
+    }
+
+    pub fn context(&self, options: &Options) -> Result<Context> {
+        self.context_for(self.credentials(options, None)?, options)
+    }
+
+    pub fn credentials(
+        &self,
+        options: &Options,
+        stand_in_token: Option<&str>,
+    ) -> Result<Credentials> {
+        let from_environment =
+            || self.client.thread.credentials_from_environment(self.scope, stand_in_token);
+        options.settings.credentials.clone().map_or_else(from_environment, Ok)
+    }
+
+    pub fn context_for(&self, credentials: Credentials, options: &Options) -> Result<Context> {
+        let fence = options.get(LOCK, |lock| {
+            self.scope
+                .fence_of(lock.value)?
+                .ok_or_else(|| lock.must_be("the lock that withLock gave"))
+        })?;
+        let cancelled = options.get(SIGNAL, |signal| self.scope.watch(signal.value))?;
+        self.may_join.set(options.settings.auto_pipeline == Some(true));
+        Ok(Context {
+            settings: options.settings.clone(),
+            credentials,
+            link: self.link()?,
+            observer: self.caller.clone(),
+            cancelled: cancelled.unwrap_or_else(|| self.client.thread.ended.clone()),
+            fence,
+            sleep_cap: sleep_cap(self.scope)?,
+            logs_retries: self.client.logs_retries,
+        })
+    }
+
+    pub fn link(&self) -> Result<Link> {
+        runtime::handle()?;
+        let (thread, uses_fetch) = (&self.client.thread, self.client.config.borrow().uses_fetch);
+        if uses_fetch {
+            Ok(thread.fetch_link(&self.caller))
+        } else {
+            thread.native_link(self.scope, &self.caller)
+        }
+    }
+
+    pub fn observer(&self) -> &dyn Observer {
+        &*self.caller
+    }
+
+    /// On the fetch transport, `json()` has rounded them before we see them.
+    pub fn integers(&self) -> Integers {
+        if self.client.config.borrow().uses_fetch { Integers::Rounded } else { Integers::Exact }
+    }
+
+    pub fn batch_options(&self, options: &Options) -> Result<BatchOptions> {
+        let [max_bytes, on_progress] = BATCH_OPTIONS;
+        let callback =
+            options.get(on_progress, |callback| self.scope.keep(callback.function()?))?;
+        let on_progress = callback.map(|callback| -> OnProgress {
+            let (caller, callback) = (self.caller.clone(), Arc::new(callback));
+            Box::new(move |done, total| {
+                let callback = callback.clone();
+                Box::pin(caller.visit(move |scope| {
+                    let progress = scope.object()?;
+                    progress.set("done", done as f64)?;
+                    total.map(|total| progress.set("total", total as f64)).transpose()?;
+                    scope.call_back(scope.kept(&callback)?, progress).map(drop)
+                }))
+            })
+        });
+        Ok(BatchOptions { max_bytes: options.get(max_bytes, Arg::size)?, on_progress })
+    }
+
+    /// Gives `fallback` the failure of either part of an export, or of making its output.
+    pub fn recover(
+        &self,
+        export: impl FnOnce() -> Result<Task>,
+        fallback: impl FnOnce(&dyn Observer, &Error) -> Output + Send + 'static,
+    ) -> Result<Task> {
+        let (started, caller) = (export(), self.caller.clone());
+        task(async move {
+            Ok(match async { started?.await }.await {
+                Err(error) => fallback(&*caller, &error),
+                Ok(output) => output.or_else(caller.wants_logs, fallback),
+            })
+        })
+    }
+}
+
+pub fn task<T>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Task<T>> {
+    Ok(Box::pin(work))
+}
+
+/// A task that resolves to what `output` makes of a helper's success.
+pub fn resolve<T>(
+    helper: impl Future<Output = Result<T>> + Send + 'static,
+    output: impl FnOnce(T) -> Output + Send + 'static,
+) -> Result<Task> {
+    task(helper.map(|outcome| outcome.map(output)))
+}
+
+pub fn ready(output: Output) -> Result<Task> {
+    task(async { Ok(output) })
+}
+
+fn unless_it_panics<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(panicked()))
+}
+
+fn panicked() -> Error {
+    Error::internal("a panic, shown on stderr")
+}

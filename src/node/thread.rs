@@ -1,0 +1,160 @@
+//! What the clients of one JavaScript thread share: its environment and its connections.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::VecDeque;
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::fetch::FetchTransport;
+use super::mailbox::{Caller, Mailbox};
+use super::runtime;
+use super::scope::Scope;
+use crate::client::{CONNECTIONS, Credentials, Link};
+use crate::error::{ErrorKind, Result};
+use crate::protocol::MAX_COMMANDS;
+use crate::transport::{NativeTransport, ProxySettings, Trust};
+
+/// The second pair is Vercel's.
+const VARIABLES: [[&CStr; 2]; 2] = [
+    [c"UPSTASH_REDIS_REST_URL", c"UPSTASH_REDIS_REST_TOKEN"],
+    [c"KV_REST_API_URL", c"KV_REST_API_TOKEN"],
+];
+/// What was learned of a database lasts while its credentials are among the latest this many.
+const REMEMBERED_CREDENTIALS: usize = 16;
+
+pub struct Thread {
+    pub mailbox: Arc<Mailbox>,
+    /// Cancelled when this worker is terminated.
+    pub ended: CancellationToken,
+    native: OnceCell<Arc<NativeTransport>>,
+    latest_credentials: RefCell<VecDeque<([String; 2], Credentials)>>,
+    /// Calls that may be joined start together, at the end of the tick that made them.
+    joinable: RefCell<Vec<BoxFuture<'static, ()>>>,
+}
+
+impl Thread {
+    pub fn new(mailbox: Arc<Mailbox>) -> Self {
+        Self {
+            mailbox,
+            ended: CancellationToken::new(),
+            native: OnceCell::new(),
+            latest_credentials: RefCell::default(),
+            joinable: RefCell::default(),
+        }
+    }
+
+    /// Checks a URL and a token, unless they were used lately.
+    pub fn credentials(&self, pair: [String; 2], names: [&str; 2]) -> Result<Credentials> {
+        let mut latest = self.latest_credentials.borrow_mut();
+        let known =
+            latest.iter().position(|(known, _)| *known == pair).and_then(|at| latest.remove(at));
+        let credentials = match known {
+            Some((_, credentials)) => credentials,
+            None => Credentials::new(&pair[0], &pair[1], names)?,
+        };
+        latest.truncate(REMEMBERED_CREDENTIALS - 1);
+        latest.push_front((pair, credentials.clone()));
+        Ok(credentials)
+    }
+
+    /// A URL never gets the other pair's token. `stand_in` is for a call that brings its own.
+    pub fn credentials_from_environment(
+        &self,
+        scope: &Scope,
+        stand_in: Option<&str>,
+    ) -> Result<Credentials> {
+        for names in VARIABLES {
+            let [url, token] = [scope.variable(names[0])?, scope.variable(names[1])?];
+            if url.is_some() || token.is_some() {
+                let pair =
+                    [url, stand_in.map(String::from).or(token)].map(Option::unwrap_or_default);
+                return self.credentials(pair, names.map(|name| name.to_str().unwrap_or_default()));
+            }
+        }
+        Err(ErrorKind::MissingCredentials.into())
+    }
+
+    pub fn fetch_link(&self, caller: &Arc<Caller>) -> Link {
+        let transport = Arc::new(FetchTransport(caller.clone()));
+        Link { id: Arc::as_ptr(&self.mailbox).addr(), timer: Some(transport.clone()), transport }
+    }
+
+    pub fn native_link(&self, scope: &Scope, caller: &Caller) -> Result<Link> {
+        let transport = match self.native.get() {
+            Some(native) => native.clone(),
+            None => {
+                let native = Arc::new(native_transport(scope, caller)?);
+                self.native.get_or_init(|| native).clone()
+            }
+        };
+        Ok(Link { id: Arc::as_ptr(&transport).addr(), transport, timer: None })
+    }
+
+    pub fn start_with_others(&self, scope: &Scope, task: BoxFuture<'static, ()>) {
+        self.joinable.borrow_mut().push(task);
+        let waiting = self.joinable.borrow().len();
+        if waiting == MAX_COMMANDS || (waiting == 1 && scope.flush_soon().is_err()) {
+            self.start_joinable();
+        }
+    }
+
+    /// They are spawned from the network thread, so that none runs before all are there.
+    pub fn start_joinable(&self) {
+        let tasks = self.joinable.take();
+        if let Ok(runtime) = runtime::handle()
+            && !tasks.is_empty()
+        {
+            runtime.spawn(async { tasks.into_iter().for_each(|task| drop(tokio::spawn(task))) });
+        }
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.ended.cancel();
+    }
+}
+
+/// Only Node's test runner may shorten sleeps, so a stray variable cannot harm production.
+pub fn sleep_cap(scope: &Scope) -> Result<Option<Duration>> {
+    if scope.variable(c"NODE_TEST_CONTEXT")?.is_none() {
+        return Ok(None);
+    }
+    let millis = scope.variable(c"WM_SEED_RETRY_DELAY_MS")?;
+    let millis = millis.and_then(|millis| millis.trim().parse::<f64>().ok());
+    Ok(millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok()))
+}
+
+/// Follows the switches that Node's own `fetch` follows.
+fn native_transport(scope: &Scope, caller: &Caller) -> Result<NativeTransport> {
+    let node_options = scope.variable(c"NODE_OPTIONS")?.unwrap_or_default();
+    let flags = node_options.split_whitespace().map(|flag| flag.trim_matches('"').to_owned());
+    let flags: Vec<_> =
+        flags.chain(scope.exec_argv()?).map(|flag| flag.replace('_', "-")).collect();
+    // The last flag wins, and the variable counts only if there is none.
+    let switch = |name: &str| {
+        let (on, off) = (format!("--{name}"), format!("--no-{name}"));
+        flags.iter().rfind(|flag| **flag == on || **flag == off).map(|flag| *flag == on)
+    };
+    let is_one = |name| Result::Ok(scope.variable(name)?.as_deref() == Some("1"));
+    let either = |lower, upper| Result::Ok(scope.variable(lower)?.or(scope.variable(upper)?));
+
+    let trust = Trust {
+        extra_roots: scope.variable(c"NODE_EXTRA_CA_CERTS")?,
+        uses_system_roots: switch("use-system-ca").unwrap_or(is_one(c"NODE_USE_SYSTEM_CA")?)
+            || switch("use-openssl-ca") == Some(true),
+    };
+    let mut proxies = ProxySettings::default();
+    if switch("use-env-proxy").unwrap_or(is_one(c"NODE_USE_ENV_PROXY")?) {
+        proxies = ProxySettings {
+            http: either(c"http_proxy", c"HTTP_PROXY")?,
+            https: either(c"https_proxy", c"HTTPS_PROXY")?,
+            no_proxy: either(c"no_proxy", c"NO_PROXY")?,
+        };
+    }
+    NativeTransport::new(&trust, proxies, CONNECTIONS, caller)
+}

@@ -1,0 +1,130 @@
+//! What is known of each Redis command. `__test__/commands.test.mjs` checks it against `COMMAND`.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use super::effect::Effect::{self, Idempotent, NotIdempotent, Read};
+use Keys::*;
+
+/// Where a command's keys are among its arguments.
+#[derive(Clone, Copy)]
+pub enum Keys {
+    Nowhere,
+    First,
+    FirstTwo,
+    /// Also for commands whose keys can stand anywhere, since a key too many does no harm.
+    All,
+    EveryOther,
+    /// The argument at this index counts the keys that follow it.
+    Counted(usize),
+    /// A destination, and then `Counted`.
+    FirstAndCounted,
+}
+
+#[derive(Clone, Copy)]
+pub struct Facts {
+    pub name: &'static str,
+    /// Flags can make a command less safe. See `Effect::with_flags`.
+    pub effect: Effect,
+    pub keys: Keys,
+    /// As Redis gives it: the number of words, or if negative the least number.
+    arity: i8,
+    pub runs_in_scripts: bool,
+}
+
+/// Each name is followed by its arity.
+#[rustfmt::skip]
+const IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
+    (Read, Nowhere, "DBSIZE/1 ECHO/2 INFO/-1 KEYS/2 LOLWUT/-1 PING/-1 RANDOMKEY/1 SCAN/-2 TIME/1"),
+    (Read, First, "BITCOUNT/-2 BITFIELD_RO/-2 BITPOS/-3 DUMP/2 EXPIRETIME/2 GEODIST/-4 GEOHASH/-2
+        GEOPOS/-2 GEORADIUS_RO/-6 GEORADIUSBYMEMBER_RO/-5 GEOSEARCH/-7 GET/2 GETBIT/3 GETRANGE/4
+        HEXISTS/3 HGET/3 HGETALL/2 HKEYS/2 HLEN/2 HMGET/-3 HPTTL/-5 HRANDFIELD/-2 HSCAN/-3 HSTRLEN/3
+        HTTL/-5 HVALS/2 JSON.ARRLEN/-2 JSON.GET/-2 JSON.OBJKEYS/-2 JSON.OBJLEN/-2 JSON.STRLEN/-2
+        JSON.TYPE/-2 LINDEX/3 LLEN/2 LPOS/-3 LRANGE/4 PEXPIRETIME/2 PTTL/2 SCARD/2 SISMEMBER/3
+        SMEMBERS/2 SMISMEMBER/-3 SORT_RO/-2 SRANDMEMBER/-2 SSCAN/-3 STRLEN/2 SUBSTR/4 TTL/2 TYPE/2
+        XLEN/2 XPENDING/-3 XRANGE/-4 XREVRANGE/-4 ZCARD/2 ZCOUNT/4 ZLEXCOUNT/4 ZMSCORE/-3
+        ZRANDMEMBER/-2 ZRANGE/-4 ZRANGEBYLEX/-4 ZRANGEBYSCORE/-4 ZRANK/-3 ZREVRANGE/-4
+        ZREVRANGEBYLEX/-4 ZREVRANGEBYSCORE/-4 ZREVRANK/-3 ZSCAN/-3 ZSCORE/3"),
+    (Read, FirstTwo, "LCS/-3"),
+    (Read, All, "EXISTS/-2 JSON.MGET/-3 MGET/-2 OBJECT/-2 PFCOUNT/-2 SDIFF/-2 SINTER/-2 SUNION/-2
+        TOUCH/-2 XINFO/-2 XREAD/-4"),
+    (Read, Counted(0), "SINTERCARD/-3 ZDIFF/-3 ZINTER/-3 ZINTERCARD/-3 ZUNION/-3"),
+    (Idempotent, First, "EXPIRE/-3 EXPIREAT/-3 GEOADD/-5 HDEL/-3 HMSET/-4 HSET/-4 LSET/4 PERSIST/2
+        PEXPIRE/-3 PEXPIREAT/-3 PFADD/-2 PSETEX/4 SADD/-3 SET/-3 SETBIT/4 SETEX/4 SETRANGE/4 SREM/-3
+        XACK/-4 XDEL/-3 ZADD/-4 ZREM/-3 ZREMRANGEBYLEX/4 ZREMRANGEBYSCORE/4"),
+    (Idempotent, All, "DEL/-2 PFMERGE/-2 UNLINK/-2"),
+    (Idempotent, EveryOther, "MSET/-3"),
+    (NotIdempotent, Nowhere, "FLUSHALL/-1 FLUSHDB/-1 PUBLISH/3"),
+    (NotIdempotent, First, "APPEND/3 DECR/2 DECRBY/3 GETDEL/2 GETEX/-2 GETSET/3 HEXPIRE/-6 HINCRBY/4
+        HINCRBYFLOAT/4 HPERSIST/-5 HPEXPIRE/-6 HSETNX/4 INCR/2 INCRBY/3 INCRBYFLOAT/3
+        JSON.ARRAPPEND/-3 JSON.DEL/-2 JSON.MERGE/4 JSON.NUMINCRBY/4 JSON.SET/-4 LINSERT/5 LPOP/-2
+        LPUSH/-3 LPUSHX/-3 LREM/4 LTRIM/4 MOVE/3 RESTORE/-4 RPOP/-2 RPUSH/-3 RPUSHX/-3 SETNX/3
+        SPOP/-2 XADD/-5 XAUTOCLAIM/-6 XCLAIM/-6 XSETID/-3 XTRIM/-4 ZINCRBY/4 ZPOPMAX/-2 ZPOPMIN/-2
+        ZREMRANGEBYRANK/4"),
+    (NotIdempotent, FirstTwo, "COPY/-3 GEOSEARCHSTORE/-8 LMOVE/5 RENAME/3 RENAMENX/3 RPOPLPUSH/3
+        SMOVE/4 XGROUP/-2 ZRANGESTORE/-5"),
+    (NotIdempotent, All, "BITOP/-4 GEORADIUS/-6 GEORADIUSBYMEMBER/-5 SDIFFSTORE/-3 SINTERSTORE/-3
+        SORT/-2 SUNIONSTORE/-3 XREADGROUP/-7"),
+    (NotIdempotent, EveryOther, "MSETNX/-3"),
+    (NotIdempotent, Counted(0), "LMPOP/-4 ZMPOP/-4"),
+    (NotIdempotent, FirstAndCounted, "ZDIFFSTORE/-4 ZINTERSTORE/-4 ZUNIONSTORE/-4"),
+];
+
+/// Redis forbids these in a script, or would not let them block there. `BITFIELD` can give integers
+/// that Lua would round.
+#[rustfmt::skip]
+const NOT_IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
+    (Read, Counted(1), "EVAL_RO/-3 EVALSHA_RO/-3 FCALL_RO/-3"),
+    (NotIdempotent, Nowhere, "FUNCTION/-2 SCRIPT/-2 WAIT/3"),
+    (NotIdempotent, First, "BITFIELD/-2"),
+    (NotIdempotent, FirstTwo, "BLMOVE/6 BRPOPLPUSH/4"),
+    (NotIdempotent, All, "BLPOP/-3 BRPOP/-3 BZPOPMAX/-3 BZPOPMIN/-3"),
+    (NotIdempotent, Counted(1), "BLMPOP/-5 BZMPOP/-5 EVAL/-3 EVALSHA/-3 FCALL/-3"),
+];
+
+static BY_NAME: LazyLock<HashMap<&str, Facts>> = LazyLock::new(|| {
+    let mut by_name = HashMap::with_capacity(256);
+    for (rows, runs_in_scripts) in [(IN_SCRIPTS, true), (NOT_IN_SCRIPTS, false)] {
+        for &(effect, keys, names) in rows {
+            for (name, arity) in names.split_whitespace().filter_map(|each| each.split_once('/')) {
+                let arity = arity.parse().expect("the table holds numbers");
+                by_name.insert(name, Facts { name, effect, keys, arity, runs_in_scripts });
+            }
+        }
+    }
+    by_name
+});
+
+impl Facts {
+    /// For a command that is not listed, such as a module's.
+    pub const UNKNOWN: Self =
+        Self { name: "", effect: NotIdempotent, keys: First, arity: 0, runs_in_scripts: true };
+
+    pub fn of(name: &str) -> Option<Self> {
+        BY_NAME.get(name).or_else(|| BY_NAME.get(&*name.to_ascii_uppercase())).copied()
+    }
+
+    pub fn takes(&self, words: usize) -> bool {
+        let needed = usize::from(self.arity.unsigned_abs());
+        if self.arity < 0 { words >= needed } else { words == needed }
+    }
+}
+
+impl Keys {
+    pub fn among<'a>(self, arguments: &[&'a str]) -> Vec<&'a str> {
+        let all = arguments.iter().copied();
+        let counted = |at: usize| {
+            let count = arguments.get(at).and_then(|count| count.parse().ok());
+            all.clone().skip(at + 1).take(count.unwrap_or(0))
+        };
+        match self {
+            Nowhere => Vec::new(),
+            First => all.take(1).collect(),
+            FirstTwo => all.take(2).collect(),
+            All => all.collect(),
+            EveryOther => all.step_by(2).collect(),
+            Counted(at) => counted(at).collect(),
+            FirstAndCounted => counted(1).chain(arguments.first().copied()).collect(),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The pooled HTTP/1.1 connections to one database.
+//!
+//! HTTP/2 is left out on purpose. It would put a retry or a hedge on the very connection that
+//! stalled, while HTTP/1.1 has to close a connection whose request was abandoned.
+//!
+//! reqwest cannot empty a client's pool or change its idle timeout, so the client is replaced.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reqwest::{Client, Proxy, Url, redirect, retry};
+use rustls::ClientConfig;
+use tokio::time::Instant;
+use tower::layer::layer_fn;
+
+use super::dialer::{Dialer, Resolver};
+use crate::error::{Error, Result};
+
+const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+/// The same as Node's `fetch`. Failing here proves that nothing was sent.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Upstash documents no idle limit, and a connection that a NAT has forgotten costs a timeout.
+const LONGEST_IDLE: Duration = Duration::from_secs(15);
+/// hyper's default is 100, and Node limits only their total size.
+const MOST_HEADERS: usize = 1024;
+
+pub struct Pool {
+    pub proxy: Option<Url>,
+    tls: ClientConfig,
+    dialer: Arc<Dialer>,
+    connections: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    current: Option<Arc<Generation>>,
+    idle_timeout: Duration,
+    last_used: Instant,
+}
+
+/// One reqwest client, and so one set of connections.
+pub struct Generation {
+    pub client: Client,
+    created: Instant,
+    idle_timeout: Duration,
+    /// Cleared when a request starts, so it stays so if that one fails or is abandoned.
+    is_answering: AtomicBool,
+}
+
+impl Pool {
+    pub fn new(url: &Url, proxy: Option<Url>, tls: ClientConfig, connections: usize) -> Self {
+        let port = proxy.as_ref().unwrap_or(url).port_or_known_default().unwrap_or_default();
+        // More than the requests in flight, so that clean-up can connect while every write stalls.
+        let dialer = Dialer::new(port, 2 * connections);
+        let state = State { current: None, idle_timeout: LONGEST_IDLE, last_used: Instant::now() };
+        Self { proxy, tls, dialer, connections, state: Mutex::new(state) }
+    }
+
+    pub fn checkout(&self, needs_new_connection: bool) -> Result<Arc<Generation>> {
+        let mut state = self.state.lock();
+        let idle_timeout = state.idle_timeout;
+        state.last_used = Instant::now();
+        if needs_new_connection {
+            return self.generation(idle_timeout);
+        }
+        // Under a shorter timeout than its own, a client is safe only until it is that old.
+        let is_safe = |current: &Arc<Generation>| {
+            current.idle_timeout <= idle_timeout || current.created.elapsed() < idle_timeout
+        };
+        let current = match state.current.clone().filter(is_safe) {
+            Some(current) => current,
+            None => state.current.insert(self.generation(idle_timeout)?).clone(),
+        };
+        current.is_answering.store(false, Relaxed);
+        Ok(current)
+    }
+
+    /// A new connection that answers takes over from a pool that does not.
+    pub fn note_answer(&self, from: &Arc<Generation>, keep_alive: Option<&str>) {
+        from.is_answering.store(true, Relaxed);
+        let mut state = self.state.lock();
+        if state.current.as_ref().is_none_or(|current| !current.is_answering.load(Relaxed))
+            && from.created >= state.current.as_ref().map_or(from.created, |c| c.created)
+        {
+            state.current = Some(from.clone());
+        }
+        if let Some(timeout) = keep_alive.and_then(idle_timeout_under) {
+            state.idle_timeout = state.idle_timeout.min(timeout);
+        }
+    }
+
+    /// Whether all its connections have been closed by now.
+    pub fn is_unused(&self) -> bool {
+        self.state.lock().last_used.elapsed() > 4 * LONGEST_IDLE
+    }
+
+    fn generation(&self, idle_timeout: Duration) -> Result<Arc<Generation>> {
+        let dialer = self.dialer.clone();
+        let mut builder = Client::builder()
+            .tls_backend_preconfigured(self.tls.clone())
+            .user_agent(USER_AGENT)
+            .no_proxy()
+            .redirect(redirect::Policy::none())
+            .retry(retry::never())
+            .http1_max_headers(MOST_HEADERS)
+            .dns_resolver(Resolver(dialer.clone()))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .connector_layer(layer_fn(move |connector| dialer.clone().around(connector)))
+            .pool_idle_timeout(idle_timeout)
+            .pool_max_idle_per_host(self.connections);
+        let internal = |error: reqwest::Error| Error::internal(error.without_url());
+        if let Some(proxy) = &self.proxy {
+            builder = builder.proxy(Proxy::all(proxy.clone()).map_err(internal)?);
+        }
+        let (client, created) = (builder.build().map_err(internal)?, Instant::now());
+        Ok(Arc::new(Generation { client, created, idle_timeout, is_answering: false.into() }))
+    }
+}
+
+/// Reads a `Keep-Alive` header. The margin lets a request arrive before the server hangs up.
+fn idle_timeout_under(header: &str) -> Option<Duration> {
+    let seconds = header.split(',').find_map(|part| {
+        let (name, value) = part.split_once('=')?;
+        name.trim().eq_ignore_ascii_case("timeout").then(|| value.trim().parse().ok())?
+    })?;
+    let hint = Duration::from_secs(seconds);
+    Some(hint - Duration::from_secs(2).min(hint / 2))
+}
