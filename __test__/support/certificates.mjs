@@ -20,6 +20,11 @@ export function createAuthority() {
   return {
     /** For `NODE_EXTRA_CA_CERTS`. */
     file: join(folder, 'authority.pem'),
+    /** Its own authority, as `openssl req -x509` makes it. `file` is for `NODE_EXTRA_CA_CERTS`. */
+    selfSigned(commonName, names) {
+      const more = names ? `-addext subjectAltName=${names}` : '-utf8';
+      return { ...certify(commonName, more), file: join(folder, `${commonName}.pem`) };
+    },
     issue(names = 'IP:127.0.0.1,DNS:localhost') {
       const extensions = `-addext basicConstraints=CA:FALSE -addext subjectAltName=${names}`;
       return certify('server', `-CA authority.pem -CAkey authority.key ${extensions}`);

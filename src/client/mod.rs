@@ -11,6 +11,7 @@ mod database;
 mod dispatcher;
 mod exchange;
 mod execution;
+mod fallback;
 mod guard;
 mod hedge;
 mod hedge_budget;

@@ -1,7 +1,6 @@
 //! Splits a response, or the lack of one, into an outcome for each member of its request.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use super::attempt::Member;
@@ -11,7 +10,7 @@ use super::piece::{Piece, Unguarded};
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, RefusalKind, Result, status};
 use crate::protocol::guard::{self, Verdict};
 use crate::protocol::reply::{self, Reply};
-use crate::protocol::{Effect, Entry, commands_to_repeat};
+use crate::protocol::{Entry, commands_to_repeat};
 use crate::retry::parse_retry_after;
 use crate::transport::HttpResponse;
 
@@ -80,7 +79,13 @@ impl Exchange {
     pub fn outcomes(&self, verdicts: Result<Verdicts>) -> Vec<Outcome> {
         let members = self.members.iter();
         match verdicts {
-            Err(error) => members.map(|member| self.after_failure(member, &error)).collect(),
+            Err(error) => {
+                let outcome = |member: &Arc<Member>| match self.falls_back(member, &error) {
+                    true => Outcome::SendAgain,
+                    false => Outcome::Failed(error.clone()),
+                };
+                members.map(outcome).collect()
+            }
             Ok(None) => members.map(|_| Outcome::SendAgain).collect(),
             Ok(Some(verdicts)) => {
                 let mut repeats = self.repeats(&verdicts).into_iter();
@@ -173,56 +178,6 @@ impl Exchange {
             may_have_run: script_failed,
             ..ErrorKind::Http(failure).into()
         }
-    }
-
-    /// Some failures are the doing of the form that we chose, and another form is tried at once.
-    fn after_failure(&self, member: &Member, error: &Error) -> Outcome {
-        let (piece, kind, database) = (&member.piece, &error.kind, self.call().database());
-        let refusal = kind.refusal_kind();
-        if let (Some(status::HEADERS_TOO_LARGE), Some(token)) = (kind.status(), &self.sync_token) {
-            database.sync_token.refuse(token.len());
-            return Outcome::SendAgain;
-        }
-        if refusal == Some(RefusalKind::NoSuchEndpoint)
-            && piece.operation.form == Form::GetByPath
-            && self.request.body.is_none()
-        {
-            database.lacks_paths.store(true, Relaxed);
-            return Outcome::SendAgain;
-        }
-        let mut history = piece.history.lock();
-        let is_idempotent = piece.effect != Effect::NotIdempotent;
-        let is_harmless = is_idempotent || !(error.may_have_run || history.may_have_run);
-        let calls = self.members.len();
-        if member.is_guarded && refusal == Some(RefusalKind::Forbidden) && !error.may_have_run {
-            // A server that has never run a script has not run an earlier attempt either.
-            if is_harmless || piece.call.allows_scripts() != Some(true) {
-                history.forget_results();
-                history.unguarded = Some(Unguarded::ScriptsRefused);
-                return Outcome::SendAgain;
-            }
-        } else if calls > 1 && kind.is_too_large() && (is_harmless || member.is_guarded) {
-            history.may_have_run |= error.may_have_run;
-            history.most_joined = Some(calls / 2);
-            return Outcome::SendAgain;
-        } else if calls > 1
-            && kind.status() == Some(status::BAD_REQUEST)
-            && kind.is_permanent()
-            && !error.may_have_run
-        {
-            // The fault may be that of one member.
-            history.most_joined = Some(1);
-            return Outcome::SendAgain;
-        } else if member.is_guarded
-            && kind.is_too_large()
-            && is_harmless
-            && !(piece.operation.may_be_split() && piece.indexes.len() > 1)
-        {
-            history.forget_results();
-            history.unguarded = Some(Unguarded::TooLarge);
-            return Outcome::SendAgain;
-        }
-        Outcome::Failed(error.clone())
     }
 
     fn http_failure(&self, status: Option<u16>, body: &str) -> HttpFailure {

@@ -12,6 +12,7 @@ pub mod status {
     pub const OK: u16 = 200;
     pub const BAD_REQUEST: u16 = 400;
     pub const CONTENT_TOO_LARGE: u16 = 413;
+    pub const URI_TOO_LONG: u16 = 414;
     pub const TOO_MANY_REQUESTS: u16 = 429;
     pub const HEADERS_TOO_LARGE: u16 = 431;
 
@@ -155,12 +156,12 @@ impl ErrorKind {
 
     /// Whether this answer to a request shows that Redis ran none of it.
     pub fn proves_nothing_ran(&self) -> bool {
-        use status::{HEADERS_TOO_LARGE, TOO_MANY_REQUESTS};
         match self {
             _ if self.refusal_kind() == Some(RefusalKind::Temporary) => true,
             Self::Http(failure) => {
                 self.is_permanent()
-                    || matches!(failure.status, Some(TOO_MANY_REQUESTS | HEADERS_TOO_LARGE))
+                    || self.is_head_too_large()
+                    || failure.status == Some(status::TOO_MANY_REQUESTS)
             }
             Self::Network { connected, .. } => !connected,
             Self::LockLost { .. } => true,
@@ -184,6 +185,10 @@ impl ErrorKind {
         self.status() == Some(status::CONTENT_TOO_LARGE)
             || self.refusal_kind() == Some(RefusalKind::TooLarge)
             || matches!(self, Self::Reply { problem: BadReply::TooLarge, .. })
+    }
+
+    pub fn is_head_too_large(&self) -> bool {
+        matches!(self.status(), Some(status::URI_TOO_LONG | status::HEADERS_TOO_LARGE))
     }
 
     pub fn status(&self) -> Option<u16> {
