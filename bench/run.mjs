@@ -1,27 +1,25 @@
-// Measures this package against its peers, and prints the table of docs/performance.md.
+// Measures this package against its peers, and prints the tables of docs/performance.md.
 // usage: npm run bench [-- --runs 5 --only WORKLOAD_REGEX --against baseline,https --node PATH]
 import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { read, root } from '../scripts/run.mjs';
 import { startServer } from './server.mjs';
-import { CONTESTANTS, markdownTable, median, ROWS, rounded, withSpread } from './table.mjs';
+import { CONTESTANTS, markdownTable, median, OURS, rounded, TABLES, withSpread } from './table.mjs';
 import { valueOf } from './values.mjs';
 import { workloads } from './workloads.mjs';
 
 /** @typedef {import('./table.mjs').WorkloadName} WorkloadName */
 
-const PATIENCE_MS = 30_000;
+const PATIENCE_MS = 180_000;
 const { values: flags } = parseArgs({
   options: {
     runs: { type: 'string', default: '5' },
     only: { type: 'string', default: '' },
-    against: { type: 'string', default: 'baseline,upstash,https' },
+    against: { type: 'string', default: 'baseline,upstash,https,exactly-once' },
     node: { type: 'string', default: process.execPath },
   },
 });
-const contestants = ['seed-redis-native', ...flags.against.split(',').filter(Boolean)];
-const rows = ROWS.filter(({ workload }) => new RegExp(flags.only).test(workload));
 const nodeVersion = read(flags.node, ['--version']).trim();
 if (!nodeVersion.startsWith('v24.')) {
   console.error(`The documented figures are from Node 24, not ${nodeVersion}. See --node.`);
@@ -35,22 +33,25 @@ if (!nodeVersion.startsWith('v24.')) {
  */
 async function trial(name, contestant, seed) {
   /** @type {import('./workloads.mjs').Workload} */
-  const { bytes, keys, preloaded, weather } = workloads[name];
+  const { bytes, keys: makeKeys, preloaded, weather } = workloads[name];
+  const keys = makeKeys();
   const value = JSON.stringify(valueOf(bytes));
   await server.reset(weather, seed);
   if (preloaded) await server.redis.run('MSET', ...keys.flatMap((key) => [key, value]));
 
   const command = [flags.node, join(root, 'bench/trial.mjs'), name, contestant];
   const figures = await server.runClient(command, PATIENCE_MS);
-  if (figures && keys.length > 0) {
-    /** @type {string[]} */
-    const stored = await server.redis.run('MGET', ...keys);
-    const storedPercent = (100 * stored.filter((each) => each === value).length) / keys.length;
+  if (!figures) throw new Error(`${contestant} did not finish ${name}`);
+  if (keys.length > 0) {
+    /** @type {(Buffer | null)[]} */
+    const stored = await server.redis.runExactly(['MGET', ...keys]);
+    const storedPercent =
+      (100 * stored.filter((each) => String(each) === value).length) / keys.length;
     if (storedPercent < (figures.finishedPercent ?? 100)) {
       throw new Error(`${contestant} stored only ${storedPercent}% of the keys of ${name}`);
     }
   }
-  return figures;
+  return { ...figures, requests: server.gateway.requestCount };
 }
 
 /**
@@ -64,45 +65,44 @@ async function contest(name, entrants) {
   for (let run = 1; run <= Number(flags.runs); run += 1) {
     console.error(`${name}: run ${run} of ${flags.runs}`);
     for (const [entrant, runs] of results) {
-      const figures = await trial(name, entrant, run);
-      if (figures) runs.push(figures);
-      else results.delete(entrant);
+      runs.push(await trial(name, entrant, run));
     }
   }
   return results;
 }
 
-const server = await startServer();
-/** @type {Map<WorkloadName, Awaited<ReturnType<typeof contest>>>} */
-const results = new Map();
-for (const { workload, floor } of rows) {
-  if (!results.has(workload)) results.set(workload, await contest(workload, contestants));
-  if (floor) results.set(floor, await contest(floor, ['none']));
+/** @param {import('./table.mjs').Table} table */
+async function measureTable({ title, rivals: allRivals, rows: allRows }) {
+  const rivals = allRivals.filter((rival) => flags.against.split(',').includes(rival));
+  const rows = allRows.filter(([, workload]) => new RegExp(flags.only).test(workload));
+  /** @type {Map<WorkloadName, Awaited<ReturnType<typeof contest>>>} */
+  const results = new Map();
+  for (const [, workload, , floor] of rows) {
+    if (!results.has(workload)) results.set(workload, await contest(workload, [OURS, ...rivals]));
+    if (floor) results.set(floor, await contest(floor, ['none']));
+  }
+  const hasFloors = rows.some(([, , , floor]) => floor);
+  const lines = rows.map(([work, workload, figure, floor]) => {
+    const samplesOf = (/** @type {string} */ entrant, name = workload) =>
+      results
+        .get(name)
+        ?.get(entrant)
+        ?.map((figures) => figures[figure]) ?? [];
+    const isCost = figure !== 'finishedPercent';
+    const ratio = median(samplesOf(rivals[0])) / median(samplesOf(OURS));
+    return [
+      work,
+      ...[OURS, ...rivals].map((entrant) => withSpread(samplesOf(entrant), isCost ? undefined : 2)),
+      ...(rivals.length > 0 ? [isCost ? `${rounded(ratio, ratio < 3 ? 2 : undefined)}×` : ''] : []),
+      ...(hasFloors ? [floor ? rounded(median(samplesOf('none', floor))) : ''] : []),
+    ];
+  });
+  const heads = ['Work', CONTESTANTS[OURS], ...rivals.map((rival) => CONTESTANTS[rival])];
+  heads.push(...(rivals.length > 0 ? ['Ratio'] : []), ...(hasFloors ? ['Floor'] : []));
+  if (lines.length > 0) console.log(`\n## ${title}\n\n${markdownTable(heads, lines)}`);
 }
-server.stop();
 
-const lines = rows.map(({ title, workload, figure, floor }) => {
-  /** @param {string} entrant */
-  const samplesOf = (entrant, name = workload) =>
-    results
-      .get(name)
-      ?.get(entrant)
-      ?.map((figures) => figures[figure]);
-  const [ours, baseline] = [samplesOf('seed-redis-native'), samplesOf('baseline')];
-  const isCost = figure !== 'finishedPercent';
-  const floorSamples = floor && samplesOf('none', floor);
-  return [
-    title,
-    ...contestants.map((contestant) => {
-      const samples = samplesOf(contestant);
-      return samples ? withSpread(samples) : `no answer in ${PATIENCE_MS / 1000} s`;
-    }),
-    ours && baseline && isCost ? `${rounded(median(baseline) / median(ours))}×` : '',
-    floorSamples ? rounded(median(floorSamples)) : '',
-  ];
-});
-const names = contestants.map(
-  (name) => CONTESTANTS[/** @type {keyof typeof CONTESTANTS} */ (name)],
-);
-console.log(`\nNode ${nodeVersion}, ${cpus().length} × ${cpus()[0].model}, ${flags.runs} runs\n`);
-console.log(markdownTable(['Work', ...names, 'Times better than the baseline', 'Floor'], lines));
+const server = await startServer();
+console.log(`\nNode ${nodeVersion}, ${cpus().length} × ${cpus()[0].model}, ${flags.runs} runs`);
+for (const table of TABLES) await measureTable(table);
+server.stop();

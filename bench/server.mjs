@@ -2,11 +2,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { createAuthority } from '../__test__/support/certificates.mjs';
-import { delay, pass, reset, stall, status } from '../__test__/support/faults.mjs';
+import { delay, loseReply, pass, reset, stall, status } from '../__test__/support/faults.mjs';
 import { environmentFor, startGateway } from '../__test__/support/gateway.mjs';
 import { seededRandom } from '../__test__/support/random.mjs';
 import { startRedis } from '../__test__/support/redis.mjs';
 import '../scripts/need-redis.mjs';
+import { fastProfile } from './fast-profile.mjs';
 
 /** Each gives a function that chooses the fault for the next request. */
 const WEATHERS = {
@@ -15,6 +16,16 @@ const WEATHERS = {
   stalling() {
     const faults = [stall];
     return () => faults.pop() ?? pass;
+  },
+  /** The first request of the lock, of the publish and of one extra key stalls. */
+  threeStalls() {
+    const keys = new Set(['seed-lock:bench', 'key:0', 'key:5']);
+    return (/** @type {{ commands: string[][] }} */ { commands: [words] }) =>
+      words.some((word) => keys.delete(word)) ? stall : delay(20);
+  },
+  distantAndFlaky(/** @type {number} */ seed) {
+    const random = seededRandom(seed);
+    return () => delay(20, [status(503), reset, loseReply][random.below(60)] ?? pass);
   },
   flaky(/** @type {number} */ seed) {
     const random = seededRandom(seed);
@@ -27,7 +38,7 @@ export async function startServer() {
   const authority = createAuthority();
   const redis = await startRedis();
   /** @type {any} */
-  const gateway = await startGateway(redis, { tls: authority.issue(), record: false });
+  const gateway = await startGateway(redis, { tls: authority.issue(), record: false, profile: fastProfile(redis.path) });
   const env = { ...environmentFor(gateway), NODE_EXTRA_CA_CERTS: authority.file };
 
   return {
@@ -36,7 +47,12 @@ export async function startServer() {
     /** @param {Weather} weather */
     async reset(weather = 'calm', seed = 1) {
       await redis.run('FLUSHALL');
-      gateway.otherwise = WEATHERS[weather](seed);
+      const choose = WEATHERS[weather](seed);
+      gateway.requestCount = 0;
+      gateway.otherwise = (/** @type {any} */ request) => {
+        gateway.requestCount += 1;
+        return choose(request);
+      };
     },
     /**
      * Runs a client in a fresh process, and gives the JSON that it prints.

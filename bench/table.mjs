@@ -2,42 +2,82 @@
 
 /** @typedef {keyof typeof import('./workloads.mjs').workloads} WorkloadName */
 
+export const OURS = 'seed-redis-native';
 export const CONTESTANTS = {
-  'seed-redis-native': 'seed-redis-native',
+  [OURS]: 'This package',
+  'exactly-once': 'With `exactlyOnce`',
   baseline: '`fetch` baseline',
   upstash: '`@upstash/redis`',
   https: '`node:https`',
 };
 
-/** @type {{ title: string, workload: WorkloadName, figure: string, floor?: WorkloadName }[]} */
-export const ROWS = [
-  { title: 'Load and first write, ms', workload: 'firstWrite', figure: 'ms' },
+/**
+ * @typedef {keyof typeof CONTESTANTS} Contestant
+ * @typedef {[title: string, workload: WorkloadName, figure: string, floor?: WorkloadName]} Row
+ * @typedef {{ title: string, rivals: Contestant[], rows: Row[] }} Table the ratio is to the first rival
+ */
+
+/** @type {Table[]} */
+export const TABLES = [
   {
-    title: 'Load and 1,000 writes of 1 KB in series, CPU ms',
-    workload: 'inSeries',
-    figure: 'cpuMs',
-  },
-  { title: 'The same, peak MB', workload: 'inSeries', figure: 'peakMb', floor: 'idle' },
-  { title: 'Those writes alone, CPU ms', workload: 'inSeriesWarm', figure: 'cpuMs' },
-  { title: 'The same, 64 at a time, CPU ms', workload: 'atOnce', figure: 'cpuMs' },
-  { title: 'The same, 64 at a time, ms', workload: 'atOnce', figure: 'ms' },
-  { title: 'A 3 MB write, CPU ms', workload: 'largeWrite', figure: 'cpuMs', floor: 'stringify' },
-  { title: 'Its longest event-loop stall, ms', workload: 'largeWrite', figure: 'stallMs' },
-  { title: 'A 3 MB read, CPU ms', workload: 'largeRead', figure: 'cpuMs', floor: 'parse' },
-  { title: 'Its longest event-loop stall, ms', workload: 'largeRead', figure: 'stallMs' },
-  { title: '256 keys at a 20 ms round trip, ms', workload: 'batch', figure: 'ms' },
-  { title: 'A stalled first request, ms', workload: 'stalled', figure: 'ms' },
-  { title: 'A whole run at a 20 ms round trip, ms', workload: 'wholeRun', figure: 'ms' },
-  { title: 'The same, its extra keys as a batch, ms', workload: 'wholeRunBatched', figure: 'ms' },
-  {
-    title: 'Runs that finish when 5% of requests fail, %',
-    workload: 'flaky',
-    figure: 'finishedPercent',
+    title: 'Whole runs',
+    rivals: ['baseline'],
+    rows: [
+      ['Three requests stall, ms', 'stallingRun', 'ms'],
+      ['Written for this package, ms', 'nativeRun', 'ms'],
+      ['The same, requests', 'nativeRun', 'requests'],
+      ['Such runs that finish when 5% of requests fail, %', 'flakyNativeRuns', 'finishedPercent'],
+      ['One stalled write with `hedgeAfterMs: 500`, ms', 'stalled', 'ms'],
+    ],
   },
   {
-    title: 'The same, with `retries: 0`, %',
-    workload: 'flakyWithoutRetries',
-    figure: 'finishedPercent',
+    title: 'Bulk work',
+    rivals: ['upstash'],
+    rows: [
+      ['10,048 writes, 64 at a time, joined, ms', 'joined', 'ms'],
+      ['The same, CPU ms', 'joined', 'cpuMs'],
+      ['20,000 keys by `writeExtraKeys`, ms', 'manyKeys', 'ms'],
+      ['The same, CPU ms', 'manyKeys', 'cpuMs'],
+      ['100,000 keys with a TTL, written and read, ms', 'writeThenRead', 'ms'],
+      ['The same, CPU ms', 'writeThenRead', 'cpuMs'],
+      ['100,000 keys with no TTL, written and read, ms', 'writeThenReadForGood', 'ms'],
+      ['The same, CPU ms', 'writeThenReadForGood', 'cpuMs'],
+    ],
+  },
+  {
+    title: 'Memory',
+    rivals: [],
+    rows: [
+      ['`setMany` of 1,000,000 entries from a generator, peak MB', 'million', 'peakMb', 'idle'],
+    ],
+  },
+  {
+    title: 'The cost of `exactlyOnce`',
+    rivals: ['exactly-once'],
+    rows: [
+      ['100 writes in series at a 20 ms round trip, ms', 'distantWrites', 'ms'],
+      ['A 3 MB write, ms', 'largeWrite', 'ms'],
+      ['256 keys at a 20 ms round trip, ms', 'batch', 'ms'],
+    ],
+  },
+  {
+    title: 'Single calls, on the defaults',
+    rivals: ['baseline', 'upstash', 'https'],
+    rows: [
+      ['Load and first write, ms', 'firstWrite', 'ms'],
+      ['Load and 1,000 writes in series, CPU ms', 'inSeries', 'cpuMs'],
+      ['The same, peak MB', 'inSeries', 'peakMb', 'idle'],
+      ['Those writes alone, CPU ms', 'inSeriesWarm', 'cpuMs'],
+      ['The same, 64 at a time and not joined, CPU ms', 'atOnce', 'cpuMs'],
+      ['The same, 64 at a time and not joined, ms', 'atOnce', 'ms'],
+      ['A 3 MB write, CPU ms', 'largeWrite', 'cpuMs', 'stringify'],
+      ['Its longest event-loop stall, ms', 'largeWrite', 'stallMs'],
+      ['A 3 MB read, CPU ms', 'largeRead', 'cpuMs', 'parse'],
+      ['Its longest event-loop stall, ms', 'largeRead', 'stallMs'],
+      ['256 keys at a 20 ms round trip, ms', 'batch', 'ms'],
+      ['A whole run at a 20 ms round trip, ms', 'wholeRun', 'ms'],
+      ['Runs of 30 writes that finish when 5% of requests fail, %', 'flaky', 'finishedPercent'],
+    ],
   },
 ];
 
@@ -48,12 +88,15 @@ export function median(samples) {
 }
 
 /** @param {number} figure */
-export const rounded = (figure) =>
-  figure.toLocaleString('en', { maximumFractionDigits: figure < 100 ? 1 : 0 });
+export const rounded = (figure, digits = figure < 100 ? 1 : 0) =>
+  figure.toLocaleString('en', { maximumFractionDigits: digits });
 
-/** @param {number[]} samples */
-export const withSpread = (samples) =>
-  `${rounded(median(samples))} (${rounded(Math.min(...samples))}–${rounded(Math.max(...samples))})`;
+/** @param {number[]} samples @param {number} [digits] */
+export function withSpread(samples, digits) {
+  const figures = [median(samples), Math.min(...samples), Math.max(...samples)];
+  const [middle, lowest, highest] = figures.map((figure) => rounded(figure, digits));
+  return lowest === highest ? middle : `${middle} (${lowest}–${highest})`;
+}
 
 /** @param {string[]} heads @param {string[][]} rows */
 export const markdownTable = (heads, rows) =>

@@ -6,11 +6,12 @@ import { keysOf } from './values.mjs';
 
 /**
  * @typedef {import('./contestants/client.mjs').Client} Client
- * @typedef {(tuning?: import('./contestants/client.mjs').Tuning) => Promise<Client>} Connect
+ * @typedef {import('./contestants/client.mjs').Tuning} Tuning
+ * @typedef {(tuning?: Tuning) => Promise<Client>} Connect
  * @typedef {Record<string, number>} Figures
  * @typedef {object} Workload
  * @property {number} bytes the size of each value
- * @property {string[]} keys which hold that value afterwards
+ * @property {() => string[]} keys which hold that value afterwards
  * @property {boolean} [preloaded] whether they hold it beforehand too
  * @property {import('./server.mjs').Weather} [weather]
  * @property {(connect: Connect, value: unknown, keys: string[]) => Promise<Figures>} run
@@ -19,14 +20,17 @@ import { keysOf } from './values.mjs';
 const TTL = 600;
 const LARGE_REPEATS = 10;
 const SEEDER_RUNS = 200;
+const NATIVE_RUNS = 5000;
+const RECOMMENDED = { exactlyOnce: true, hedgeAfterMs: 500, staging: false };
 
 /**
  * Leaves loading out of a figure. After its first request `fetch` compiles its parser on other
  * threads, and the pause lets that end.
  * @param {Connect} connect
+ * @param {Tuning} [tuning]
  */
-async function warmedUp(connect) {
-  const client = await connect();
+async function warmedUp(connect, tuning) {
+  const client = await connect(tuning);
   await client.write('warm-up', 1, TTL);
   await sleep(400);
   return client;
@@ -35,12 +39,12 @@ async function warmedUp(connect) {
 /** @param {string[]} keys @param {unknown} data */
 const entriesOf = (keys, data) => keys.map((key) => ({ key, data, ttl: TTL }));
 
-/** @param {number} lanes @returns {Workload} */
-const smallWrites = (lanes) => ({
+/** @param {number} lanes @param {Tuning} [tuning] @returns {Workload} */
+const smallWrites = (lanes, count = 1000, tuning = {}) => ({
   bytes: 1000,
-  keys: keysOf(1000),
+  keys: () => keysOf(count),
   async run(connect, value, keys) {
-    const { write } = await warmedUp(connect);
+    const { write } = await warmedUp(connect, tuning);
     return measure(() => inLanes(lanes, keys, (key) => write(key, value, TTL)));
   },
 });
@@ -51,28 +55,70 @@ const measureLarge = async (work) => ({
   stallMs: await longestStall(work),
 });
 
-/** @param {boolean} batched @returns {Workload} */
-const wholeRun = (batched) => ({
-  bytes: 20_000,
-  keys: keysOf(26),
-  weather: 'distant',
-  run: (connect, value, [canonical, ...extra]) =>
-    measure(async () => {
-      const { lock, publish, write, writeMany, read, release } = await connect();
-      await lock('bench', 'run');
-      await publish(canonical, value, TTL);
-      if (batched) await writeMany(entriesOf(extra, value));
-      else await inLanes(1, extra, (key) => write(key, value, TTL));
-      await write('seed-meta:bench', { fetchedAt: Date.now() }, TTL);
-      await read(canonical);
-      await release('bench', 'run');
-    }),
+/** @param {number} count @returns {Workload} */
+const batchOf = (count) => ({
+  bytes: 1000,
+  keys: () => keysOf(count),
+  async run(connect, value, keys) {
+    const { writeMany } = await warmedUp(connect);
+    return measure(() => writeMany(entriesOf(keys, value)));
+  },
 });
 
-/** @param {import('./contestants/client.mjs').Tuning} tuning @returns {Workload} */
+/**
+ * A run as worldmonitor's seeders make it.
+ * @param {Client} client
+ * @param {string} domain
+ * @param {import('./contestants/client.mjs').Entry[]} entries
+ */
+async function seedStepByStep(
+  { lock, publish, write, read, release },
+  domain,
+  [canonical, ...extra],
+) {
+  await lock(domain, 'run');
+  await publish(canonical.key, canonical.data, TTL);
+  await inLanes(1, extra, ({ key, data }) => write(key, data, TTL));
+  await write(`seed-meta:${domain}`, { fetchedAt: Date.now() }, TTL);
+  await read(canonical.key);
+  await release(domain, 'run');
+}
+
+/** @type {typeof seedStepByStep} */
+async function seedAtBest(client, domain, entries) {
+  const meta = { key: `seed-meta:${domain}`, data: { fetchedAt: Date.now() }, ttl: TTL };
+  await (client.seed?.(domain, [...entries, meta]) ?? seedStepByStep(client, domain, entries));
+}
+
+/** @param {typeof seedStepByStep} seed @param {Tuning} [tuning] @returns {Workload} */
+const wholeRun = (seed, tuning) => ({
+  bytes: 20_000,
+  keys: () => keysOf(26),
+  weather: 'distant',
+  run: (connect, value, keys) =>
+    measure(async () => seed(await connect(tuning), 'bench', entriesOf(keys, value))),
+});
+
+/** @param {number} [ttl] @returns {Workload} */
+const writeThenRead = (ttl) => ({
+  bytes: 1000,
+  keys: () => keysOf(100_000),
+  async run(connect, value, keys) {
+    const { load, readMany } = await warmedUp(connect);
+    return measure(async () => {
+      await load?.(keys.map((key) => ({ key, value, ttl })));
+      const values = await readMany?.(keys);
+      const isRight = values?.length === keys.length && values.every(Array.isArray);
+      if (!isRight || JSON.stringify(values.at(-1)) !== JSON.stringify(value))
+        throw new Error('misread');
+    });
+  },
+});
+
+/** @param {Tuning} tuning @returns {Workload} */
 const flakyRuns = (tuning) => ({
   bytes: 1000,
-  keys: keysOf(SEEDER_RUNS * 30),
+  keys: () => keysOf(SEEDER_RUNS * 30),
   weather: 'flaky',
   async run(connect, value, keys) {
     const seed = async (/** @type {number} */ run) => {
@@ -90,7 +136,7 @@ const flakyRuns = (tuning) => ({
 export const workloads = {
   firstWrite: {
     bytes: 1000,
-    keys: keysOf(1),
+    keys: () => keysOf(1),
     run: (connect, value, [key]) => measure(async () => (await connect()).write(key, value, TTL)),
   },
   inSeries: {
@@ -105,7 +151,7 @@ export const workloads = {
   atOnce: smallWrites(64),
   largeWrite: {
     bytes: 3e6,
-    keys: keysOf(1),
+    keys: () => keysOf(1),
     async run(connect, value, [key]) {
       const { write } = await warmedUp(connect);
       return measureLarge(() => write(key, value, TTL));
@@ -113,7 +159,7 @@ export const workloads = {
   },
   largeRead: {
     bytes: 3e6,
-    keys: keysOf(1),
+    keys: () => keysOf(1),
     preloaded: true,
     async run(connect, value, [key]) {
       const { read } = await warmedUp(connect);
@@ -122,35 +168,69 @@ export const workloads = {
       return figures;
     },
   },
-  batch: {
+  batch: { ...batchOf(256), weather: 'distant' },
+  joined: smallWrites(64, 10_048, { autoPipeline: true }),
+  manyKeys: batchOf(20_000),
+  writeThenRead: writeThenRead(TTL),
+  writeThenReadForGood: writeThenRead(),
+  distantWrites: { ...smallWrites(1, 100), weather: 'distant' },
+  million: {
     bytes: 1000,
-    keys: keysOf(256),
-    weather: 'distant',
-    async run(connect, value, keys) {
-      const { writeMany } = await warmedUp(connect);
-      return measure(() => writeMany(entriesOf(keys, value)));
+    keys: () => ['key:0', 'key:999999'],
+    async run(connect, value) {
+      const { load } = await connect();
+      function* entries() {
+        for (let at = 0; at < 1e6; at += 1)
+          yield { key: `key:${at}`, value: [.../** @type {unknown[]} */ (value)], ttl: TTL };
+      }
+      return measure(() => load?.(entries()));
     },
   },
   stalled: {
     bytes: 1000,
-    keys: keysOf(1),
+    keys: () => keysOf(1),
     weather: 'stalling',
     async run(connect, value, [key]) {
       const { write } = await connect({ hedgeAfterMs: 500 });
       return measure(() => write(key, value, TTL));
     },
   },
-  wholeRun: wholeRun(false),
-  wholeRunBatched: wholeRun(true),
+  wholeRun: wholeRun(seedStepByStep),
+  stallingRun: { ...wholeRun(seedStepByStep, RECOMMENDED), weather: 'threeStalls' },
+  nativeRun: wholeRun(seedAtBest, RECOMMENDED),
   flaky: flakyRuns({}),
-  flakyWithoutRetries: flakyRuns({ retries: 0 }),
+  flakyNativeRuns: {
+    // Small values, since only the number of requests bears on the outcome.
+    bytes: 200,
+    keys: () => keysOf(NATIVE_RUNS * 26),
+    weather: 'distantAndFlaky',
+    async run(connect, value, keys) {
+      const client = await connect(RECOMMENDED);
+      let finished = 0;
+      const seed = (/** @type {number} */ run) =>
+        seedAtBest(
+          client,
+          `bench:${run}`,
+          entriesOf(keys.slice(26 * run, 26 * (run + 1)), value),
+        ).then(
+          () => (finished += 1),
+          () => {},
+        );
+      await inLanes(250, [...Array(NATIVE_RUNS).keys()], seed);
+      return { finishedPercent: (100 * finished) / NATIVE_RUNS };
+    },
+  },
 
   // The floors: what the engine costs with no client at all.
-  idle: { bytes: 0, keys: [], run: () => measure(() => {}) },
-  stringify: { bytes: 3e6, keys: [], run: (_, value) => measureLarge(() => JSON.stringify(value)) },
+  idle: { bytes: 0, keys: () => [], run: () => measure(() => {}) },
+  stringify: {
+    bytes: 3e6,
+    keys: () => [],
+    run: (_, value) => measureLarge(() => JSON.stringify(value)),
+  },
   parse: {
     bytes: 3e6,
-    keys: [],
+    keys: () => [],
     run(_, value) {
       const json = Buffer.from(JSON.stringify(value)).toString();
       return measureLarge(() => JSON.parse(json));

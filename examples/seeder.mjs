@@ -1,18 +1,22 @@
-// A whole seeder: one good run, then one whose source is down. Start it with `npm start`.
-import { randomUUID } from 'node:crypto';
+// A whole seeder on the recommended settings: one good run, then one whose source is down.
+// Start it with `npm start`.
 import {
-  acquireLockSafely,
   atomicPublish,
   configure,
   extendExistingTtl,
   readCanonicalValue,
   redisPipeline,
-  releaseLock,
+  withLock,
   withRetry,
+  wrapFetch,
+  writeExtraKey,
   writeExtraKeys,
-  writeExtraKeyWithMeta,
+  writeSeedMeta,
 } from 'seed-redis-native';
 import { openDatabase } from './database.mjs';
+
+configure({ exactlyOnce: true, hedgeAfterMs: 500, staging: false });
+globalThis.fetch = wrapFetch(globalThis.fetch);
 
 /** @typedef {{ symbol: string, price: number }} Quote */
 
@@ -23,38 +27,76 @@ const META = `${PREFIX}meta`;
 const TTL = 600;
 
 /** @param {() => Promise<Quote[]>} fetchQuotes */
-async function seed(fetchQuotes) {
-  const runId = randomUUID();
-  const { locked } = await acquireLockSafely(`${PREFIX}quotes`, runId, 60_000);
-  if (!locked) return;
-  try {
-    await publish(await withRetry(fetchQuotes, 1));
-  } catch (error) {
-    console.log(`  ${error}. Keeping the last good data.`);
-    await extendExistingTtl([QUOTES, SUMMARY], 3 * TTL, { neverShorten: true });
-  } finally {
-    await releaseLock(`${PREFIX}quotes`, runId);
-  }
-}
-
-/** @param {Quote[]} quotes */
-async function publish(quotes) {
-  const envelopeMeta = { fetchedAt: Date.now(), recordCount: quotes.length, state: 'OK' };
-  const { skipped } = await atomicPublish(QUOTES, quotes, (all) => all.length > 0, TTL, {
-    envelopeMeta,
+const seed = (fetchQuotes) =>
+  withLock(`${PREFIX}quotes`, async (lock) => {
+    try {
+      await publish(await withRetry(fetchQuotes, 1), lock);
+    } catch (error) {
+      console.log(`  ${error}. Keeping the last good data.`);
+      await extendExistingTtl([QUOTES, SUMMARY], 3 * TTL, { neverShorten: true });
+    }
   });
+
+/** @param {Quote[]} quotes @param {import('seed-redis-native').Lock} lock */
+async function publish(quotes, lock) {
+  const envelopeMeta = { fetchedAt: Date.now(), recordCount: quotes.length, state: 'OK' };
+  const { skipped } = await meeting('a stall', 'the publish', () =>
+    atomicPublish(QUOTES, quotes, (all) => all.length > 0, TTL, { envelopeMeta, lock }),
+  );
   if (skipped) throw new Error('the source gave no quotes');
-  await writeExtraKeys(quotes.map((data) => ({ key: PREFIX + data.symbol, data, ttl: TTL })));
-  await writeExtraKeyWithMeta(SUMMARY, { count: quotes.length }, TTL, 1, META, TTL);
-  console.log('  Read back:', JSON.stringify(await readCanonicalValue(QUOTES)));
+
+  const entries = quotes.map((data) => ({ key: PREFIX + data.symbol, data, ttl: TTL }));
+  await meeting('a 503', 'the extra keys', () => writeExtraKeys(entries, { atomic: true, lock }));
+  await meeting('a 429', 'the meta', () =>
+    writeSeedMeta(QUOTES, quotes.length, META, TTL, null, null, { lock }),
+  );
+  console.log('  Runs counted:', await meeting('a lost reply', 'a hand-written fetch', countRun));
+
+  const summarise = (/** @type {string} */ state) =>
+    writeExtraKey(SUMMARY, { state }, TTL, null, { lock });
+  await meeting('a late request', 'a first summary', () => summarise('partial'));
+  await summarise('complete');
+  await database.landLateRequest();
+  console.log('  Read back:', JSON.stringify(await readCanonicalValue(SUMMARY)));
 }
 
+/** As many seeders have it: no retry, and no word of this package. */
+async function countRun() {
+  const response = await fetch(`${process.env.UPSTASH_REDIS_REST_URL}/pipeline`, {
+    method: 'POST',
+    headers: { Authorization: `Bearer ${process.env.UPSTASH_REDIS_REST_TOKEN}` },
+    body: JSON.stringify([
+      ['HINCRBY', `${PREFIX}runs`, 'quotes', 1],
+      ['EXPIRE', `${PREFIX}runs`, TTL],
+    ]),
+    signal: AbortSignal.timeout(10_000),
+  });
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  return /** @type {{ result: number }[]} */ (await response.json())[0].result;
+}
+
+/**
+ * Runs a step. On the local database it meets `fault`, and the time that it takes is noted.
+ * @template Value
+ * @param {import('./database.mjs').Fault} fault
+ * @param {string} name
+ * @param {() => Promise<Value>} step
+ */
+async function meeting(fault, name, step) {
+  const [isFaulty, started] = [database.expect(fault), performance.now()];
+  const value = await step();
+  const seconds = ((performance.now() - started) / 1000).toFixed(1);
+  if (isFaulty) costs.push(`  ${`${fault} at ${name}`.padEnd(38)} ${seconds} s`);
+  return value;
+}
+
+/** @type {string[]} */
+const costs = [];
 const quotes = [
   { symbol: 'GOLD', price: 2650.4 },
   { symbol: 'OIL', price: 71.2 },
 ];
 const database = await openDatabase();
-configure({ timeoutMs: 2000 });
 try {
   console.log('\nA run that publishes:');
   await seed(async () => quotes);
@@ -66,6 +108,7 @@ try {
   const keys = [QUOTES, SUMMARY, META, ...quotes.map(({ symbol }) => PREFIX + symbol)];
   const ttls = await redisPipeline(keys.map((key) => ['TTL', key]));
   keys.forEach((key, at) => console.log(`  ${key.padEnd(32)} TTL ${ttls[at].result} s`));
+  if (costs.length > 0) console.log(['\nWhat each fault cost:', ...costs].join('\n'));
 } finally {
   database.close();
 }

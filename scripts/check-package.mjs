@@ -1,18 +1,20 @@
 // Installs the package outside the checkout, as a user would, and tries it there.
-// usage: check-package.mjs [--release] [--tag vX.Y.Z] [--node PATH]... [TARBALL | git+file://…]
-// With no tarball it packs one. Each --node also runs the trial.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+// usage: check-package.mjs [--release] [--hosts] [--tag vX.Y.Z] [--node PATH]... [TARBALL | git+file://…]
+// With no tarball it packs one. Each --node also runs the trial, and --hosts runs it on Bun, on
+// Deno, under Node's permission model and from bundles.
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { packageFaults } from './package-faults.mjs';
 import { read, root, run } from './run.mjs';
-import { tryInstalled } from './try-installed.mjs';
+import { ALIAS, onNode, onOtherHosts, tryInstalled, writePrograms } from './try-installed.mjs';
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     release: { type: 'boolean' },
+    hosts: { type: 'boolean' },
     tag: { type: 'string' },
     node: { type: 'string', multiple: true, default: [] },
   },
@@ -23,26 +25,38 @@ writeFileSync(join(project, 'package.json'), '{ "private": true }');
 
 const pack = () => read('npm', ['pack', '--silent', '--pack-destination', project]).trim();
 const source = positionals[0] ?? join(project, pack());
+const installed = join(project, 'node_modules/seed-redis-native');
 const install = ['install', '--no-audit', '--no-fund'];
 if (source.startsWith('git+')) {
-  run('npm', [...install, source], { cwd: project });
+  // npm 12 refuses a git URL without this.
+  run('npm', [...install, source], {
+    cwd: project,
+    env: { ...process.env, npm_config_allow_git: 'all' },
+  });
+  // A copy stands in for the alias, which would build the package a second time.
+  cpSync(installed, join(project, 'node_modules', ALIAS), { recursive: true });
 } else {
   const tarball = resolve(source);
   run('npx', ['publint', 'run', '--strict', tarball]);
   run('npx', ['attw', '--format=ascii', tarball]);
-  run('npm', [...install, '--ignore-scripts', '--omit=optional', tarball], { cwd: project });
+  run(
+    'npm',
+    [...install, '--ignore-scripts', '--omit=optional', tarball, `${ALIAS}@file:${tarball}`],
+    { cwd: project },
+  );
 }
 
-const installed = join(project, 'node_modules/seed-redis-native');
 const faults = packageFaults(installed, flags);
 if (faults.length > 0) {
   console.error(`The package is refused:\n  ${faults.join('\n  ')}`);
   process.exit(1);
 }
 
+writePrograms(project);
+if (flags.hosts) await tryInstalled(onOtherHosts(project), project);
 for (const node of [process.execPath, ...flags.node]) {
   console.log(`\n${node} ${read(node, ['--version']).trim()}`);
-  await tryInstalled(node, project);
+  await tryInstalled(onNode(node), project);
   for (const transport of [[], ['--fetch']]) {
     run(node, [join(root, '__test__/contract/check.mjs'), installed, ...transport]);
   }

@@ -1,33 +1,124 @@
-// Writes a key over HTTPS with an installed package, from an ES module and from CommonJS.
+// Writes and reads a key over HTTPS with an installed package, in each way that it can be loaded.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
+import { cpSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { createAuthority } from '../__test__/support/certificates.mjs';
 import { environmentFor, startGateway } from '../__test__/support/gateway.mjs';
 import { startRedis } from '../__test__/support/redis.mjs';
 import './need-redis.mjs';
+import { manifest, read, root } from './run.mjs';
 
-const IMPORTS = {
-  module: "import { writeExtraKey } from 'seed-redis-native';",
-  commonjs: "const { writeExtraKey } = require('seed-redis-native');",
+/** @typedef {Record<string, string[]>} Commands by a name for each */
+
+/** The package's first name, which programs keep through an npm alias. */
+export const ALIAS = 'seed-redis';
+const NAMES = '{ createClient, writeExtraKey }';
+const TRIAL = `writeExtraKey('k', [1], 60).then(() => createClient().get('k')).then((value) => console.log('read', value[0]));`;
+const PROGRAMS = {
+  'trial.mjs': `import ${NAMES} from '${manifest.name}';`,
+  'trial.cjs': `const ${NAMES} = require('${manifest.name}');`,
+  'alias.mjs': `import ${NAMES} from '${ALIAS}';`,
 };
 
+/** @param {string} node @returns {Commands} */
+export const onNode = (node) =>
+  Object.fromEntries(Object.keys(PROGRAMS).map((file) => [file, [node, file]]));
+
+/** Installs Bun and Deno in the project, from their makers' packages. @param {string} project */
+export function onOtherHosts(project) {
+  read(
+    'npm',
+    ['install', '--no-save', '--silent', '--ignore-scripts', '--prefix=hosts', ...hostPackages()],
+    project,
+  );
+  const [bun, deno] = hostPackages().map((name) => join(project, 'hosts/node_modules', name));
+  const permission = process.allowedNodeEnvironmentFlags.has('--permission')
+    ? '--permission'
+    : '--experimental-permission';
+  const external = `--external:${manifest.name}`;
+  read(
+    join(root, 'node_modules/.bin/esbuild'),
+    [
+      'trial.mjs',
+      '--bundle',
+      '--platform=node',
+      external,
+      '--outfile=esbuild.cjs',
+      '--log-level=warning',
+    ],
+    project,
+  );
+  read(
+    join(bun, 'bin/bun'),
+    ['build', 'trial.mjs', '--target=node', '--external', manifest.name, '--outfile=bun.mjs'],
+    project,
+  );
+  return {
+    Bun: [join(bun, 'bin/bun'), 'trial.mjs'],
+    Deno: [
+      join(deno, 'deno'),
+      'run',
+      '--allow-ffi',
+      '--allow-env',
+      `--allow-read=${project}`,
+      '--no-prompt',
+      'trial.mjs',
+    ],
+    'node --permission': [
+      process.execPath,
+      permission,
+      '--allow-addons',
+      `--allow-fs-read=${project}/*`,
+      'trial.mjs',
+    ],
+    'an esbuild bundle': [process.execPath, 'esbuild.cjs'],
+    'a bun build bundle': [process.execPath, 'bun.mjs'],
+  };
+}
+
+function hostPackages() {
+  const { platform, arch } = process;
+  return [
+    `@oven/bun-${platform}-${arch.replace('arm64', 'aarch64')}`,
+    `@deno/${platform}-${arch}${platform === 'linux' ? '-glibc' : ''}`,
+  ];
+}
+
+/** @param {string} project the folder that has the package in its node_modules */
+export function writePrograms(project) {
+  for (const [file, line] of Object.entries(PROGRAMS))
+    writeFileSync(join(project, file), `${line}\n${TRIAL}`);
+  cpSync(join(root, 'examples'), join(project, 'examples'), { recursive: true });
+}
+
 /**
- * @param {string} node
- * @param {string} project the folder that has the package in its node_modules
+ * @param {Commands} commands
+ * @param {string} project
  */
-export async function tryInstalled(node, project) {
+export async function tryInstalled(commands, project) {
   const authority = createAuthority();
   const redis = await startRedis();
   const gateway = await startGateway(redis, { tls: authority.issue() });
-  const env = { ...process.env, ...environmentFor(gateway), NODE_EXTRA_CA_CERTS: authority.file };
+  const env = {
+    ...process.env,
+    ...environmentFor(gateway),
+    NODE_EXTRA_CA_CERTS: authority.file,
+    NO_COLOR: '1',
+  };
+  const outputOf = async (/** @type {string[]} */ [program, ...args]) =>
+    (await promisify(execFile)(program, args, { cwd: project, env, timeout: 60_000 })).stdout;
   try {
-    for (const [type, line] of Object.entries(IMPORTS)) {
-      const args = [`--input-type=${type}`, '--eval', `${line} writeExtraKey('${type}', [1], 60);`];
-      await promisify(execFile)(node, args, { cwd: project, env });
-      assert.equal(await redis.run('GET', type), '[1]');
-      console.log(`${type}: wrote a key over HTTPS`);
+    for (const [name, command] of Object.entries(commands)) {
+      await redis.run('FLUSHALL');
+      assert.match(await outputOf(command), /^read 1$/m, name);
+      assert.equal(await redis.run('GET', 'k'), '[1]');
+      console.log(`${name}: wrote and read a key over HTTPS`);
     }
+    await outputOf([process.execPath, 'examples/load-file.mjs', 'examples/ports.ndjson', 'port:']);
+    assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
+    console.log('examples/load-file.mjs: loaded its file');
   } finally {
     gateway.stop();
     redis.stop();

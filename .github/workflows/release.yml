@@ -10,6 +10,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # Pinned, so that a new clippy cannot stop a release.
+  RUSTUP_TOOLCHAIN: 1.95.0
+
 defaults:
   run:
     shell: bash
@@ -26,6 +30,7 @@ jobs:
         with:
           node-version: ${{ matrix.node }}
       - run: sudo "$(command -v node)" scripts/need-redis.mjs
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: .ci/run
 
   build:
@@ -45,7 +50,7 @@ jobs:
       - uses: actions/setup-node@v6
         with:
           node-version: 24
-      - run: rustup target add ${{ matrix.target }}
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target ${{ matrix.target }}
       - if: runner.os == 'Linux'
         run: |
           python3 -m venv "$RUNNER_TEMP/zig"
@@ -132,9 +137,6 @@ jobs:
       - uses: actions/download-artifact@v7
         with:
           name: package
-      - run: |
-          registry=$(npm config get registry)
-          npm config set "${registry#https:}:_authToken" "$NPM_TOKEN"
-          npm publish --provenance --access public ./seed-redis-native-*.tgz
-        env:
-          NPM_TOKEN: ${{ secrets.NPM_TOKEN }}
+      # Trusted publishing needs npm 11.5.1 or later, and adds provenance by itself.
+      - run: npm install --global npm@^11.5.1
+      - run: npm publish --access public ./seed-redis-native-*.tgz

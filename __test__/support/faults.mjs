@@ -17,6 +17,7 @@ export const stall = () => {};
 
 export const reset = ({ response }) => response.destroy();
 
+/** @type {(ms: number, fault?: (exchange: any) => unknown) => (exchange: any) => Promise<void>} */
 export const delay =
   (ms, fault = pass) =>
   async (exchange) => {

@@ -11,12 +11,12 @@ export const TOKEN = 'AX-s3cret-gateway-token';
 
 /**
  * @param redis
- * @param {{ tls?: object, host?: string, record?: boolean, profile?: string, maxBytes?: number }} [options]
+ * @param {{ tls?: object, host?: string, record?: boolean, profile?: string | object, maxBytes?: number }} [options]
  *   a long run turns `record` off, and `maxBytes` replaces the profile's limit
  */
 export async function startGateway(redis, options = {}) {
   const { tls, host = '127.0.0.1', record = true, profile = 'unlimited', maxBytes } = options;
-  const server = { ...PROFILES[profile], ...(maxBytes && { maxBytes }) };
+  const server = { commandsOf, ...(PROFILES[profile] ?? profile), ...(maxBytes && { maxBytes }) };
   const script = [];
   const gateway = {
     token: TOKEN,
@@ -34,7 +34,7 @@ export async function startGateway(redis, options = {}) {
   async function handle(incoming, response) {
     const body = Buffer.concat(await incoming.toArray());
     const { url: path, headers, socket } = incoming;
-    const commands = commandsOf(path, body);
+    const commands = server.commandsOf(path, body);
     const request = { path, headers, commands, bytes: body.length, port: socket.remotePort };
     if (record) gateway.requests.push(request);
 

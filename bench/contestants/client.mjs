@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{ key: string, data: unknown, ttl: number }} Entry
- * @typedef {{ retries?: number, hedgeAfterMs?: number }} Tuning a contestant uses what it has
+ * @typedef {{ retries?: number, hedgeAfterMs?: number, autoPipeline?: boolean, exactlyOnce?: boolean, staging?: boolean }} Tuning a contestant uses what it has
  * @typedef {object} Client
  * @property {(key: string, data: unknown, ttl: number) => Promise<unknown>} write
  * @property {(entries: Entry[]) => Promise<unknown>} writeMany
@@ -10,6 +10,9 @@
  * @property {(key: string, data: unknown, ttl: number) => Promise<unknown>} publish
  * @property {(domain: string, runId: string) => Promise<unknown>} lock
  * @property {(domain: string, runId: string) => Promise<unknown>} release
+ * @property {(domain: string, entries: Entry[]) => Promise<unknown>} [seed] a whole run, in its own best way
+ * @property {(entries: Iterable<{ key: string, value: unknown, ttl?: number }>) => Promise<unknown>} [load]
+ * @property {(keys: string[]) => Promise<unknown[]>} [readMany]
  */
 
 const RELEASE = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1])";

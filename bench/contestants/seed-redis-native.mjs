@@ -2,8 +2,10 @@ import {
   acquireLockSafely,
   atomicPublish,
   configure,
+  createClient,
   readCanonicalValue,
   releaseLock,
+  withLock,
   writeExtraKey,
   writeExtraKeys,
 } from 'seed-redis-native';
@@ -18,5 +20,13 @@ export function connect(tuning) {
     publish: (key, data, ttl) => atomicPublish(key, data, null, ttl),
     lock: (domain, runId) => acquireLockSafely(domain, runId, 60_000),
     release: releaseLock,
+    async seed(domain, entries) {
+      const { acquired } = await withLock(domain, (lock) =>
+        writeExtraKeys(entries, { atomic: true, lock }),
+      );
+      if (!acquired) throw new Error('the lock was held');
+    },
+    load: (entries) => createClient(tuning).setMany(entries),
+    readMany: (keys) => createClient(tuning).getMany(keys),
   };
 }

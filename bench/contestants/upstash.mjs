@@ -1,10 +1,19 @@
 // `@upstash/redis` with its defaults, among them pipelining the calls of one tick.
 import { Redis } from '@upstash/redis';
+import { inLanes } from '../meter.mjs';
 import { helpersOver } from './client.mjs';
+
+/** @template Item @param {Item[]} items */
+const inThousands = (items) =>
+  Array.from({ length: Math.ceil(items.length / 1000) }, (_, at) =>
+    items.slice(1000 * at, 1000 * (at + 1)),
+  );
 
 /** @returns {import('./client.mjs').Client} */
 export function connect() {
   const redis = Redis.fromEnv();
+  // For bulk work it is set up by hand: no base64, and four large requests at a time.
+  const tuned = Redis.fromEnv({ responseEncoding: false, enableAutoPipelining: false });
   /** @type {import('./client.mjs').Client['write']} */
   const write = (key, data, ttl) => redis.set(key, data, { ex: ttl });
   return {
@@ -12,5 +21,21 @@ export function connect() {
     write,
     read: (key) => redis.get(key),
     writeMany: (entries) => Promise.all(entries.map(({ key, data, ttl }) => write(key, data, ttl))),
+    load: (entries) =>
+      inLanes(4, inThousands([...entries]), (group) => {
+        if (!group[0].ttl)
+          return tuned.mset(Object.fromEntries(group.map(({ key, value }) => [key, value])));
+        const pipeline = tuned.pipeline();
+        for (const { key, value, ttl = 0 } of group) pipeline.set(key, value, { ex: ttl });
+        return pipeline.exec();
+      }),
+    async readMany(keys) {
+      /** @type {unknown[][]} */
+      const groups = [];
+      await inLanes(4, [...inThousands(keys).entries()], async ([at, group]) => {
+        groups[at] = await tuned.mget(...group);
+      });
+      return groups.flat();
+    },
   };
 }

@@ -81,6 +81,10 @@ impl Execution {
         Self { ticket: other.ticket.clone(), ..self }
     }
 
+    pub fn command_count(&self) -> usize {
+        self.operation.commands.len()
+    }
+
     /// The result of a single command, and the attempts that it took.
     pub async fn value(self) -> Result<(Value, u32)> {
         let value = self.call.retry(|number| self.try_once(number)).await?;

@@ -3,9 +3,10 @@
 //! A ticket joins the queues of all its keys in one step, so it only ever waits for earlier
 //! tickets. That is why batches cannot deadlock.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::progress::{OnProgress, Progress};
 use crate::client::{Call, Execution, Operation, Pace};
@@ -51,6 +52,14 @@ impl Batch {
 
     /// A result for each command.
     pub async fn run(&self, execution: Execution) -> Vec<Result<Value>> {
+        self.run_in_lane(execution).await.0
+    }
+
+    /// The batch starts another operation only once the lane is dropped.
+    pub async fn run_in_lane(
+        &self,
+        execution: Execution,
+    ) -> (Vec<Result<Value>>, Option<OwnedSemaphorePermit>) {
         let mut report = execution.report().await;
         let results = report.take_results();
         let told = self.progress.advance(results.iter().flatten().count()).await;
@@ -58,8 +67,7 @@ impl Batch {
         if let Some(error) = told.as_ref().err().or(failures.find(|_| self.stops_at_failure)) {
             self.pace.stop(error.clone());
         }
-        drop(report.lane);
-        results
+        (results, report.lane)
     }
 
     pub async fn run_all(&self, executions: Vec<Execution>) -> Vec<Result<Value>> {

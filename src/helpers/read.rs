@@ -1,11 +1,13 @@
 //! The reads. They differ in their labels, and in which failures they hide.
 
+use futures_util::future::join_all;
+
 use super::STANDARD;
 use super::batch::{Batch, BatchOptions};
-use crate::client::{Context, Operation, Reading};
+use crate::client::{Context, Execution, Operation, Reading};
 use crate::error::{BadReply, Error, ErrorKind, Result, Wording};
 use crate::observer::Observer;
-use crate::protocol::{Command, Stored, Value};
+use crate::protocol::{Command, Stored};
 use crate::retry::Policy;
 
 const SEED_CONTRACT: Policy = Policy::with_timeout_secs(5);
@@ -25,22 +27,37 @@ pub fn get(context: &Context, key: String) -> impl Future<Output = Result<Found>
     find(context, STANDARD, Operation { label, reading: Reading::Text, ..get }, key)
 }
 
-/// The values in the order of `keys`.
-pub fn get_many(
+/// Hands each group of values to `take` as it arrives, with the position of its first key. So they
+/// are parsed while the rest is on its way, and their text is never all in memory.
+pub fn get_many<Take, Taken>(
     context: &Context,
     keys: Vec<String>,
-) -> impl Future<Output = Result<Vec<Found>>> + use<> {
+    take: Take,
+) -> impl Future<Output = Result<()>> + use<Take, Taken>
+where
+    Take: Fn(usize, Vec<Found>) -> Taken,
+    Taken: Future<Output = Result<()>>,
+{
     let batch =
         Batch::new(context.call(STANDARD), BatchOptions::default(), None).stopping_at_failure();
     async move {
         let gets = keys.iter().map(|key| Command::on_key("GET", key));
-        let executions = batch.prepare_all(gets, |gets| Operation::merged("MGET", gets));
-        let values = batch.run_all(executions).await;
-        batch.pace.check()?;
-        let found = |(key, value): (_, Result<Value>)| {
-            Ok(Found { key, stored: value?.into_stored(), attempts: 1 })
+        let (batch, keys, take, mut next) = (&batch, &keys, &take, 0);
+        let read_group = |execution: Execution| {
+            let first = next;
+            next += execution.command_count();
+            async move {
+                let (values, _lane) = batch.run_in_lane(execution).await;
+                let found = keys[first..].iter().zip(values).map(|(key, value)| {
+                    Ok(Found { key: key.clone(), stored: value?.into_stored(), attempts: 1 })
+                });
+                let Ok(found) = found.collect::<Result<_>>() else { return };
+                take(first, found).await.unwrap_or_else(|error| batch.pace.stop(error));
+            }
         };
-        keys.into_iter().zip(values).map(found).collect()
+        let executions = batch.prepare_all(gets, |gets| Operation::merged("MGET", gets));
+        join_all(executions.into_iter().map(read_group).collect::<Vec<_>>()).await;
+        batch.pace.check()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::command::{CommandOptions, run_command};
@@ -162,8 +163,13 @@ async fn many_keys_are_read_in_halves_when_the_reply_is_too_large() {
         (OK, r#"{"result":["1"]}"#),
         (OK, r#"{"result":[null]}"#),
     ]);
-    let found = read::get_many(&server.context(), vec!["a".into(), "b".into()]).await.unwrap();
-    let stored: Vec<_> = found.into_iter().map(|each| each.stored).collect();
+    let stored = Mutex::new(Vec::new());
+    let take = |_, found: Vec<read::Found>| {
+        stored.lock().extend(found.into_iter().map(|each| each.stored));
+        async { Ok(()) }
+    };
+    read::get_many(&server.context(), vec!["a".into(), "b".into()], take).await.unwrap();
+    let stored = stored.into_inner();
     assert_eq!((stored, server.now()), (vec![Stored::Text("1".into()), Stored::Missing], 0));
 }
 

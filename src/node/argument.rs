@@ -76,14 +76,13 @@ impl<'a> Arg<'a> {
         Ok(Arg { name: Name::Member(&self.name, name), value: self.field(name)? })
     }
 
-    pub fn elements(&self) -> Result<impl Iterator<Item = Result<Arg<'_>>>> {
-        if !self.is_array() {
-            return Err(self.must_be("an array"));
-        }
-        let element = |(index, item): (usize, Result<_>)| {
-            Ok(Arg { name: Name::Element(&self.name, index), value: item? })
+    /// Reads each element of an array.
+    pub fn each<T: 'static>(&self, read: impl Fn(&Arg) -> Result<T>) -> Result<Vec<T>> {
+        let element = |index: u32| {
+            read(&Arg { name: Name::Element(&self.name, index as usize), value: self.item(index)? })
         };
-        Ok(self.items().enumerate().map(element))
+        let length = self.length().ok_or_else(|| self.must_be("an array"))?;
+        (0..length).map(|index| self.scope.briefly(|| element(index))).collect()
     }
 
     /// Any iterable but a string, as an array.
@@ -95,8 +94,9 @@ impl<'a> Arg<'a> {
 
     pub fn string(&self) -> Result<String> {
         // A unit is at least a byte, so a string that is far too long is not even copied.
-        self.check_size(self.units().unwrap_or_default())?;
-        let text = self.text().ok_or_else(|| self.must_be("a string"))?;
+        let units = self.units().ok_or_else(|| self.must_be("a string"))?;
+        self.check_size(units)?;
+        let text = self.text_of(units).ok_or_else(|| self.must_be("a string"))?;
         self.check_size(text.len()).map(|()| text)
     }
 
@@ -167,7 +167,7 @@ impl<'a> Arg<'a> {
     }
 
     pub fn command(&self) -> Result<Command> {
-        let words: Vec<_> = self.elements()?.map(|word| word?.word()).collect::<Result<_>>()?;
+        let words = self.each(|word| word.word())?;
         match words.first() {
             Some(Word::Text(name)) if !name.is_empty() => Ok(Command::new(&words)),
             _ => Err(Error::bad_input(format!("{} must start with a command's name", self.name))),

@@ -64,7 +64,7 @@ impl JsCall<'_> {
         self.client
     }
 
-    pub fn run_sync(self, export: impl FnOnce(&Invocation) -> Result<Output>) {
+    pub fn run_sync(self, export: fn(&Invocation) -> Result<Output>) {
         let scope = self.scope();
         settle(
             &scope,
@@ -74,7 +74,7 @@ impl JsCall<'_> {
 
     /// Runs the first part before it returns, so that values are those of the moment of the call,
     /// and calls queue in the order in which they were made.
-    pub fn run(self, export: impl FnOnce(&Invocation) -> Result<Task>) {
+    pub fn run(self, export: fn(&Invocation) -> Result<Task>) {
         let scope = self.scope();
         let invocation = match self.invocation(&scope) {
             Ok(invocation) => invocation,

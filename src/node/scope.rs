@@ -38,7 +38,7 @@ impl<'env> Scope<'env> {
     }
 
     /// Frees the handles that `work` makes, so that a long loop does not keep all its garbage.
-    pub fn briefly(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn briefly<T: 'static>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.catch(self.env.run_in_scope(|| Ok(work())))?
     }
 

@@ -69,25 +69,31 @@ impl<'a> Js<'a> {
         (status == sys::Status::napi_ok).then_some(units)
     }
 
-    /// napi's own conversion goes over a string twice, the first time only to measure its UTF-8.
     pub fn text(self) -> Option<String> {
+        self.text_of(self.units()?)
+    }
+
+    /// V8 copies UTF-16 out far faster than it makes UTF-8. A lone surrogate becomes U+FFFD.
+    pub fn text_of(self, units: usize) -> Option<String> {
         const MOST_BYTES_A_UNIT: usize = 3;
-        let units = self.units()?;
         if units > LONGEST_UNMEASURED {
             return String::from_unknown(self.raw).ok();
         }
-        let mut bytes = Vec::<u8>::with_capacity(units * MOST_BYTES_A_UNIT + "\0".len());
-        let (start, capacity, mut written) = (bytes.as_mut_ptr().cast(), bytes.capacity(), 0);
+        let (mut utf16, mut written) = (Vec::<u16>::with_capacity(units + "\0".len()), 0);
         let (env, value) = (self.scope.env.raw(), self.raw.raw());
-        // SAFETY: both handles are live in this scope. napi writes at most `capacity` bytes, the
-        // first `written` of which are UTF-8: it replaces a lone surrogate with U+FFFD.
+        // SAFETY: both handles are live in this scope, and napi fills `written` units of the buffer.
         unsafe {
-            let copied = sys::napi_get_value_string_utf8(env, value, start, capacity, &mut written);
+            let (start, capacity) = (utf16.as_mut_ptr(), utf16.capacity());
+            let copied =
+                sys::napi_get_value_string_utf16(env, value, start, capacity, &mut written);
             (copied == sys::Status::napi_ok).then_some(())?;
-            bytes.set_len(written);
-            bytes.shrink_to_fit();
-            Some(String::from_utf8_unchecked(bytes))
+            utf16.set_len(written);
         }
+        let mut bytes = vec![0; units * MOST_BYTES_A_UNIT];
+        let length = encoding_rs::mem::convert_utf16_to_utf8(&utf16, &mut bytes);
+        bytes.truncate(length);
+        // SAFETY: the converter writes only UTF-8.
+        Some(unsafe { String::from_utf8_unchecked(bytes) })
     }
 
     /// The digits of a `BigInt`.

@@ -39,7 +39,9 @@ pub(super) enum Encoding {
 
 impl Command {
     pub fn new(words: &[Word]) -> Self {
-        let mut json = vec![b'['];
+        let room = words.iter().map(Word::room_needed).sum::<usize>();
+        let mut json = Vec::with_capacity(room + words.len() + 1);
+        json.push(b'[');
         for (index, word) in words.iter().enumerate() {
             if index > 0 {
                 json.push(b',');

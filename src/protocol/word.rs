@@ -30,6 +30,11 @@ impl Word<'_> {
         }
     }
 
+    /// Enough for `write_json` not to move the buffer, for all but very long text.
+    pub fn room_needed(&self) -> usize {
+        6 * self.as_str().len().min(ESCAPED_AT_ONCE) + 40
+    }
+
     pub fn write_json(&self, json: &mut Vec<u8>) {
         match self {
             Self::Literal(literal) => json.extend_from_slice(literal.as_bytes()),

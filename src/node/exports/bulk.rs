@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use napi::Env;
 use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 
@@ -15,6 +16,7 @@ use crate::node::argument::{Arg, Name};
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
 use crate::node::mailbox::Caller;
 use crate::node::output::{Failure, Output};
+use crate::node::scope::Scope;
 use crate::node::value::{Js, Type};
 use crate::protocol::Command;
 
@@ -66,8 +68,9 @@ pub fn delete_many(call: JsCall) {
 
 /// True asks for the next item, and false for none. With null, `resumeFeed` will say.
 #[napi(catch_unwind)]
-pub fn offer_item(call: JsCall, sink: &External<Sink>, item: Unknown) -> Option<bool> {
-    let (scope, Link { feed, caller }) = (call.scope(), &sink.link);
+pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown) -> Option<bool> {
+    let Link { feed, caller } = &sink.link;
+    let scope = Scope { env, call, mailbox: &caller.mailbox };
     let (list, position) =
         (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
     let item = Arg { name: Name::Element(&list, position), value: Js::new(&scope, item) };

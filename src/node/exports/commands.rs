@@ -71,9 +71,7 @@ pub fn request(call: JsCall) {
             options.add(SIGNAL, signal);
         }
         let (path, body) = (request.member(c"path")?, request.member(c"body")?);
-        let path = path.optional(|path| {
-            path.elements()?.map(|part| part?.string()).collect::<Result<Vec<_>>>()
-        })?;
+        let path = path.optional(|path| path.each(|part| part.string()))?;
         let route = Route::at(&path.unwrap_or_default().join("/")).ok_or_else(|| {
             Error::bad_input(
                 "the requester takes commands, pipelines and transactions, but no subscriptions",
@@ -100,7 +98,7 @@ pub fn request(call: JsCall) {
 }
 
 fn read_commands(commands: &Arg) -> Result<Vec<Command>> {
-    commands.elements()?.map(|each| each?.command()).collect()
+    commands.each(|command| command.command())
 }
 
 fn command_options(options: &Options) -> Result<CommandOptions> {

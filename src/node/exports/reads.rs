@@ -1,5 +1,7 @@
 //! The readers, and what each makes of a stored value.
 
+use std::sync::Arc;
+
 use napi::bindgen_prelude::Buffer;
 use napi_derive::napi;
 
@@ -93,16 +95,20 @@ pub fn get_many(call: JsCall) {
     call.run(|invocation| {
         let [keys, options] = invocation.arguments(["keys", "options"])?;
         let keys = keys.list("a list of strings")?;
-        let keys = keys.elements()?.map(|key| key?.string()).collect::<Result<_>>()?;
-        resolve(read::get_many(&invocation.plain_context(&options)?, keys), |all| {
-            Output::with(|scope| {
-                let values = scope.array(all.len())?;
-                for (index, found) in all.into_iter().enumerate() {
-                    scope.briefly(|| values.set_item(index, parsed(scope, found)?))?;
-                }
-                Ok(values)
+        let keys = keys.each(|key| key.string())?;
+        let values = Arc::new(invocation.scope.keep(invocation.scope.array(keys.len())?)?);
+        let (caller, filled) = (invocation.caller.clone(), values.clone());
+        let take = move |first, group: Vec<Found>| {
+            let values = filled.clone();
+            caller.visit(move |scope| {
+                let values = scope.kept(&values)?;
+                (first..).zip(group).try_for_each(|(index, found)| {
+                    scope.briefly(|| values.set_item(index, parsed(scope, found)?))
+                })
             })
-        })
+        };
+        let read = read::get_many(&invocation.plain_context(&options)?, keys, take);
+        resolve(read, |()| Output::with(move |scope| scope.kept(&values)))
     });
 }
 

@@ -80,7 +80,7 @@ pub fn is_transient_redis_error(call: JsCall) {
     });
 }
 
-#[napi]
+#[napi(catch_unwind)]
 pub fn permanent_statuses(call: JsCall) {
     settle(&call.scope(), Ok(Output::of(&PERMANENT_STATUSES)));
 }

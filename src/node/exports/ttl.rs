@@ -50,7 +50,7 @@ fn read_keys(keys: &Arg) -> (Vec<String>, Option<Error>) {
         Type::Undefined | Type::Null => Vec::new(),
         Type::String => vec![keys.string()],
         _ => (keys.list("a string or a list of strings"))
-            .and_then(|list| Ok(list.elements()?.map(|key| key?.string()).collect()))
+            .and_then(|list| list.each(|key| Ok(key.string())))
             .unwrap_or_else(|error| vec![Err(error)]),
     };
     let bad_key = each.iter().find_map(|key| key.as_ref().err().cloned());

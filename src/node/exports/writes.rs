@@ -33,8 +33,7 @@ pub fn write_extra_key(call: JsCall) {
 pub fn write_extra_keys(call: JsCall) {
     call.run(|invocation| {
         let [entries, options] = invocation.arguments(["entries", "options"])?;
-        let sets = entries.elements()?.map(|entry| Ok(extra_key_entry(&entry?)?.into_command()));
-        let sets: Vec<_> = sets.collect::<Result<_>>()?;
+        let sets = entries.each(|entry| Ok(extra_key_entry(entry)?.into_command()))?;
         let options = invocation.options(&options, &[&BATCH_OPTIONS[..], &["atomic"]].concat())?;
         let (atomic, batch) = (options.is_on("atomic")?, invocation.batch_options(&options)?);
         if sets.is_empty() {
