@@ -489,7 +489,7 @@ export interface Entry {
 }
 
 export type BulkOptions = CallOptions & {
-  /** The largest request body. Default 1,000,000. */
+  /** The largest request body. Default 500,000. */
   maxBytes?: number;
   /** `total` is known only for an array. If it throws, the call rejects with that. */
   onProgress?: (progress: { done: number; total?: number }) => void;

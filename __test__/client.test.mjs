@@ -306,8 +306,8 @@ serverTest('@upstash/redis gets retries, joining and exactlyOnce', async ({ gate
 
 serverTest('@upstash/ratelimit loads its script and counts', async ({ gateway }) => {
   // Plain Redis refuses the flag with which Upstash's scripts begin.
-  gateway.otherwise = ({ commands: all }) => {
-    for (const words of all)
+  gateway.otherwise = ({ commands: sent }) => {
+    for (const words of sent)
       if (/^eval$/i.test(words[0])) words[1] = words[1].replace(/^#!lua.*/, '');
     return pass;
   };

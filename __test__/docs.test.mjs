@@ -1,10 +1,10 @@
-// Runs the code that the docs show, and the example.
+// Runs the code that the docs show.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as seedRedis from 'seed-redis-native';
-import { gate, pass, stall, status } from './support/faults.mjs';
-import { runScript, serverTest, startScript } from './support/harness.mjs';
+import { gate, loseReply, pass, stall, status } from './support/faults.mjs';
+import { dataKeys, outputOf, serverTest, startScript } from './support/harness.mjs';
 
 /** The JavaScript blocks under a heading, up to the next one. */
 function codeIn(page, heading) {
@@ -13,15 +13,9 @@ function codeIn(page, heading) {
   return section.match(/(?<=^```js\n).*?(?=^```)/gms).join('\n');
 }
 
-async function outputOf(source, env) {
-  const { stdout, stderr, code } = await runScript(source, env);
-  assert.equal(code, 0, stdout + stderr);
-  return stdout;
-}
-
 serverTest("the README's example outlasts a 503", async ({ redis, gateway }) => {
   gateway.script(status(503));
-  const stdout = await outputOf(codeIn('README.md', 'seed-redis-native'));
+  const stdout = await outputOf(codeIn('README.md', 'For worldmonitor'));
   assert.equal(await redis.run('GET', 'quotes:v1'), '{"gold":2650.4}');
   assert.match(stdout, /^true 3600$/m);
 });
@@ -44,22 +38,65 @@ for (const step of ['Step 1', 'Step 2']) {
 }
 
 test("the migration exports every one of the original's helpers", () => {
-  const ours = ['configure', 'redisPipeline', 'writeExtraKeys'];
+  const ours = [
+    'configure',
+    'createClient',
+    'redisPipeline',
+    'withLock',
+    'wrapFetch',
+    'writeExtraKeys',
+  ];
   const exported = codeIn('docs/migrating.md', 'Step 2').split('export')[1].match(/\w+/g);
   assert.deepEqual(new Set([...exported, ...ours]), new Set(Object.keys(seedRedis.default)));
 });
 
+serverTest('after step 3, a hand-written fetch outlasts a stall', async ({ redis, gateway }) => {
+  gateway.script(stall);
+  await outputOf(`import { configure, wrapFetch } from 'seed-redis-native';
+    const isTestRuntime = () => false;
+    ${codeIn('docs/migrating.md', 'Step 3')}
+    await fetch('${gateway.url}/incr/n', { headers: { Authorization: 'Bearer ${gateway.token}' } });`);
+  assert.equal(await redis.run('GET', 'n'), '1');
+});
+
+serverTest("the README's job outlasts a lost reply", async ({ redis, gateway }) => {
+  gateway.script(pass, loseReply);
+  assert.equal(
+    await outputOf(codeIn('README.md', 'seed-redis-native')),
+    "{ id: 'santos', calls: 34 }\n",
+  );
+  assert.deepEqual(await dataKeys(redis), ['port:rotterdam', 'port:santos']);
+  assert.equal(await outputOf(codeIn('docs/recipes.md', 'Clearing a prefix')), '2 keys deleted\n');
+});
+
 serverTest(
-  'the recommended settings hedge a stall and outlast four failures',
+  'the lock recipe is three requests, and the SDK recipe counts once',
   async ({ redis, gateway }) => {
-    gateway.script(stall, pass, ...Array(4).fill(status(503)));
-    await outputOf(`${codeIn('docs/recipes.md', 'Settings for a seeder')}
-    import { writeExtraKey } from 'seed-redis-native';
-    await writeExtraKey('a', 1, 60, null, { retries: 0 });
-    await writeExtraKey('b', 2, 60);`);
-    assert.deepEqual(await redis.run('MGET', 'a', 'b'), ['1', '2']);
+    await outputOf(codeIn('docs/recipes.md', 'One run at a time'));
+    assert.deepEqual(
+      [gateway.requests.length, await dataKeys(redis)],
+      [3, ['quotes:v1', 'seed-meta:quotes']],
+    );
+    gateway.script(loseReply);
+    assert.equal(await outputOf(codeIn('docs/recipes.md', 'Typed commands')), '1\n');
   },
 );
+
+test('the pattern for mock timers gets past any number of backoffs', async () => {
+  const stdout = await outputOf(
+    `${codeIn('docs/recipes.md', 'A test with mock timers')}
+    import { mock } from 'node:test';
+    import { createClient } from 'seed-redis-native';
+    let requests = 0;
+    globalThis.fetch = async () => ((requests += 1) % 3 ? { ok: false, status: 429 } : Response.json({ result: '1' }));
+    mock.timers.enable({ apis: ['setTimeout'] });
+    const client = createClient({ transport: 'fetch', url: 'https://db.example', token: 't' });
+    for (let round = 0; round < 100; round += 1) await withTicks(mock.timers, client.get('k'));
+    console.log(requests);`,
+    { NODE_TEST_CONTEXT: undefined },
+  );
+  assert.equal(stdout, '300\n');
+});
 
 serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, gateway }) => {
   await redis.run('SET', 'seed-lock:d', 'run');
@@ -89,28 +126,4 @@ serverTest('the batch recipe is one request, which the tracing recipe shows', as
 test("the recipe's new helper passes its own test", async () => {
   const source = codeIn('docs/recipes.md', 'A helper of your own');
   assert.match(await outputOf(source, { NODE_TEST_CONTEXT: undefined }), /pass 1\n/);
-});
-
-const EXAMPLE = `
-  globalThis.fetch = () => process.exit(99);
-  await import('./examples/seeder.mjs');`;
-
-serverTest(
-  'the example uses credentials, keeps to its prefix and never calls fetch',
-  async ({ redis }) => {
-    await outputOf(EXAMPLE);
-    const names = ['GOLD', 'OIL', 'meta', 'quotes:v1', 'summary:v1'];
-    assert.deepEqual(
-      (await redis.run('KEYS', '*')).toSorted(),
-      names.map((name) => `seed-redis:example:${name}`),
-    );
-  },
-);
-
-serverTest('without credentials the example shows its retries, then its keys', async () => {
-  const env = { UPSTASH_REDIS_REST_URL: '', UPSTASH_REDIS_REST_TOKEN: '' };
-  const { stdout, stderr, code } = await runScript(EXAMPLE, env);
-  assert.equal(code, 0);
-  assert.match(stderr, /Retry.*timeout.*Retry.*HTTP 503.*Retry.*HTTP 429/s);
-  assert.match(stdout, /quotes:v1 +TTL 1\d{3} s/);
 });

@@ -7,7 +7,7 @@ import * as imported from 'seed-redis-native';
 
 test('a TypeScript consumer compiles under strict', () => {
   const tsc =
-    'npx tsc --ignoreConfig --strict --noEmit --module nodenext --target es2022 __test__/types/consumer.mts';
+    'npx tsc --ignoreConfig --strict --noEmit --module nodenext --target es2022 --types node __test__/types/consumer.mts';
   const { status, stdout } = spawnSync(tsc, {
     shell: true,
     cwd: new URL('..', import.meta.url),

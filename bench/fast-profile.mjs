@@ -60,7 +60,8 @@ export function fastProfile(socketPath) {
 
   return {
     maxBytes: Infinity,
-    commandsOf: (/** @type {string} */ path, /** @type {Buffer} */ body) => commandsOf(path, body.toString('latin1')),
+    commandsOf: (/** @type {string} */ path, /** @type {Buffer} */ body) =>
+      commandsOf(path, body.toString('latin1')),
     /** @param {unknown} _redis @param {{ path: string, headers: Record<string, string>, commands: unknown[][] }} request */
     async execute(_redis, { path, headers, commands }) {
       const isAtomic = path === '/multi-exec';

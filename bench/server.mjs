@@ -38,7 +38,11 @@ export async function startServer() {
   const authority = createAuthority();
   const redis = await startRedis();
   /** @type {any} */
-  const gateway = await startGateway(redis, { tls: authority.issue(), record: false, profile: fastProfile(redis.path) });
+  const gateway = await startGateway(redis, {
+    tls: authority.issue(),
+    record: false,
+    profile: fastProfile(redis.path),
+  });
   const env = { ...environmentFor(gateway), NODE_EXTRA_CA_CERTS: authority.file };
 
   return {

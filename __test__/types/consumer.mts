@@ -1,4 +1,5 @@
 // Compiled under `strict` by types.test.mjs, and never run.
+import { Redis } from '@upstash/redis';
 import * as lib from 'seed-redis-native';
 
 const quotes = [{ symbol: 'OIL', price: 71 }];
@@ -32,3 +33,23 @@ lib.configure({ transport: 'http' });
 await lib.writeExtraKey('k', quotes);
 // @ts-expect-error Null is no argument.
 await lib.redisCommand('u', 't', ['GET', null]);
+
+const client = lib.createClient({
+  url: process.env.URL,
+  token: process.env.TOKEN,
+  exactlyOnce: true,
+});
+const ran = await client.withLock('d', (own) =>
+  client.setMany([{ key: 'k', value: 1 }], { lock: own }),
+);
+(ran.acquired ? ran.value : 0) satisfies number;
+(await client.getMany<string>(['k'])) satisfies (string | null)[];
+(await client.deleteMany(client.scan({ match: 'k*' }))) satisfies number;
+(await client.pipeline<number>([['INCR', 'n']]))[0].result satisfies number;
+(await new Redis(client.requester).incr('n')) satisfies number;
+globalThis.fetch = lib.wrapFetch(globalThis.fetch, { hedgeAfterMs: 500 });
+
+// @ts-expect-error A missing key is null.
+(await client.get<number>('k')) satisfies number;
+// @ts-expect-error The TTL is an option.
+await client.set('k', 1, 60);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -197,11 +198,13 @@ impl Execution {
         }
     }
 
-    fn timeout(&self, number: u32) -> std::time::Duration {
+    fn timeout(&self, number: u32) -> Duration {
         let policy = &self.call.retrier.policy;
         let is_last = || {
             let effect = effect_of_all(&self.operation.commands);
-            let is_guarded = self.call.exactly_once && self.call.allows_scripts() == Some(true);
+            let is_guarded = self.call.exactly_once
+                && self.call.allows_scripts() != Some(false)
+                && self.operation.commands.iter().all(|command| command.runs_in_scripts);
             number > policy.retries || (effect == Effect::NotIdempotent && !is_guarded)
         };
         policy.last_timeout.filter(|_| is_last()).unwrap_or(policy.timeout)

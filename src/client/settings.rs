@@ -27,7 +27,7 @@ impl Settings {
             base_delay: self.base_delay.unwrap_or(defaults.base_delay),
             jitter: self.jitter.unwrap_or(defaults.jitter),
             timeout: self.timeout.unwrap_or(defaults.timeout),
-            last_timeout: self.timeout.or(defaults.last_timeout),
+            last_timeout: defaults.last_timeout.filter(|_| self.timeout.is_none()),
             deadline: self.deadline.or(defaults.deadline),
             hedge_after: self.hedge_after.or(defaults.hedge_after),
             ..defaults

@@ -14,10 +14,13 @@ use super::STANDARD;
 use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Execution, Operation, Order, REQUESTS_AT_ONCE};
 use crate::error::{Error, Result};
-use crate::protocol::{Command, Route, Tally, Value};
+use crate::protocol::{Command, DEFAULT_MAX_BYTES, Route, Tally, Value};
 
 /// How long a request that is not full waits for a slow source.
 const LINGER: Duration = Duration::from_millis(100);
+
+/// Half the usual size, since several requests are in memory for the whole of a long job.
+const REQUEST_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 
 pub struct Feed {
     batch: Batch,
@@ -92,6 +95,8 @@ impl Feed {
         total: Option<usize>,
         operation: fn(Vec<Command>) -> Operation,
     ) -> Arc<Self> {
+        let options =
+            BatchOptions { max_bytes: options.max_bytes.or(Some(REQUEST_BYTES)), ..options };
         let batch = Batch::new(context.call(STANDARD), options, total).stopping_at_failure();
         Arc::new(Self { batch, operation, state: Mutex::default(), changed: Notify::new() })
     }
