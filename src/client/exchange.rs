@@ -1,7 +1,7 @@
 //! One HTTP request for its members: built once, and sent in one copy or, hedged, in several.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -30,7 +30,6 @@ pub struct Exchange {
     pub flight: Option<Flight>,
     pub sync_token: Option<String>,
     pub download: Option<Arc<Download>>,
-    pub is_hedged: AtomicBool,
     timeout: Duration,
     _held_for_leavers: Option<Arc<Mutex<Vec<PendingHedge>>>>,
 }
@@ -79,7 +78,6 @@ impl Exchange {
         Self {
             sync_token: lead.call.database().sync_token.get().filter(|_| is_ours),
             download: may_be_hedged.then(Arc::default),
-            is_hedged: AtomicBool::new(false),
             members,
             request,
             flight,
@@ -130,10 +128,12 @@ impl Exchange {
         let queued_at = self.members.iter().map(|member| member.clock.queued_at).max();
         let queued_at = queued_at.filter(|_| !is_hedge).unwrap_or(sent_at);
         let due = self.call().database().silence.due(queued_at, sent_at, self.timeout);
-        // Two copies that share a slow link take twice as long as one would have.
+        // On a slow link, hedges make every large transfer take up to twice as long, not only theirs.
+        let last_hedge = self.call().database().hedge_budget.last_spent();
+        let shares_link = last_hedge.is_some_and(|at| at + self.timeout > sent_at);
         let is_downloading = self.download.as_ref().is_some_and(|it| it.last_active().is_some());
         let is_large = self.request.bytes() > LARGE_BYTES || is_downloading;
-        if is_large && self.is_hedged.load(Relaxed) { due + self.timeout } else { due }
+        if is_large && shares_link { due + self.timeout } else { due }
     }
 
     fn http_request(&self) -> HttpRequest {

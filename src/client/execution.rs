@@ -16,8 +16,9 @@ use super::operation::{Form, Operation, Order};
 use super::outcome::Answer;
 use super::pace::Pace;
 use super::piece::{LARGE_BYTES, Piece, Unguarded};
+use super::report::{Fate, Report};
 use super::silence::Clock;
-use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
+use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::protocol::{Effect, Entry, Value, effect_of_all};
 
 pub struct Execution {
@@ -40,28 +41,6 @@ struct State {
     attempts: u32,
     /// The latest attempt was answered, and failed only because of refused commands.
     was_refused: bool,
-}
-
-/// What became of one command.
-#[derive(Clone, Debug)]
-pub enum Fate {
-    Unsent,
-    /// Its request failed, and it may have run.
-    Unconfirmed,
-    Answered(Entry),
-    /// Only in a batch, whose commands fail one by one.
-    Failed(Box<Error>),
-}
-
-pub struct Report {
-    pub operation: Arc<Operation>,
-    pub fates: Vec<Fate>,
-    /// What stopped the operation. A command that Redis refuses does not.
-    pub failure: Option<Error>,
-    /// Those of the last request.
-    pub attempts: u32,
-    /// The batch starts another operation only once this is dropped.
-    pub lane: Option<OwnedSemaphorePermit>,
 }
 
 impl Execution {
@@ -232,8 +211,7 @@ impl Execution {
         piece.take_if(|piece| piece.indexes.len() > most && piece.may_be_repeated(false));
         let new_piece = || {
             // What the script could not call goes outside it, apart from the rest.
-            let is_malformed =
-                |index: usize| refusal_of(&fates[index]) == Some(RefusalKind::NotInScript);
+            let is_malformed = |index: usize| fates[index].is_malformed();
             let malformed = is_malformed(pending[0]);
             let alike =
                 pending.iter().copied().take_while(|&index| is_malformed(index) == malformed);
@@ -266,9 +244,8 @@ impl Execution {
                 refusal = Some((index, own.clone()));
             }
             state.fates[index] = Fate::Answered(entry);
-            let is_malformed = was_guarded
-                && !operation.is_atomic()
-                && refusal_of(&state.fates[index]) == Some(RefusalKind::NotInScript);
+            let is_malformed =
+                was_guarded && !operation.is_atomic() && state.fates[index].is_malformed();
             if repeat || is_malformed {
                 state.pending.push_front(index);
                 goes_again = true;
@@ -303,29 +280,5 @@ impl Execution {
         {
             pace.note_timeout();
         }
-    }
-}
-
-fn refusal_of(fate: &Fate) -> Option<RefusalKind> {
-    if let Fate::Answered(Err(refusal)) = fate { Some(refusal.kind) } else { None }
-}
-
-impl Report {
-    /// Each command's result, or why it has none.
-    pub fn take_results(&mut self) -> Vec<Result<Value>> {
-        let result = |(index, fate)| match fate {
-            Fate::Answered(Ok(value)) if self.failure.is_none() || !self.operation.is_atomic() => {
-                Ok(value)
-            }
-            Fate::Answered(Err(refusal))
-                if self.failure.is_none() || self.operation.pace.is_some() =>
-            {
-                let label = self.operation.label_of(index);
-                Err(Error::reply(label, BadReply::Rejected(refusal)).after(self.attempts))
-            }
-            Fate::Failed(error) => Err(*error),
-            _ => Err(self.failure.clone().unwrap_or_else(|| Error::internal("a command was lost"))),
-        };
-        std::mem::take(&mut self.fates).into_iter().enumerate().map(result).collect()
     }
 }

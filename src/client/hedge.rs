@@ -5,7 +5,6 @@
 
 use std::cmp::max_by_key;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -43,7 +42,6 @@ pub async fn race(exchange: &Arc<Exchange>, slot: Slot, delay: Duration) -> Resu
             },
             Some(slot) = slot_for_hedge(exchange, delay), if wants_hedge => {
                 hedges += 1;
-                exchange.is_hedged.store(true, Relaxed);
                 copies.push(exchange.clone().send_copy(slot, true));
             }
         }

@@ -1,27 +1,37 @@
 //! Keeps hedges from doubling the load on a server that is slow already.
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 const REQUESTS_PER_HEDGE: u32 = 10;
 const FULL: u32 = 10 * REQUESTS_PER_HEDGE;
 
 /// A bucket that each request adds to, and that holds ten hedges.
-pub struct HedgeBudget(Mutex<u32>);
+pub struct HedgeBudget {
+    credit: Mutex<u32>,
+    last_spent: Mutex<Option<Instant>>,
+}
 
 impl Default for HedgeBudget {
     fn default() -> Self {
-        Self(Mutex::new(FULL))
+        Self { credit: Mutex::new(FULL), last_spent: Mutex::default() }
     }
 }
 
 impl HedgeBudget {
     pub fn count_request(&self) {
-        let mut credit = self.0.lock();
+        let mut credit = self.credit.lock();
         *credit = FULL.min(*credit) + 1;
     }
 
     pub fn try_spend(&self) -> bool {
-        let mut credit = self.0.lock();
-        credit.checked_sub(REQUESTS_PER_HEDGE).map(|left| *credit = left).is_some()
+        let mut credit = self.credit.lock();
+        let Some(left) = credit.checked_sub(REQUESTS_PER_HEDGE) else { return false };
+        (*credit, *self.last_spent.lock()) = (left, Some(Instant::now()));
+        true
+    }
+
+    pub fn last_spent(&self) -> Option<Instant> {
+        *self.last_spent.lock()
     }
 }

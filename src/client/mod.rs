@@ -22,6 +22,7 @@ mod pace;
 mod pause;
 mod pending_hedges;
 mod piece;
+mod report;
 #[cfg(test)]
 pub mod scripted;
 mod settings;
@@ -33,8 +34,9 @@ mod tests;
 pub use call::{Call, Context, Link};
 pub use credentials::Credentials;
 pub use database::CONNECTIONS;
-pub use execution::{Execution, Fate, Report};
+pub use execution::Execution;
 pub use guard::{Fence, unique_id};
 pub use operation::{Forwarded, Operation, Order, Priority, Reading};
 pub use pace::{Pace, REQUESTS_AT_ONCE};
+pub use report::{Fate, Report};
 pub use settings::Settings;

@@ -64,7 +64,7 @@ impl Silence {
 
     /// A request that leaves at the last moment still gets a part of its time.
     pub fn due(&self, queued_at: Instant, sent_at: Instant, timeout: Duration) -> Instant {
-        self.due_in_queue(queued_at, timeout).clamp(sent_at + timeout / 4, sent_at + timeout)
+        self.due_in_queue(queued_at, timeout).clamp(sent_at + timeout / 8, sent_at + timeout)
     }
 }
 

@@ -153,7 +153,7 @@ async fn a_silent_server_fails_many_calls_about_as_soon_as_one() {
         assert!(
             join_all(calls).await.iter().all(|outcome| outcome.as_ref().unwrap_err().attempts == 3)
         );
-        assert!((33_000..=41_000).contains(&server.now()), "{}", server.now());
+        assert!((33_000..=37_000).contains(&server.now()), "{}", server.now());
     }
 }
 
@@ -189,4 +189,15 @@ async fn the_first_429_pauses_the_database() {
     assert!(first.is_ok() && patient.is_ok());
     assert!(hurried.is_err_and(|error| error.is_timeout() && !error.may_have_run));
     assert_eq!(server.arrivals(), [0, 5000, 5000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hedges_that_slow_the_link_fail_none_of_their_neighbours() {
+    let server = Server::new(&[(200, 15_000)]);
+    let large = |at| Operation {
+        order: Order::StrictAndHedged,
+        ..request(&format!("SET k{at} {}", "x".repeat(100_000)))
+    };
+    let calls = (0..25).map(|at| server.send(Policy { retries: 0, ..HEDGED }, large(at)));
+    assert!(join_all(calls).await.iter().all(Result::is_ok));
 }

@@ -82,7 +82,7 @@ async fn a_batch_of_many_requests_fails_on_a_silent_server_as_soon_as_one() {
     let batch =
         write_many::write_extra_keys(&server.context(), sets, false, BatchOptions::default());
     assert_eq!(batch.unwrap().await.unwrap_err().failures.len(), 20_000);
-    assert!(server.now() <= 41_000, "{}", server.now());
+    assert!(server.now() <= 37_000, "{}", server.now());
 }
 
 #[tokio::test(start_paused = true)]
