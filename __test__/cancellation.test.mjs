@@ -1,9 +1,9 @@
-// Deadlines and signals over real sockets. Their exact timing is tested in src/call/tests.rs.
+// Deadlines and signals over real sockets. Their exact timing is tested in src/client/tests.rs.
 import assert from 'node:assert/strict';
 import { getEventListeners, once } from 'node:events';
 import * as lib from 'seed-redis-native';
 import { gate, stall, status } from './support/faults.mjs';
-import { onBothTransports, rejectionOf, serverTest } from './support/harness.mjs';
+import { onBothTransports, outputOf, rejectionOf, serverTest } from './support/harness.mjs';
 
 const NEVER = 1e9;
 const never = () => new Promise(() => {});
@@ -112,3 +112,23 @@ serverTest('calls that share a signal add one listener, and leave none', async (
   await Promise.all(writes);
   assert.deepEqual([getEventListeners(signal, 'abort'), signal.onabort], [[], null]);
 });
+
+serverTest(
+  "a call that waits on the caller's code still rejects before the process ends",
+  async () => {
+    const stdout = await outputOf(`
+    import { atomicPublish, createClient } from 'seed-redis-native';
+    const never = () => new Promise(() => {});
+    function aborting() {
+      const controller = new AbortController();
+      setTimeout(() => controller.abort(), 50);
+      return { signal: controller.signal };
+    }
+    for (const limit of [aborting, () => ({ deadlineMs: 50 })]) {
+      const show = ({ name }) => console.log(name);
+      await atomicPublish('k', 1, null, 60, { ...limit(), beforePublish: never }).catch(show);
+      await createClient().setMany({ [Symbol.asyncIterator]: () => ({ next: never }) }, limit()).catch(show);
+    }`);
+    assert.equal(stdout, 'AbortError\nAbortError\nTimeoutError\nTimeoutError\n');
+  },
+);

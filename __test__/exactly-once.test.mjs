@@ -338,3 +338,41 @@ serverTest("configure takes staging, and a call's own wins", async ({ gateway })
   await lib.atomicPublish('k', 1, null, 60, { staging: true });
   assert.deepEqual(namesSent(gateway), ['SET', 'SET', 'SET', 'DEL']);
 });
+
+guardedTest(
+  'a transaction with a command that the server lacks writes nothing',
+  async ({ redis }) => {
+    await assert.rejects(
+      lib.redisPipeline(commands('SET a 1', 'JSON.SET j $ 1'), { atomic: true }),
+      /EXECABORT/,
+    );
+    assert.deepEqual(await dataKeys(redis), []);
+  },
+);
+
+guardedTest('a refusal of scripts in unknown words fails no call', async ({ gateway, logs }) => {
+  gateway.otherwise = ({ commands: [[name]] }) =>
+    name === 'EVAL' ? refuse('ERR scripting is disabled', 403) : pass;
+  assert.deepEqual(
+    [await commandOn(gateway)('INCR n'), warningsIn(logs).length],
+    [{ result: 1 }, 1],
+  );
+});
+
+guardedTest('one forbidden key does not turn the option off', async ({ gateway }) => {
+  const error = 'NOPERM this user has no permissions to access one of the keys';
+  gateway.script(refuse(error), status(200, [{ error }]), loseReply);
+  await assert.rejects(lib.redisPipeline(commands('INCR secret')), /NOPERM/);
+  assert.deepEqual(await commandOn(gateway)('INCR n'), { result: 1 });
+});
+
+serverTest("a client's scan leaves the records out", async ({ redis }) => {
+  const client = lib.createClient({ exactlyOnce: true });
+  await client.set('k', 1);
+  assert.equal(await client.deleteMany(client.scan()), 1);
+  assert.equal(
+    await client.deleteMany(client.scan({ match: 'seed-guard:*' }), { exactlyOnce: false }),
+    3,
+  );
+  assert.equal(await redis.run('DBSIZE'), 0);
+});

@@ -1,7 +1,7 @@
 // autoPipeline
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
-import { gate, loseReply, refuseSome, status } from './support/faults.mjs';
+import { gate, loseReply, pass, refuseSome, status } from './support/faults.mjs';
 import {
   commandOn,
   commands,
@@ -175,3 +175,42 @@ serverTest('autoPipeline for a call joins it with others that have it', async ({
   await Promise.all(range(5, (at) => write(`k${at}`, 1, { autoPipeline: at > 0 })));
   assert.deepEqual(sizes(gateway).toSorted(), [1, 4]);
 });
+
+joinedTest(
+  'a reply that is too large repeats no lock, count or pop',
+  async ({ redis, gateway }) => {
+    const [send, large] = [commandOn(gateway), 'x'.repeat(30_000)];
+    await redis.run('MSET', 'a', large, 'b', large);
+    for (const list of ['p', 'q']) await redis.run('RPUSH', list, large);
+    const [locked, added, ...read] = await Promise.all([
+      lib.acquireLock('d', 'run', 60_000),
+      ...['SADD s m', 'GET a', 'GET b', 'LPOP p', 'LPOP q'].map((line) => send(line)),
+    ]);
+    assert.deepEqual(
+      [locked, added.result, read.every(({ result }) => result === large)],
+      [true, 1, true],
+    );
+  },
+  { profile: 'upstash', maxBytes: 40_000 },
+);
+
+joinedTest(
+  'a retried command never runs behind a later one that was not retried',
+  async ({ redis, gateway }) => {
+    gateway.script(loseReply);
+    await Promise.all(['SET n 10', 'RENAME n m'].map((line) => commandOn(gateway)(line)));
+    assert.deepEqual(await redis.run('KEYS', '*'), ['m']);
+  },
+);
+
+joinedTest(
+  'a command that blocks does not hold back the write that wakes it',
+  async ({ gateway }) => {
+    const blocked = gate();
+    gateway.otherwise = ({ commands: [[name]] }) => (name === 'BLPOP' ? blocked : pass);
+    const popped = commandOn(gateway)('BLPOP q 0');
+    await commandOn(gateway)('LPUSH q 1');
+    blocked.release();
+    assert.deepEqual(await popped, { result: ['q', '1'] });
+  },
+);

@@ -9,10 +9,13 @@ import {
   dataKeys,
   onBothTransports,
   outputOf,
+  range,
   rejectionOf,
   serverTest,
   startScript,
 } from './support/harness.mjs';
+import { startGateway } from './support/gateway.mjs';
+import { startRedis } from './support/redis.mjs';
 
 const LOCK = 'seed-lock:d';
 const aborted = ({ signal }) => signal.aborted || once(signal, 'abort');
@@ -205,4 +208,36 @@ serverTest(
     assert.deepEqual([second.stdout, (await first.result).stdout], ['', 'LockLostError\n']);
     assert.equal(await redis.run('GET', 'k'), '"second"');
   },
+);
+
+serverTest('a write to another database is refused, and does not end the lock', async ({ t }) => {
+  const redis = await startRedis();
+  const other = await startGateway(redis);
+  t.after(() => [other.stop(), redis.stop()]);
+  await lib.withLock('d', async (lock) => {
+    await rejectionOf(
+      lib.writeExtraKey('k', 1, 60, null, { lock, url: other.url, token: other.token }),
+    );
+    await lib.writeExtraKey('k', 1, 60, null, { lock });
+  });
+  assert.deepEqual(await dataKeys(redis), []);
+});
+
+serverTest(
+  'without scripts the lock is checked after the wait for a connection',
+  async ({ redis, gateway }) => {
+    await lib.withLock('d', async (lock) => {
+      await lib.writeExtraKey('first', 1, 60, null, { lock });
+      const held = gate();
+      gateway.otherwise = ({ commands: [[, key]] }) => (key.startsWith('busy') ? held : pass);
+      const busy = range(128, (at) => lib.writeExtraKey(`busy${at}`, 1, 60));
+      const fenced = rejectionOf(lib.writeExtraKey('k', 1, 60, null, { lock }));
+      await lib.extendExistingTtl('first');
+      await redis.run('SET', LOCK, 'other');
+      held.release();
+      await Promise.all(busy);
+      assert.equal((await fenced).name, 'LockLostError');
+    });
+  },
+  { profile: 'proxy' },
 );

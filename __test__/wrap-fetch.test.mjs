@@ -279,3 +279,28 @@ serverTest('bad arguments are refused at once', () => {
   assert.throws(() => wrapFetch(), /wrapFetch: fetch must be a function/);
   assert.throws(() => wrapFetch(fetch, { retrys: 1 }), /wrapFetch: unknown option retrys/);
 });
+
+serverTest(
+  'an earlier 429 is not the answer for a write that may have run since',
+  async ({ gateway }) => {
+    gateway.script(throttle('1'), loseReply);
+    await assert.rejects(wrapFetch(fetch)(`${gateway.url}/incr/n`, { headers }), {
+      mayHaveRun: true,
+    });
+  },
+);
+
+serverTest(
+  'without scripts a stalled SET is still hedged',
+  async ({ redis, gateway }) => {
+    gateway.script(pass, stall);
+    const wrapped = wrapFetch(fetch, { exactlyOnce: true, hedgeAfterMs: 200 });
+    for (const value of ['old', 'new'])
+      await wrapped(
+        gateway.url,
+        post(['SET', 'k', value], { signal: AbortSignal.timeout(60_000) }),
+      );
+    assert.equal(await redis.run('GET', 'k'), 'new');
+  },
+  { profile: 'proxy' },
+);

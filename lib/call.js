@@ -219,6 +219,9 @@ class Call extends AsyncResource {
 
   /** @param {object} fence */
   createLock(fence) {
+    // The call's signal ends only the wait for the lock.
+    if (this.signal) unwatch(this.signal);
+    this.signal = undefined;
     this.lockController = new AbortController();
     const lock = Object.freeze({ signal: this.lockController.signal });
     fences.set(lock, fence);

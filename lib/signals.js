@@ -4,8 +4,13 @@
 
 const { addon } = require('./addon.js');
 
+// Taken now, because tests replace timers.
+const { clearInterval, setInterval } = globalThis;
+
 class Watch {
   calls = 0;
+  /** @type {NodeJS.Timeout | undefined} */
+  keepAlive;
 
   /** @param {object} call */
   constructor(call) {
@@ -14,6 +19,8 @@ class Watch {
 
   handleEvent() {
     addon.cancel(this.token);
+    // A call that waited on the caller's code held nothing open, and has yet to reject.
+    this.keepAlive ??= setInterval(() => {}, 60_000);
   }
 }
 
@@ -37,7 +44,10 @@ function watch(signal, call) {
 /** @param {AbortSignal} signal */
 function unwatch(signal) {
   const shared = watches.get(signal);
-  if (shared && (shared.calls -= 1) === 0) signal.removeEventListener('abort', shared);
+  if (!shared || (shared.calls -= 1) > 0) return;
+  signal.removeEventListener('abort', shared);
+  clearInterval(shared.keepAlive);
+  shared.keepAlive = undefined;
 }
 
 module.exports = { unwatch, watch };

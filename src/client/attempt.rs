@@ -47,9 +47,8 @@ pub async fn attempt(
 ) -> Result<Answer> {
     loop {
         let is_guarded = piece.wants_guard() && is_guardable(piece)?;
-        let is_chained = piece.operation.order == Order::WhenPipelined
-            && !piece.operation.is_list()
-            && (is_guarded || piece.fence().is_none());
+        let is_chained =
+            piece.operation.order == Order::WhenPipelined && !piece.operation.is_list();
         let chain_ticket = ticket.filter(|_| is_chained).map(|ticket| ticket.number);
         let member =
             Member { piece: piece.clone(), attempt: number, is_guarded, clock, chain_ticket };
@@ -89,15 +88,18 @@ async fn send(member: &Arc<Member>, ticket: Option<&KeyTicket>) -> Outcome {
         return database.dispatcher.join_in_order(member, ticket).await;
     }
     wait_for_keys(piece, ticket).await;
+    if member.may_join() {
+        return database.dispatcher.join(member).await;
+    }
+    // The look at the lock needs a spare connection, and must come after every wait.
+    let looks_first = piece.fence().is_some() && !member.is_guarded;
+    let slot =
+        database.admit(if looks_first { Priority::Normal } else { piece.operation.priority }).await;
     if let Some(fence) = piece.fence()
         && let Err(error) = check_fence(member, fence).await
     {
         return Outcome::Failed(Error { may_have_run: false, ..error });
     }
-    if member.may_join() {
-        return database.dispatcher.join(member).await;
-    }
-    let slot = database.admit(piece.operation.priority).await;
     Box::pin(exchange(vec![member.clone()], slot)).await.remove(0)
 }
 
@@ -146,7 +148,7 @@ async fn check_fence(member: &Member, fence: &Fence) -> Result<()> {
     let get = Operation::command(Command::on_key("GET", &fence.key));
     let get = piece.call.prepare(Operation { priority: Priority::CleanUp, ..get });
     let holder = get.try_once_boxed(member.attempt).await?;
-    if holder.is_text(&fence.holder) { Ok(()) } else { Err(fence.lose()) }
+    if holder.is_text(&fence.holder) { Ok(()) } else { Err(piece.fenced_out(fence)) }
 }
 
 fn note_failure(member: &Member, mut error: Error) -> Error {

@@ -97,6 +97,10 @@ impl Call {
         }
     }
 
+    pub fn url(&self) -> &str {
+        self.credentials.endpoint.url.as_str()
+    }
+
     pub fn observer(&self) -> &dyn Observer {
         &*self.retrier.observer
     }

@@ -45,8 +45,8 @@ struct Batch {
     waiting: Vec<Waiting>,
     tally: Tally,
     most_members: usize,
-    has_read: bool,
-    has_unrepeatable: bool,
+    returns_data: bool,
+    minds_a_repeat: bool,
 }
 
 impl Default for Dispatcher {
@@ -64,13 +64,19 @@ impl Member {
             && !operation.in_base64
             && piece.indexes.len() < MAX_COMMANDS / 2
             && piece.bytes() < REQUEST_BYTES / 2
-            && !piece.commands[0].is_binary()
+            && !piece.commands.iter().any(|command| command.is_binary() || command.blocks)
+            && !(self.minds_a_repeat() && piece.returns_data())
+            && (self.is_guarded || piece.fence().is_none())
             && piece.history.lock().most_joined != Some(1)
     }
 
     pub fn hedge_after(&self) -> Option<Duration> {
         let delay = self.piece.call.retrier.policy.hedge_after;
         delay.filter(|_| self.piece.may_be_hedged(self.is_guarded))
+    }
+
+    fn minds_a_repeat(&self) -> bool {
+        !self.is_guarded && !self.piece.repeats_unnoticed()
     }
 
     fn bytes(&self) -> usize {
@@ -154,8 +160,8 @@ impl Batch {
             waiting: Vec::new(),
             tally: Tally::default(),
             most_members: usize::MAX,
-            has_read: false,
-            has_unrepeatable: false,
+            returns_data: false,
+            minds_a_repeat: false,
         };
         batch.push(first);
         batch
@@ -164,12 +170,9 @@ impl Batch {
     fn accepts(&self, member: &Member) -> bool {
         let (lead, piece) = (&self.waiting[0].member, &member.piece);
         let most_members = piece.history.lock().most_joined.unwrap_or(usize::MAX);
-        // A read can make the reply too large, and what has run must then be safe to send again.
-        let clashes = match piece.effect {
-            Effect::Read => self.has_unrepeatable,
-            Effect::Idempotent => false,
-            Effect::NotIdempotent => self.has_read,
-        };
+        // Data can make the reply too large, and all that has run is then sent again.
+        let clashes = (self.minds_a_repeat && piece.returns_data())
+            || (self.returns_data && member.minds_a_repeat());
         lead.piece.call.link.id == piece.call.link.id
             && lead.piece.call.credentials.token == piece.call.credentials.token
             && (lead.is_guarded, lead.hedge_after()) == (member.is_guarded, member.hedge_after())
@@ -183,8 +186,8 @@ impl Batch {
         self.tally.add(piece.commands.len(), waiting.member.bytes());
         self.most_members =
             self.most_members.min(piece.history.lock().most_joined.unwrap_or(usize::MAX));
-        self.has_read |= piece.effect == Effect::Read;
-        self.has_unrepeatable |= piece.effect == Effect::NotIdempotent;
+        self.returns_data |= piece.returns_data();
+        self.minds_a_repeat |= waiting.member.minds_a_repeat();
         self.waiting.push(waiting);
     }
 
@@ -227,7 +230,11 @@ impl Batch {
         }
         let order = &database.key_order;
         let timeout = self.waiting.iter().map(|each| each.member.clock.timeout).max();
-        let (mut aboard, mut candidates) = (HashSet::new(), BTreeSet::new());
+        // After a lost reply, one that is retried must not run again behind one that is not.
+        let is_retried =
+            |member: &Member| member.is_guarded || member.piece.effect != Effect::NotIdempotent;
+        let (mut aboard, mut not_retried) = (HashSet::new(), HashSet::new());
+        let mut candidates = BTreeSet::new();
         let mut boarded = 0;
         loop {
             for Waiting { member, .. } in &self.waiting[boarded..] {
@@ -235,6 +242,7 @@ impl Batch {
                     && Some(member.clock.timeout) == timeout
                 {
                     aboard.insert(number);
+                    not_retried.extend((!is_retried(member)).then_some(number));
                     candidates.extend(order.next_after(number, member.piece.keys()));
                 }
             }
@@ -243,7 +251,11 @@ impl Batch {
             let may_follow = followers.get(&number).is_some_and(|Waiting { member, .. }| {
                 Some(member.clock.timeout) == timeout
                     && self.accepts(member)
-                    && order.waits_only_for(&aboard, number, member.piece.keys())
+                    && order.waits_only_for(
+                        if is_retried(member) { &aboard } else { &not_retried },
+                        number,
+                        member.piece.keys(),
+                    )
                     && !database.pending_hedges.holds_any(member.piece.keys())
             });
             if may_follow && let Some(follower) = followers.remove(&number) {

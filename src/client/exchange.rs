@@ -1,7 +1,7 @@
 //! One HTTP request for its members: built once, and sent in one copy or, hedged, in several.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -30,6 +30,8 @@ pub struct Exchange {
     pub flight: Option<Flight>,
     pub sync_token: Option<String>,
     pub download: Option<Arc<Download>>,
+    /// One copy has succeeded.
+    pub is_won: AtomicBool,
     timeout: Duration,
     _held_for_leavers: Option<Arc<Mutex<Vec<PendingHedge>>>>,
 }
@@ -78,6 +80,7 @@ impl Exchange {
         Self {
             sync_token: lead.call.database().sync_token.get().filter(|_| is_ours),
             download: may_be_hedged.then(Arc::default),
+            is_won: AtomicBool::new(false),
             members,
             request,
             flight,
@@ -133,7 +136,7 @@ impl Exchange {
         let shares_link = last_hedge.is_some_and(|at| at + self.timeout > sent_at);
         let is_downloading = self.download.as_ref().is_some_and(|it| it.last_active().is_some());
         let is_large = self.request.bytes() > LARGE_BYTES || is_downloading;
-        if is_large && shares_link { due + self.timeout } else { due }
+        if is_large && shares_link && !self.is_won.load(Relaxed) { due + self.timeout } else { due }
     }
 
     fn http_request(&self) -> HttpRequest {

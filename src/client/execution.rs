@@ -45,7 +45,11 @@ struct State {
 
 impl Execution {
     pub(super) fn new(call: Arc<Call>, operation: Operation) -> Self {
-        let writes = operation.commands.iter().filter(|command| command.effect != Effect::Read);
+        // A command that blocks must not hold back the write that would wake it.
+        let writes = operation
+            .commands
+            .iter()
+            .filter(|command| command.effect != Effect::Read && !command.blocks);
         let is_ordered = match operation.order {
             Order::Any => false,
             Order::WhenPipelined => call.auto_pipeline && writes.clone().next().is_some(),

@@ -55,7 +55,7 @@ impl Exchange {
 fn leaves_guard(piece: &Piece, error: &Error, is_harmless: bool) -> bool {
     let kind = &error.kind;
     let is_split_instead = piece.operation.may_be_split() && piece.indexes.len() > 1;
-    let why = if kind.refusal_kind() == Some(RefusalKind::Forbidden) {
+    let why = if refuses_scripts(piece, error) {
         // A server that has never run a script has not run an earlier attempt either.
         let is_safe = is_harmless || piece.call.allows_scripts() != Some(true);
         is_safe.then_some(Unguarded::ScriptsRefused)
@@ -69,4 +69,17 @@ fn leaves_guard(piece: &Piece, error: &Error, is_harmless: bool) -> bool {
         history.unguarded = why;
     }
     why.is_some()
+}
+
+/// Servers have no common words for this. Until one has run a script, any refusal that names
+/// scripts counts, but for an error from inside ours.
+fn refuses_scripts(piece: &Piece, error: &Error) -> bool {
+    let Some(refusal) = error.kind.refusal() else { return false };
+    let text = refusal.text.to_ascii_lowercase();
+    let names_scripts = ["script", "eval", "lua"].iter().any(|word| text.contains(word))
+        && !text.contains("user_script");
+    refusal.kind == RefusalKind::Forbidden
+        || (refusal.kind == RefusalKind::Other
+            && names_scripts
+            && piece.call.allows_scripts() != Some(true))
 }

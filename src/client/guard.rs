@@ -27,6 +27,8 @@ pub struct Flight {
 
 /// A lock that a write depends on.
 pub struct Fence {
+    /// That of its database.
+    pub url: String,
     pub key: String,
     pub holder: String,
     /// Cancelled once the lock is known not to be held.
@@ -72,13 +74,16 @@ impl Fence {
     pub const WITHOUT_SCRIPTS: &str = "withLock cannot use a script here, so the lock is checked \
         just before each step, and could be lost in between";
 
-    pub fn new(key: String, holder: String) -> Self {
-        Self { key, holder, lost: CancellationToken::new() }
+    pub fn new(url: String, key: String, holder: String) -> Self {
+        Self { url, key, holder, lost: CancellationToken::new() }
     }
 
-    /// Notes that the lock is not held, and gives the error that says so.
-    pub fn lose(&self) -> Error {
+    pub(super) fn lose(&self) -> Error {
         self.lost.cancel();
+        self.error()
+    }
+
+    pub fn error(&self) -> Error {
         ErrorKind::LockLost { key: self.key.clone() }.into()
     }
 }

@@ -5,11 +5,12 @@
 
 use std::cmp::max_by_key;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::database::Slot;
 use super::exchange::Exchange;
@@ -20,6 +21,9 @@ use crate::error::{Error, Result, status};
 const MOST_HEDGES: u32 = 3;
 /// A large request is first given the time that it would take on such a link.
 const SLOW_LINK_BYTES_A_SECOND: f64 = 250_000.0;
+
+/// A forwarded request's own timeout is minutes, and its caller's next signal only seconds.
+const FORWARDED_HOLD: Duration = Duration::from_secs(2);
 
 pub async fn race(exchange: &Arc<Exchange>, slot: Slot, delay: Duration) -> Result<Verdicts> {
     let mut copies = FuturesUnordered::from_iter([exchange.clone().send_copy(slot, false)]);
@@ -46,12 +50,15 @@ pub async fn race(exchange: &Arc<Exchange>, slot: Slot, delay: Duration) -> Resu
             }
         }
     };
+    exchange.is_won.store(true, Relaxed);
     if exchange.is_write() && exchange.flight.is_none() && !copies.is_empty() {
         let writes = exchange.members.iter().filter(|member| member.piece.is_write());
         let keys = writes.flat_map(|member| member.piece.keys()).cloned().collect();
         let held = exchange.call().database().pending_hedges.hold(keys);
+        let longest =
+            exchange.lead().operation.forwarded.as_ref().map_or(Duration::MAX, |_| FORWARDED_HOLD);
         tokio::spawn(async move {
-            copies.count().await;
+            timeout(longest, copies.count()).await.ok();
             drop(held);
         });
     }

@@ -128,12 +128,17 @@ impl Exchange {
     fn after_answer(&self, piece: &Piece, verdict: Verdict, repeats: Vec<bool>) -> Outcome {
         let was_guarded = self.flight.is_some();
         piece.history.lock().forget_results();
-        if piece.history.lock().unguarded == Some(Unguarded::ScriptsRefused) {
+        // If a command is forbidden outside the script too, the script was not what was refused.
+        let is_forbidden =
+            |entry: &Entry| entry.as_ref().is_err_and(|it| it.kind == RefusalKind::Forbidden);
+        if piece.history.lock().unguarded == Some(Unguarded::ScriptsRefused)
+            && !verdict.entries().iter().any(is_forbidden)
+        {
             piece.call.note_scripts(false);
         }
         let mut entries = match (verdict, piece.fence()) {
             (Verdict::Ran(entries), _) => entries,
-            (Verdict::LockNotHeld, Some(fence)) => return Outcome::Failed(fence.lose()),
+            (Verdict::LockNotHeld, Some(fence)) => return Outcome::Failed(piece.fenced_out(fence)),
             (Verdict::LockNotHeld, None) => return Outcome::Failed(BadReply::Unexpected.into()),
         };
         if piece.operation.is_list() {

@@ -10,6 +10,7 @@ use super::call::Call;
 use super::guard::Fence;
 use super::operation::{Form, Operation, Order};
 use super::pending_hedges::PendingHedge;
+use crate::error::Error;
 use crate::limits::{KIB, PROXY_BODY_BYTES};
 use crate::protocol::guard::{self, RECORD_LIFE, SCRIPT_BYTES};
 use crate::protocol::{Command, Effect, Key, Request, Route, effect_of_all};
@@ -113,7 +114,8 @@ impl Piece {
         }
         // Redis discards a whole transaction for one malformed command. A script would not.
         let runs = |command: &Arc<Command>| {
-            command.runs_in_scripts && (command.is_well_formed || !self.operation.is_atomic())
+            command.runs_in_scripts
+                && (command.is_sure_to_be_queued() || !self.operation.is_atomic())
         };
         let allows_scripts = self.call.allows_scripts();
         // A proxy that resets on the script's extra bytes would never get to refuse it.
@@ -139,7 +141,25 @@ impl Piece {
     }
 
     pub fn may_be_hedged(&self, is_guarded: bool) -> bool {
-        is_guarded || !self.is_write() || self.operation.order == Order::StrictAndHedged
+        let is_forwarded_set = self.operation.forwarded.is_some() && self.repeats_unnoticed();
+        is_guarded
+            || !self.is_write()
+            || self.operation.order == Order::StrictAndHedged
+            || is_forwarded_set
+    }
+
+    pub fn repeats_unnoticed(&self) -> bool {
+        self.effect != Effect::NotIdempotent
+            && self.commands.iter().all(|command| command.repeats_unnoticed())
+    }
+
+    pub fn returns_data(&self) -> bool {
+        self.commands.iter().any(|command| command.returns_data())
+    }
+
+    /// The error for a write whose lock is not held. Another database's word does not end the lock.
+    pub fn fenced_out(&self, fence: &Fence) -> Error {
+        if fence.url == self.call.url() { fence.lose() } else { fence.error() }
     }
 
     /// Its request when it travels alone and unguarded.

@@ -169,7 +169,7 @@ impl Feed {
                 }
                 state.group_started.filter(|_| running.is_empty()).map(|started| started + LINGER)
             };
-            if self.is_idle() {
+            if self.is_idle() && !self.batch.call.retrier.has_deadline() {
                 source.note_idle();
             }
             tokio::select! {

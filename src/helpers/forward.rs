@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::STANDARD;
 use crate::client::{Context, Fate, Forwarded, Operation, Report};
 use crate::error::{Error, ErrorKind, Refusal, Result, status};
-use crate::protocol::{Entry, Request, Route, entry_json};
+use crate::protocol::{Effect, Entry, Request, Route, effect_of_all, entry_json};
 use crate::retry::Policy;
 use crate::transport::{Header, HttpResponse};
 
@@ -77,11 +77,23 @@ fn response_of(
     route: Route,
     latest: Option<(HttpResponse, bool)>,
 ) -> Result<HttpResponse> {
-    let Report { fates, failure, .. } = report;
+    let Report { fates, failure, operation, .. } = report;
+    // An earlier 429 would say that nothing ran, and invite the caller to run it again.
+    let is_outdated = |response: &HttpResponse| {
+        response.status.is_some_and(|status| (400..500).contains(&status))
+            && failure
+                .as_ref()
+                .is_some_and(|error| error.may_have_run && error.kind.status().is_none())
+            && effect_of_all(&operation.commands) == Effect::NotIdempotent
+    };
     let has_answers = fates.iter().any(|fate| matches!(fate, Fate::Answered(_)));
     let (mut response, is_verbatim) = match (latest, failure.clone()) {
         (_, Some(error)) if matches!(*error.kind, ErrorKind::LockLost { .. }) => return Err(error),
-        (Some((response, is_verbatim)), _) if response.body.is_ok() => (response, is_verbatim),
+        (Some((response, is_verbatim)), _)
+            if response.body.is_ok() && (has_answers || !is_outdated(&response)) =>
+        {
+            (response, is_verbatim)
+        }
         (_, failure) => return Err(failure.unwrap_or_else(|| Error::internal("no response"))),
     };
     if !has_answers || (is_verbatim && failure.is_none()) {

@@ -86,8 +86,8 @@ impl Lock {
         Self { key: format!("seed-lock:{domain}"), run_id }
     }
 
-    pub(super) fn fence(&self) -> Arc<Fence> {
-        Arc::new(Fence::new(self.key.clone(), self.run_id.as_str().into()))
+    pub(super) fn fence(&self, call: &Call) -> Arc<Fence> {
+        Arc::new(Fence::new(call.url().into(), self.key.clone(), self.run_id.as_str().into()))
     }
 
     /// Gives the earliest time from which the TTL can have run, or `None` if another run has it.
@@ -115,7 +115,13 @@ impl Lock {
                 return Ok(Some(since));
             }
             let renewed_at = Instant::now();
-            Ok(self.renew(call, ttl, number).await?.then_some(renewed_at))
+            match self.renew(call, ttl, number).await {
+                // The `OK` stands while most of the TTL is left.
+                Err(error) if won_now && since.elapsed() < 5 * tenth && !error.is_aborted() => {
+                    Ok(Some(since))
+                }
+                renewed => Ok(renewed?.then_some(renewed_at)),
+            }
         };
         call.retry(&attempt).await
     }
@@ -162,7 +168,7 @@ impl Lock {
         }
         // The guard script cannot call another, but has a check of the holder itself.
         let execution = match change {
-            _ if call.exactly_once => prepare(call, self.command(change), Some(self.fence())),
+            _ if call.exactly_once => prepare(call, self.command(change), Some(self.fence(call))),
             Change::Release => prepare(call, self.script(RELEASE_SCRIPT, None), None),
             Change::Renew(ttl) => prepare(call, self.script(RENEW_SCRIPT, Some(ttl)), None),
         };

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::command::{CommandOptions, run_command};
 use super::feed::{Demand, Feed, Source};
-use super::lock::{Acquired, Lock, acquire_lock_safely, release_lock};
+use super::lock::{Acquired, Lock, acquire_lock, acquire_lock_safely, release_lock};
 use super::pipeline::{PipelineOptions, run_pipeline};
 use super::publish::Publisher;
 use super::with_lock::{LockOptions, with_lock};
@@ -225,4 +225,22 @@ async fn a_feed_sends_what_a_slow_source_has_given() {
     };
     let ((totals, outcome), ()) = tokio::join!(feed.run(Unheeded), source);
     assert_eq!((totals.sum, outcome.is_ok(), server.arrivals()), (2.0, true, vec![100, 5000]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_ok_stands_though_its_renewal_fails() {
+    let server = Server::answering(&[((200, 400), DONE), (UNAVAILABLE, "")]);
+    assert!(acquire_lock(server.context(), lock(), Ttl::new(3000)).await.unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_lock_is_kept_on_a_slow_link() {
+    let server = Server::answering(&[((200, 220), DONE), ((200, 220), ONE)]);
+    let options = LockOptions { ttl: Some(Ttl::new(600)), ..LockOptions::default() };
+    let is_lost =
+        with_lock(server.context(), server.signal.clone(), "d".into(), options, async |fence| {
+            sleep(ms(5000)).await;
+            fence.lost.is_cancelled()
+        });
+    assert_eq!(is_lost.await.unwrap(), Some(false));
 }

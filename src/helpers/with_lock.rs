@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::STANDARD;
@@ -15,6 +15,7 @@ use crate::protocol::Ttl;
 
 const DEFAULT_TTL: Ttl = Ttl::new(60_000);
 const DEFAULT_MAX_HOLD: Duration = Duration::from_secs(60 * 60);
+const BRIEF_RELEASE: Duration = Duration::from_secs(1);
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
@@ -44,13 +45,16 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
         Err(error) => {
             if error.may_have_run {
                 let call = Context { logs_retries: false, ..upkeep }.call(RELEASE_CONTRACT);
-                tokio::spawn(async move { lock.release(&call, Duration::ZERO).await });
+                let release =
+                    tokio::spawn(async move { lock.release(&call, Duration::ZERO).await });
+                // The caller may exit next, and would leave the lock for its whole TTL.
+                timeout(BRIEF_RELEASE, context.cancelled.run_until_cancelled(release)).await.ok();
             }
             return Err(error);
         }
     };
 
-    let fence = lock.fence();
+    let fence = lock.fence(&upkeep.call(STANDARD));
     let renew_until = lease_start + options.max_hold.unwrap_or(DEFAULT_MAX_HOLD);
     let keep = async {
         keep_renewing(&lock, &upkeep, ttl, lease_start, renew_until).await;
@@ -105,10 +109,9 @@ async fn keep_renewing(
 ) {
     let lease = Duration::from_millis(ttl.amount);
     let mut context = Context { logs_retries: false, ..context.clone() };
-    // At least two attempts fit in what is left of a lease.
-    context.settings.timeout = Some(
-        RELEASE_CONTRACT.timeout.max(context.settings.timeout.unwrap_or_default()).min(lease / 3),
-    );
+    // Two attempts fit in what is left of a lease, unless taking the lock has shown a slower link.
+    let usual = RELEASE_CONTRACT.timeout.max(context.settings.timeout.unwrap_or_default());
+    context.settings.timeout = Some(usual.min((lease / 3).max(2 * lease_start.elapsed())));
     let call = context.call(STANDARD);
     let mut next_renewal = lease_start + lease / 4;
     loop {

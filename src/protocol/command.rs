@@ -20,6 +20,8 @@ pub struct Command {
     pub keys: Vec<Key>,
     pub effect: Effect,
     pub runs_in_scripts: bool,
+    /// It may wait on the server for another command.
+    pub blocks: bool,
     /// Redis knows the name, and the number of words is right.
     pub is_well_formed: bool,
     pub(super) word_count: usize,
@@ -90,8 +92,12 @@ impl Command {
         let (name, arguments) = words.split_first().unwrap_or((&"", &[]));
         let known = Facts::of(name);
         let facts = known.unwrap_or(Facts::UNKNOWN);
-        let blocks = facts.name == "XREADGROUP"
-            && arguments.iter().any(|word| word.eq_ignore_ascii_case("BLOCK"));
+        let blocks = match facts.name {
+            "XREAD" | "XREADGROUP" => {
+                arguments.iter().any(|word| word.eq_ignore_ascii_case("BLOCK"))
+            }
+            name => ["BL", "BR", "BZ"].iter().any(|prefix| name.starts_with(prefix)),
+        };
         Self {
             name: known.map_or_else(|| name.to_ascii_uppercase().into(), |facts| facts.name.into()),
             keys: facts.keys.among(arguments).into_iter().map(Key::from).collect(),
@@ -99,6 +105,7 @@ impl Command {
             runs_in_scripts: facts.runs_in_scripts
                 && !blocks
                 && words.len() <= MOST_WORDS_IN_A_SCRIPT,
+            blocks,
             is_well_formed: facts.takes(words.len()),
             word_count: words.len(),
             encoding,
@@ -114,6 +121,29 @@ impl Command {
 
     pub fn is_binary(&self) -> bool {
         matches!(self.encoding, Encoding::Binary { .. })
+    }
+
+    /// Whether its reply can be as large as the data. A script's is taken to be small.
+    pub fn returns_data(&self) -> bool {
+        let name = &*self.name;
+        self.effect == Effect::Read
+            || name.contains("POP")
+            || name.starts_with("GET")
+            || matches!(name, "LMOVE" | "XREADGROUP" | "XCLAIM" | "XAUTOCLAIM")
+    }
+
+    /// Whether a repeat also gives the same result, which that of `DEL` or `SADD` does not.
+    pub fn repeats_unnoticed(&self) -> bool {
+        let is_plain =
+            matches!(&*self.name, "SET" | "SETEX" | "PSETEX" | "MSET" | "EXPIRE" | "PEXPIRE");
+        self.effect == Effect::Read || (self.effect == Effect::Idempotent && is_plain)
+    }
+
+    /// Whether any Redis 7 takes it into a transaction. It may lack modules and later commands.
+    pub fn is_sure_to_be_queued(&self) -> bool {
+        let is_later =
+            matches!(&*self.name, "HEXPIRE" | "HPEXPIRE" | "HPERSIST" | "HTTL" | "HPTTL");
+        self.is_well_formed && !is_later && !self.name.contains('.')
     }
 
     /// A script that fails keeps what it did until then.

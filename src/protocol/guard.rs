@@ -14,6 +14,7 @@ use super::value::Value;
 use super::word::Word;
 use crate::error::{BadReply, Refusal};
 
+pub const RECORD_PREFIX: &str = "seed-guard:";
 pub const RECORD_LIFE: Duration = Duration::from_secs(600);
 /// More than the script and its fixed arguments take.
 pub const SCRIPT_BYTES: usize = 4096;
@@ -63,8 +64,8 @@ pub fn request(position: &Position, operations: &[Guarded]) -> Request {
     let mut earlier: Vec<_> = operations.iter().flat_map(|each| &each.earlier_requests).collect();
     earlier.sort_unstable();
     earlier.dedup();
-    let record = |number| Word::from(format!("seed-guard:{process}:{number}"));
-    let mut keys = vec![format!("seed-guard:{process}").into(), record(number)];
+    let record = |number| Word::from(format!("{RECORD_PREFIX}{process}:{number}"));
+    let mut keys = vec![format!("{RECORD_PREFIX}{process}").into(), record(number)];
     keys.extend(earlier.into_iter().map(record));
     let records = keys.len();
 

@@ -15,6 +15,7 @@ pub use policy::Policy;
 pub use retry_after::parse_retry_after;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::limits::LONGEST_WAIT;
 use crate::observer::Observer;
 
 /// Sleeps in place of tokio, for tests that replace `setTimeout`.
@@ -100,6 +101,10 @@ impl Retrier {
             () = deadline => Err(ErrorKind::Timeout.into()),
             value = work => Ok(value),
         }
+    }
+
+    pub fn has_deadline(&self) -> bool {
+        self.policy.deadline.is_some_and(|limit| limit < LONGEST_WAIT)
     }
 
     /// Fails if the call is over already.

@@ -121,7 +121,7 @@ async fn run_job(caller: Arc<Caller>, job: Kept, fence: Arc<Fence>) -> Result<Ke
     });
     let watch = async {
         fence.lost.cancelled().await;
-        let reason = to_json(&Description::new(&fence.lose(), None));
+        let reason = to_json(&Description::new(&fence.error(), None));
         caller.post(|scope| scope.abort_lock(reason));
         pending().await
     };

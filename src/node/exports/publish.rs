@@ -65,6 +65,8 @@ impl Publication {
     fn after(self, pending: Js, next: fn(Self, Js) -> Result<Task>) -> Result<Task> {
         let (call, caller) = (self.publisher.call.clone(), self.caller.clone());
         let mut rest = caller.after(pending, move |value| next(self, value))?;
+        // A deadline has yet to be delivered.
+        caller.hold_process(pending.scope, call.retrier.has_deadline());
         task(async move { call.retrier.bounded(rest.get()).await??.await })
     }
 
