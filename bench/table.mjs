@@ -26,7 +26,7 @@ export const TABLES = [
       ['Three requests stall, ms', 'stallingRun', 'ms'],
       ['Written for this package, ms', 'nativeRun', 'ms'],
       ['The same, requests', 'nativeRun', 'requests'],
-      ['Such runs that finish when 5% of requests fail, %', 'flakyNativeRuns', 'finishedPercent'],
+
       ['One stalled write with `hedgeAfterMs: 500`, ms', 'stalled', 'ms'],
     ],
   },
@@ -45,9 +45,14 @@ export const TABLES = [
     ],
   },
   {
-    title: 'Memory',
+    title: 'This package alone',
     rivals: [],
     rows: [
+      [
+        'Runs written for this package that finish when 5% of requests fail, %',
+        'flakyNativeRuns',
+        'finishedPercent',
+      ],
       ['`setMany` of 1,000,000 entries from a generator, peak MB', 'million', 'peakMb', 'idle'],
     ],
   },

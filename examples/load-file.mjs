@@ -38,6 +38,7 @@ try {
   });
   console.log(`\nLoaded ${count} records.`);
 } catch (/** @type {any} */ error) {
-  console.error(`\n${error.message}\nThe first ${error.resumeAt ?? 0} records are stored.`);
+  const cause = error.cause?.code ? ` (${error.cause.message})` : '';
+  console.error(`\n${error.message}${cause}\nThe first ${error.resumeAt ?? 0} records are stored.`);
   process.exitCode = 1;
 }

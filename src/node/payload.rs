@@ -15,6 +15,18 @@ impl Arg<'_> {
         Ok(json)
     }
 
+    /// For a client, which has a better way to store bytes than as a list of numbers.
+    pub fn json_value(&self) -> Result<String> {
+        let json = self.payload()?;
+        if json.starts_with(r#"{"type":"Buffer""#) && self.with_bytes(|_| ())?.is_some() {
+            return Err(Error::bad_input(format!(
+                "{} is a Buffer: store it with setBytes",
+                self.name
+            )));
+        }
+        Ok(json)
+    }
+
     pub fn without_json_form(&self) -> Error {
         self.must_be("a value that has a JSON form")
     }

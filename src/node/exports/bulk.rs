@@ -8,7 +8,7 @@ use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 
 use crate::client::Context;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::BatchOptions;
 use crate::helpers::feed::{Demand, Feed, Source, Totals};
 use crate::helpers::write::Write;
@@ -129,8 +129,19 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
 
 fn read_entry(entry: &Arg) -> Result<Command> {
     entry.record()?;
-    let (key, value) = (entry.member(c"key")?.string()?, entry.member(c"value")?.payload()?);
-    Ok(Write { key, value, ttl: entry.member(c"ttl")?.optional(Arg::ttl)? }.into_command())
+    let (key, value) = (entry.member(c"key")?.string()?, entry.member(c"value")?.json_value()?);
+    let ttl = entry.member(c"ttl")?.optional(Arg::ttl)?;
+    // These are `@upstash/redis`'s names. Ignored, they would give a key that never expires.
+    for name in [c"ex", c"px"].into_iter().filter(|_| ttl.is_none()) {
+        let expiry = entry.member(name)?;
+        if !expiry.is_nullish() {
+            return Err(Error::bad_input(format!(
+                "{} is unknown: use ttl, in seconds",
+                expiry.name
+            )));
+        }
+    }
+    Ok(Write { key, value, ttl }.into_command())
 }
 
 impl Source for Link {
