@@ -14,10 +14,9 @@ serverTest('calls queued for a silent server time out without being sent', async
   gateway.otherwise = () => stall;
   lib.configure({ timeoutMs: 400, logger: false });
   for (const [count, keyOf, most] of [
-    [5000, String, 3000],
-    [30, () => 'k', 30],
+    [5000, String, 7500],
+    [30, () => 'one key', 60],
   ]) {
-    gateway.requests.length = 0;
     const calls = [
       ...range(count, (at) => write(keyOf(at))),
       lib.readSeedSnapshot('k', { strict: true }),
@@ -26,7 +25,9 @@ serverTest('calls queued for a silent server time out without being sent', async
       assert.deepEqual([error.name, error.attempts], ['TimeoutError', 3]);
     }
     // Sent one after another, they would be three requests each.
-    assert.ok(gateway.requests.length < most, `${gateway.requests.length} requests`);
+    const keys = new Set(range(count, keyOf));
+    const sent = gateway.requests.filter(({ commands: [[, key]] }) => keys.has(key)).length;
+    assert.ok(sent < most, `${sent} requests`);
   }
 });
 

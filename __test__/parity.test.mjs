@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import * as lib from 'seed-redis-native';
-import { delay, gate, pass, status } from './support/faults.mjs';
+import { delay, gate, pass, reset, status } from './support/faults.mjs';
 import { startGateway } from './support/gateway.mjs';
 import {
   commandOn,
@@ -190,3 +190,17 @@ onBothTransports(
     assert.equal((await result).stdout, '1\n');
   },
 );
+
+serverTest('a reset in a busy pool costs one connection, not the pool', async ({ gateway }) => {
+  let resets = 0;
+  gateway.otherwise = () => (gateway.requests.length % 50 === 0 ? ((resets += 1), reset) : pass);
+  await Promise.all(
+    range(32, async () => {
+      for (let count = 0; count < 100; count += 1) await commandOn(gateway)('PING', { retries: 9 });
+    }),
+  );
+  assert.ok(
+    gateway.connections < 64 + 4 * resets,
+    `${gateway.connections} connections, ${resets} resets`,
+  );
+});

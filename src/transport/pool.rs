@@ -6,7 +6,6 @@
 //! reqwest cannot empty a client's pool or change its idle timeout, so the client is replaced.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -38,6 +37,7 @@ struct State {
     current: Option<Arc<Generation>>,
     idle_timeout: Duration,
     last_used: Instant,
+    last_answer: Instant,
 }
 
 /// One reqwest client, and so one set of connections.
@@ -45,8 +45,6 @@ pub struct Generation {
     pub client: Client,
     created: Instant,
     idle_timeout: Duration,
-    /// Cleared when a request starts, so it stays so if that one fails or is abandoned.
-    is_answering: AtomicBool,
 }
 
 impl Pool {
@@ -54,7 +52,9 @@ impl Pool {
         let port = proxy.as_ref().unwrap_or(url).port_or_known_default().unwrap_or_default();
         // More than the requests in flight, so that clean-up can connect while every write stalls.
         let dialer = Dialer::new(port, 2 * connections);
-        let state = State { current: None, idle_timeout: LONGEST_IDLE, last_used: Instant::now() };
+        let now = Instant::now();
+        let state =
+            State { current: None, idle_timeout: LONGEST_IDLE, last_used: now, last_answer: now };
         Self { proxy, tls, dialer, connections, state: Mutex::new(state) }
     }
 
@@ -69,23 +69,20 @@ impl Pool {
         let is_safe = |current: &Arc<Generation>| {
             current.idle_timeout <= idle_timeout || current.created.elapsed() < idle_timeout
         };
-        let current = match state.current.clone().filter(is_safe) {
-            Some(current) => current,
-            None => state.current.insert(self.generation(idle_timeout)?).clone(),
-        };
-        current.is_answering.store(false, Relaxed);
-        Ok(current)
+        match state.current.clone().filter(is_safe) {
+            Some(current) => Ok(current),
+            None => Ok(state.current.insert(self.generation(idle_timeout)?).clone()),
+        }
     }
 
-    /// A new connection that answers takes over from a pool that does not.
+    /// A new connection takes over if no other has answered since it was opened. A busy pool is
+    /// kept, or each reset would cost a handshake for every connection in it.
     pub fn note_answer(&self, from: &Arc<Generation>, keep_alive: Option<&str>) {
-        from.is_answering.store(true, Relaxed);
         let mut state = self.state.lock();
-        if state.current.as_ref().is_none_or(|current| !current.is_answering.load(Relaxed))
-            && from.created >= state.current.as_ref().map_or(from.created, |c| c.created)
-        {
+        if from.created > state.last_answer {
             state.current = Some(from.clone());
         }
+        state.last_answer = Instant::now();
         if let Some(timeout) = keep_alive.and_then(idle_timeout_under) {
             state.idle_timeout = state.idle_timeout.min(timeout);
         }
@@ -115,7 +112,7 @@ impl Pool {
             builder = builder.proxy(Proxy::all(proxy.clone()).map_err(internal)?);
         }
         let (client, created) = (builder.build().map_err(internal)?, Instant::now());
-        Ok(Arc::new(Generation { client, created, idle_timeout, is_answering: false.into() }))
+        Ok(Arc::new(Generation { client, created, idle_timeout }))
     }
 }
 
