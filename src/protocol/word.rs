@@ -55,8 +55,8 @@ fn write_in_parts(mut text: &str, json: &mut Vec<u8>) {
         quoted.clear();
         json_escape_simd::escape_into(&text[..end], &mut quoted);
         text = &text[end..];
-        // Left to itself, a `Vec` would double.
-        json.reserve_exact(quoted.len() + text.len());
+        // Left to itself, a `Vec` would double, also for the few words that follow.
+        json.reserve_exact(quoted.len() + text.len() + MIB);
         json.extend_from_slice(&quoted[1..quoted.len() - 1]);
     }
     json.push(b'"');
