@@ -19,4 +19,7 @@ mod client;
 
 mod helpers;
 
+#[cfg(all(test, unix))]
+mod sim;
+
 pub mod node;

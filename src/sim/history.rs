@@ -1,0 +1,179 @@
+//! What happened in one seed: what each call was told, and what Redis ran.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use serde_json::Value as Json;
+
+use super::gateway::json_of;
+use super::redis::{Redis, Reply, Words, words};
+
+const LANDING_MARK: &str = "ECHO next-landing";
+const AGING: &str = "time";
+/// These change no data themselves. What they run is in the log too.
+const NOT_REPLAYED: [&str; 9] =
+    ["EVAL", "EVALSHA", "SCRIPT", "MULTI", "EXEC", "KEYS", "SCAN", "PTTL", "TTL"];
+
+#[derive(Default)]
+pub struct History {
+    pub calls: Vec<Call>,
+    pub landings: Vec<Landing>,
+    pub executions: Vec<Execution>,
+    pub warnings: Vec<String>,
+    pub freezes: Vec<Range<Duration>>,
+    /// What was still queued when all calls had settled.
+    pub leftovers: Vec<&'static str>,
+    pub requests: usize,
+    pub faults: usize,
+    notes: Vec<(Duration, String)>,
+}
+
+/// Which calls a call waits for, on its keys.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Waits {
+    #[default]
+    ForNone,
+    ForWrites,
+    ForReadsAndWrites,
+}
+
+#[derive(Default)]
+pub struct Call {
+    pub name: &'static str,
+    pub steps: Vec<Step>,
+    pub waits: Waits,
+    pub is_atomic: bool,
+    pub is_guarded: bool,
+    /// The key and the holder of the lock that its writes depend on.
+    pub fence: Option<(String, String)>,
+    /// The key of a lock that it said another run holds.
+    pub lock_refused: Option<String>,
+    pub started: Duration,
+    /// Its deadline, or its abort.
+    pub due: Option<Duration>,
+    pub ended: Option<Duration>,
+    pub failure: Option<Failure>,
+}
+
+pub struct Failure {
+    pub message: String,
+    pub may_have_run: bool,
+}
+
+/// A command that a call asks for. No two writes have the same words.
+pub struct Step {
+    pub words: Words,
+    /// What the call said of it.
+    pub told: Told,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Told {
+    Nothing,
+    Done,
+    Result(Json),
+}
+
+/// A request's arrival at Redis.
+pub struct Landing {
+    pub at: Duration,
+    pub name: String,
+    pub is_guarded: bool,
+    /// The client had stopped waiting for it.
+    pub is_late: bool,
+    pub status: Option<u16>,
+}
+
+pub struct Execution {
+    pub words: Words,
+    pub result: Json,
+    /// Its place in `History::landings`.
+    pub landing: usize,
+}
+
+impl Landing {
+    pub fn of_aging(at: Duration) -> Self {
+        Self { at, name: AGING.into(), is_guarded: false, is_late: false, status: None }
+    }
+}
+
+impl History {
+    pub fn note(&mut self, at: Duration, line: String) {
+        self.notes.push((at, line));
+    }
+
+    /// Gives the command that marks its start in Redis's log.
+    pub fn begin_landing(&mut self, landing: Landing) -> Words {
+        self.landings.push(landing);
+        words(LANDING_MARK)
+    }
+
+    /// The log has no results, so its commands are run once more on an empty database.
+    pub fn add_executions(&mut self, redis: &mut Redis) {
+        let (mut landings, mut commands, mut count) = (Vec::new(), vec![words("FLUSHALL")], 0);
+        for command in redis.take_log() {
+            if command == words(LANDING_MARK) {
+                count += 1;
+            } else if !NOT_REPLAYED.iter().any(|name| name.as_bytes() == command[0]) {
+                for one in on_one_key_each(command).into_iter().filter(is_about_data) {
+                    landings.push(count - 1);
+                    commands.push(one);
+                }
+            }
+        }
+        let replies = redis.run(&commands);
+        let ran = commands.into_iter().zip(replies).skip(1).zip(landings);
+        self.executions = (ran.filter(|((_, reply), _)| !matches!(reply, Reply::Error(_))))
+            .map(|((words, reply), landing)| Execution {
+                words,
+                result: json_of(&reply, false),
+                landing,
+            })
+            .collect();
+    }
+
+    pub fn trace(&self) -> String {
+        let mut lines = self.notes.clone();
+        for (index, Landing { at, name, is_late, status, .. }) in self.landings.iter().enumerate() {
+            let own = self.executions.iter().filter(|each| each.landing == index);
+            let show = |each: &Execution| {
+                format!("\n{:13}{} → {:.40}", "", show(&each.words), each.result.to_string())
+            };
+            if name == AGING {
+                let mut expired: Vec<_> =
+                    own.filter(|it| it.words[0] == b"DEL").map(show).collect();
+                expired.sort();
+                lines.extend(expired.into_iter().map(|line| (*at, format!("expiry{line}"))));
+            } else {
+                let late = if *is_late { " late" } else { "" };
+                let status = status.map_or(String::new(), |status| format!(" (HTTP {status})"));
+                let ran: String = own.map(show).collect();
+                lines.push((*at, format!("{name} lands{late}{status}{ran}")));
+            }
+        }
+        lines.sort_by_key(|(at, _)| *at);
+        lines.iter().map(|(at, line)| format!("{:9.3}  {line}\n", at.as_secs_f64())).collect()
+    }
+}
+
+pub fn show(words: &Words) -> String {
+    let word =
+        |word: &Vec<u8>| format!("{:.16}", String::from_utf8_lossy(word).trim_end_matches('.'));
+    words.iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// Takes apart what the client merges.
+fn on_one_key_each(command: Words) -> Vec<Words> {
+    let each = |name: &str, words| {
+        command[1..].chunks(words).map(|own| [&[name.into()], own].concat()).collect()
+    };
+    match &command[0][..] {
+        b"MGET" => each("GET", 1),
+        b"DEL" => each("DEL", 1),
+        _ => vec![command],
+    }
+}
+
+fn is_about_data(command: &Words) -> bool {
+    command.get(1).is_some_and(|key| !key.starts_with(b"seed-guard:"))
+}

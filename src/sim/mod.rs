@@ -1,0 +1,77 @@
+//! A deterministic simulation: the real helpers and client on tokio's paused clock, a network that a
+//! seed drives, and a real Redis behind it. Afterwards `invariants` compares what each call was told
+//! with what Redis ran.
+//!
+//! `SIM_SEEDS=200..300` chooses the seeds, and `SIM_TRACE=1` prints each trace.
+
+mod calls;
+mod gateway;
+mod history;
+mod invariants;
+mod network;
+mod redis;
+mod workload;
+
+use std::env;
+use std::ops::Range;
+
+use tokio::runtime::Builder;
+
+use history::History;
+use redis::Redis;
+
+const CALLS_A_SEED: usize = 100;
+const DEFAULT_SEEDS: Range<u64> = 0..150;
+
+fn simulate(redis: Redis, seed: u64) -> (Redis, History) {
+    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(workload::run(redis, seed, CALLS_A_SEED))
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = env::var("SIM_SEEDS") else { return DEFAULT_SEEDS };
+    let range = text.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
+    range.expect("SIM_SEEDS must be a range, such as 0..100")
+}
+
+#[test]
+#[ignore = "the client does not keep these promises yet"]
+fn no_seed_breaks_an_invariant() {
+    let (mut redis, mut failures) = (Redis::start(), Vec::new());
+    let (mut calls, mut failed_calls, mut requests, mut faults) = (0, 0, 0, 0);
+    for seed in seeds() {
+        let history;
+        (redis, history) = simulate(redis, seed);
+        let violations = invariants::violations(&history);
+        if env::var("SIM_TRACE").is_ok() || (failures.is_empty() && !violations.is_empty()) {
+            println!("Seed {seed}:\n{}", history.trace());
+        }
+        failures.extend(violations.iter().map(|violation| format!("seed {seed}: {violation}")));
+        calls += history.calls.len();
+        failed_calls += history.calls.iter().filter(|call| call.failure.is_some()).count();
+        (requests, faults) = (requests + history.requests, faults + history.faults);
+    }
+    println!(
+        "Seeds {:?}: {calls} calls, of which {failed_calls} failed; {requests} requests, \
+         {faults} faults; {} violations",
+        seeds(),
+        failures.len()
+    );
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    assert!(faults > 0 && failed_calls < calls, "the simulation has proved nothing");
+}
+
+#[test]
+#[ignore = "the client still has global ids"]
+fn one_seed_gives_one_trace() {
+    let traces = || {
+        let mut redis = Some(Redis::start());
+        [1, 2, 3, 4, 5].map(|seed| {
+            let (used, history) = simulate(redis.take().unwrap(), seed);
+            redis = Some(used);
+            history.trace()
+        })
+    };
+    let (first, second) = (traces(), traces());
+    assert!(first == second && first[0] != first[1]);
+}

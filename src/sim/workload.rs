@@ -1,0 +1,195 @@
+//! One seed's run: overlapping calls with random options, another process, and freezes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+use tokio::time::{advance, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::calls::{self, Plan};
+use super::history::{Call, Failure, History, Step, Told, Waits, show};
+use super::network::Network;
+use super::redis::Redis;
+use crate::client::{Context, Credentials, Fence, Link, Settings};
+use crate::observer::{Level, Observer, Trace};
+
+/// Longer than the slowest call can take: a forwarded request, frozen twice.
+const LONGEST_CALL: Duration = Duration::from_secs(3 * 60 * 60);
+/// Longer than the latest request is late, and than a hedge's slower copy is awaited.
+const AFTERMATH: Duration = Duration::from_secs(400);
+
+pub struct World {
+    pub network: Network,
+    random: Mutex<Rng>,
+    credentials: Credentials,
+    /// The chances, in percent, that a call has `autoPipeline`, `exactlyOnce` and `hedgeAfterMs`.
+    chances: [u8; 3],
+}
+
+pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
+    let mut random = Rng::with_seed(seed);
+    fastrand::seed(seed);
+    let world = Arc::new(World {
+        network: Network::new(redis, random.fork()),
+        credentials: Credentials::new(&format!("http://sim/{seed}"), "token", ["url", "token"])
+            .unwrap(),
+        chances: [(); 3].map(|()| random.choice([0, 50, 100, 100]).unwrap()),
+        random: Mutex::new(random.fork()),
+    });
+    let longest_gap = random.choice([20, 400, 4000]).unwrap();
+    let mut running = Vec::new();
+    while running.len() < calls {
+        // Most calls share their tick with others.
+        match random.u16(..600) {
+            0 => world.freeze(Duration::from_secs(random.choice([3, 40, 320, 650]).unwrap())).await,
+            1..30 => world.network.run_elsewhere(&calls::interference(&mut random)),
+            30..250 => sleep(Duration::from_millis(random.u64(..longest_gap))).await,
+            _ => running.push(world.start_call(None)),
+        }
+    }
+    timeout(LONGEST_CALL, join_all(running)).await.ok();
+    sleep(AFTERMATH).await;
+    world.network.finish()
+}
+
+impl World {
+    pub fn fork_random(&self) -> Rng {
+        self.random.lock().fork()
+    }
+
+    /// The call has reserved its keys when this returns, as it has in JavaScript.
+    pub fn start_call(self: &Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()> {
+        let mut random = self.fork_random();
+        let context = self.context(&mut random, fence.clone());
+        let Settings { auto_pipeline, exactly_once, deadline, .. } = context.settings;
+        let abort_after = (random.u8(..12) == 0).then(|| Duration::from_millis(random.u64(..3000)));
+        if let Some(delay) = abort_after {
+            let signal = context.cancelled.clone();
+            tokio::spawn(async move {
+                sleep(delay).await;
+                signal.cancel();
+            });
+        }
+        let options = options_of(&context, abort_after);
+        let number = self.network.record(|history, _| history.calls.len());
+        let Plan { name, steps, waits, is_atomic, is_bounded, outcome } =
+            calls::start(self, number, context, random);
+        self.network.record(|history, now| {
+            let commands: Vec<_> = steps.iter().map(show).collect();
+            history.note(now, format!("call {number} ({name}){options}: {}", commands.join("; ")));
+            let limit = [deadline, abort_after].into_iter().flatten().min();
+            history.calls.push(Call {
+                name,
+                steps: steps.into_iter().map(|words| Step { words, told: Told::Nothing }).collect(),
+                waits: match waits {
+                    Some(_) if auto_pipeline == Some(true) => Waits::ForReadsAndWrites,
+                    waits => waits.unwrap_or_default(),
+                },
+                is_atomic,
+                is_guarded: exactly_once == Some(true) || fence.is_some(),
+                fence: fence.map(|fence| (fence.key.clone(), fence.holder.clone())),
+                started: now,
+                due: limit.filter(|_| is_bounded).map(|limit| now + limit),
+                ..Call::default()
+            });
+        });
+        let network = self.network.clone();
+        tokio::spawn(async move {
+            let (told, error) = outcome.await;
+            network.record(|history, now| {
+                let failure = error.map(|error| Failure {
+                    message: error.to_string(),
+                    may_have_run: error.may_have_run,
+                });
+                let end = failure.as_ref().map_or("resolves".into(), |failure| {
+                    format!("rejects (mayHaveRun: {}): {}", failure.may_have_run, failure.message)
+                });
+                history.note(now, format!("call {number} {end}"));
+                let call = &mut history.calls[number];
+                call.steps.iter_mut().zip(told).for_each(|(step, told)| step.told = told);
+                (call.ended, call.failure) = (Some(now), failure);
+            });
+        })
+    }
+
+    async fn freeze(&self, duration: Duration) {
+        self.network.record(|history, now| {
+            history.note(now, format!("the process is frozen for {duration:?}"));
+            history.freezes.push(now..now + duration);
+        });
+        advance(duration).await;
+    }
+
+    fn context(&self, random: &mut Rng, fence: Option<Arc<Fence>>) -> Context {
+        let [joins, is_guarded, hedges] = self.chances.map(|percent| random.u8(..100) < percent);
+        let mut sometimes = |one_in: u8, millis: [u64; 2]| {
+            (random.u8(..one_in) == 0)
+                .then(|| Duration::from_millis(random.choice(millis).unwrap()))
+        };
+        let settings = Settings {
+            timeout: sometimes(2, [1000, 1000]),
+            deadline: sometimes(10, [40, 2500]),
+            base_delay: sometimes(3, [10, 200]),
+            hedge_after: hedges.then_some(Duration::from_millis(100)),
+            retries: random.choice([None, None, Some(0), Some(4)]).unwrap(),
+            jitter: random.bool().then_some(0.5),
+            auto_pipeline: Some(joins),
+            exactly_once: Some(is_guarded),
+            staging: Some(random.bool()),
+            credentials: None,
+        };
+        Context {
+            settings,
+            credentials: self.credentials.clone(),
+            link: Link { id: 0, transport: Arc::new(self.network.clone()), timer: None },
+            observer: Arc::new(self.network.clone()),
+            cancelled: CancellationToken::new(),
+            fence,
+            sleep_cap: None,
+            logs_retries: false,
+        }
+    }
+}
+
+fn options_of(context: &Context, abort_after: Option<Duration>) -> String {
+    let settings = &context.settings;
+    let flags = [
+        ("autoPipeline", settings.auto_pipeline == Some(true)),
+        ("exactlyOnce", settings.exactly_once == Some(true)),
+        ("lock", context.fence.is_some()),
+    ];
+    let times = [
+        ("timeout", settings.timeout),
+        ("deadline", settings.deadline),
+        ("hedge", settings.hedge_after),
+        ("abort", abort_after),
+    ];
+    let flags = flags.into_iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!(" {name}"));
+    let times = times.into_iter().filter_map(|(name, time)| Some(format!(" {name}={:?}", time?)));
+    flags.chain(times).chain(settings.retries.map(|count| format!(" retries={count}"))).collect()
+}
+
+impl Observer for Network {
+    fn wants_logs(&self) -> bool {
+        true
+    }
+
+    fn write(&self, _: Level, line: String) {
+        if line.starts_with("  WARNING") {
+            self.record(|history, now| {
+                history.note(now, line.trim().into());
+                history.warnings.push(line);
+            });
+        }
+    }
+
+    fn wants_traces(&self) -> bool {
+        false
+    }
+
+    fn trace(&self, _: Trace) {}
+}
