@@ -76,7 +76,7 @@ impl Member {
     }
 
     fn minds_a_repeat(&self) -> bool {
-        !self.is_guarded && !self.piece.repeats_unnoticed()
+        !self.is_guarded && !self.piece.has_repeatable_result()
     }
 
     fn bytes(&self) -> usize {

@@ -141,16 +141,16 @@ impl Piece {
     }
 
     pub fn may_be_hedged(&self, is_guarded: bool) -> bool {
-        let is_forwarded_set = self.operation.forwarded.is_some() && self.repeats_unnoticed();
+        let is_forwarded_set = self.operation.forwarded.is_some() && self.has_repeatable_result();
         is_guarded
             || !self.is_write()
             || self.operation.order == Order::StrictAndHedged
             || is_forwarded_set
     }
 
-    pub fn repeats_unnoticed(&self) -> bool {
+    pub fn has_repeatable_result(&self) -> bool {
         self.effect != Effect::NotIdempotent
-            && self.commands.iter().all(|command| command.repeats_unnoticed())
+            && self.commands.iter().all(|command| command.has_repeatable_result())
     }
 
     pub fn returns_data(&self) -> bool {

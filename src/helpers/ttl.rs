@@ -18,7 +18,7 @@ const NO_SUCH_KEY: f64 = -2.0;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct Extension {
     pub all_extended: bool,
     pub extended_keys: Vec<String>,
     pub missing_keys: Vec<String>,
@@ -26,7 +26,7 @@ pub struct Report {
 }
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum KeyState {
     Extended,
     Missing,
     Unconfirmed,
@@ -37,7 +37,7 @@ pub fn extend_ttl(
     keys: Vec<String>,
     ttl: Ttl,
     never_shorten: bool,
-) -> impl Future<Output = Report> + use<> {
+) -> impl Future<Output = Extension> + use<> {
     let batch = Batch::new(context.call(CONTRACT), BatchOptions::default(), None);
     async move {
         let commands = keys.iter().flat_map(|key| commands(key, ttl, never_shorten));
@@ -60,13 +60,13 @@ pub fn extend_ttl(
 
         let mut numbers = results.iter().map(|result| result.as_ref().ok()?.number());
         let mut next = || numbers.next().flatten();
-        let mut report = Report::default();
+        let mut report = Extension::default();
         for key in keys {
-            let verdict = if never_shorten { judge_gt(next(), next(), ttl) } else { judge(next()) };
-            match verdict {
-                Verdict::Extended => report.extended_keys.push(key),
-                Verdict::Missing => report.missing_keys.push(key),
-                Verdict::Unconfirmed => report.unconfirmed_keys.push(key),
+            let state = if never_shorten { judge_gt(next(), next(), ttl) } else { judge(next()) };
+            match state {
+                KeyState::Extended => report.extended_keys.push(key),
+                KeyState::Missing => report.missing_keys.push(key),
+                KeyState::Unconfirmed => report.unconfirmed_keys.push(key),
             }
         }
         report.all_extended = report.missing_keys.is_empty() && report.unconfirmed_keys.is_empty();
@@ -81,9 +81,9 @@ pub fn extend_ttl(
 }
 
 /// The report of a call that confirmed nothing.
-pub fn failed(observer: &dyn Observer, keys: Vec<String>, error: &Error) -> Report {
+pub fn failed(observer: &dyn Observer, keys: Vec<String>, error: &Error) -> Extension {
     log_failure(observer, error);
-    Report { unconfirmed_keys: keys, ..Report::default() }
+    Extension { unconfirmed_keys: keys, ..Extension::default() }
 }
 
 pub fn log_failure(observer: &dyn Observer, error: &Error) {
@@ -108,25 +108,25 @@ fn commands(key: &str, ttl: Ttl, never_shorten: bool) -> Vec<Command> {
     }
 }
 
-fn judge(expire: Option<f64>) -> Verdict {
+fn judge(expire: Option<f64>) -> KeyState {
     match expire {
-        Some(1.0) => Verdict::Extended,
-        Some(0.0) => Verdict::Missing,
-        _ => Verdict::Unconfirmed,
+        Some(1.0) => KeyState::Extended,
+        Some(0.0) => KeyState::Missing,
+        _ => KeyState::Unconfirmed,
     }
 }
 
-fn judge_gt(expire: Option<f64>, seconds_left: Option<f64>, ttl: Ttl) -> Verdict {
+fn judge_gt(expire: Option<f64>, seconds_left: Option<f64>, ttl: Ttl) -> KeyState {
     match (expire, seconds_left) {
-        (_, Some(NO_SUCH_KEY)) => Verdict::Missing,
-        (Some(1.0), _) | (Some(0.0), Some(NO_EXPIRY)) => Verdict::Extended,
+        (_, Some(NO_SUCH_KEY)) => KeyState::Missing,
+        (Some(1.0), _) | (Some(0.0), Some(NO_EXPIRY)) => KeyState::Extended,
         // A second may tick away between the two commands.
-        (Some(0.0), Some(left)) if left + 1.0 >= ttl.amount as f64 => Verdict::Extended,
-        _ => Verdict::Unconfirmed,
+        (Some(0.0), Some(left)) if left + 1.0 >= ttl.amount as f64 => KeyState::Extended,
+        _ => KeyState::Unconfirmed,
     }
 }
 
-impl Report {
+impl Extension {
     fn log(&self, observer: &dyn Observer, ttl: Ttl) {
         if let count @ 1.. = self.extended_keys.len() {
             observer.log(Level::Log, format_args!("Extended TTL on {count} key(s) ({ttl}s)"));
@@ -145,6 +145,6 @@ impl Report {
 
 #[test]
 fn a_key_that_appeared_between_the_two_commands_is_unconfirmed() {
-    assert_eq!(judge_gt(Some(0.0), Some(599.0), DEFAULT_TTL), Verdict::Extended);
-    assert_eq!(judge_gt(Some(0.0), Some(30.0), DEFAULT_TTL), Verdict::Unconfirmed);
+    assert_eq!(judge_gt(Some(0.0), Some(599.0), DEFAULT_TTL), KeyState::Extended);
+    assert_eq!(judge_gt(Some(0.0), Some(30.0), DEFAULT_TTL), KeyState::Unconfirmed);
 }

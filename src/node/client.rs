@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::argument::Arg;
-use super::options::{STAGING, if_defined, set_shared, unknown_option};
-use super::thread::Thread;
-use super::value::Type;
+use super::bridge::thread::Thread;
+use super::bridge::value::Type;
+use super::input::argument::Arg;
+use super::input::options::{STAGING, if_defined, set_shared, unknown_option};
 use crate::client::Settings;
 use crate::error::{Error, ErrorKind, Result};
 

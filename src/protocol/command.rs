@@ -133,7 +133,7 @@ impl Command {
     }
 
     /// Whether a repeat also gives the same result, which that of `DEL` or `SADD` does not.
-    pub fn repeats_unnoticed(&self) -> bool {
+    pub fn has_repeatable_result(&self) -> bool {
         let is_plain =
             matches!(&*self.name, "SET" | "SETEX" | "PSETEX" | "MSET" | "EXPIRE" | "PEXPIRE");
         self.effect == Effect::Read || (self.effect == Effect::Idempotent && is_plain)

@@ -5,6 +5,7 @@ mod command;
 mod effect;
 mod endpoint;
 pub mod guard;
+mod repeat;
 pub mod reply;
 mod request;
 mod split;
@@ -12,8 +13,9 @@ mod value;
 mod word;
 
 pub use command::{Command, Key};
-pub use effect::{Effect, commands_to_repeat, effect_of_all};
+pub use effect::Effect;
 pub use endpoint::Endpoint;
+pub use repeat::{commands_to_repeat, effect_of_all};
 pub use reply::{Entry, entry_json};
 pub use request::{Request, Route};
 pub use split::{DEFAULT_MAX_BYTES, MAX_COMMANDS, Tally, split};

@@ -12,12 +12,12 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::BatchOptions;
 use crate::helpers::feed::{Demand, Feed, Source, Totals};
 use crate::helpers::write::Write;
-use crate::node::argument::{Arg, Name};
+use crate::node::bridge::caller::Caller;
+use crate::node::bridge::scope::Scope;
+use crate::node::bridge::value::{Js, Type};
+use crate::node::input::argument::{Arg, Name};
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
-use crate::node::mailbox::Caller;
 use crate::node::output::{Failure, Output};
-use crate::node::scope::Scope;
-use crate::node::value::{Js, Type};
 use crate::protocol::Command;
 
 /// What differs between the two.
@@ -31,13 +31,13 @@ struct Kind {
 
 /// The end of a feed that JavaScript holds.
 pub struct Sink {
-    link: Link,
+    intake: Intake,
     kind: &'static Kind,
     position: Cell<usize>,
 }
 
 #[derive(Clone)]
-struct Link {
+struct Intake {
     feed: Arc<Feed>,
     caller: Arc<Caller>,
 }
@@ -69,7 +69,7 @@ pub fn delete_many(call: JsCall) {
 /// True asks for the next item, and false for none. With null, `resumeFeed` will say.
 #[napi(catch_unwind)]
 pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown) -> Option<bool> {
-    let Link { feed, caller } = &sink.link;
+    let Intake { feed, caller } = &sink.intake;
     let scope = Scope { env, call, mailbox: &caller.mailbox };
     let (list, position) =
         (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
@@ -90,9 +90,9 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
 #[napi(catch_unwind)]
 pub fn end_feed(call: JsCall, sink: &External<Sink>, failed: bool, thrown: Unknown) {
     let scope = call.scope();
-    let outcome = if failed { Err(scope.thrown(Js::new(&scope, thrown))) } else { Ok(()) };
-    if sink.link.feed.end(outcome) {
-        sink.link.caller.hold_process(&scope, true);
+    let outcome = if failed { Err(scope.thrown(thrown)) } else { Ok(()) };
+    if sink.intake.feed.end(outcome) {
+        sink.intake.caller.hold_process(&scope, true);
     }
 }
 
@@ -110,12 +110,13 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
         return Err(ErrorKind::Aborted.into());
     }
     let feed = (kind.open)(&context, invocation.batch_options(&options)?, total);
-    let link = Link { feed: feed.clone(), caller: invocation.caller.clone() };
-    invocation
-        .scope
-        .feed(*items, External::new(Sink { link: link.clone(), kind, position: Cell::new(0) }))?;
+    let intake = Intake { feed: feed.clone(), caller: invocation.caller.clone() };
+    invocation.scope.feed(
+        *items,
+        External::new(Sink { intake: intake.clone(), kind, position: Cell::new(0) }),
+    )?;
     task(async move {
-        let (totals, outcome) = feed.run(link).await;
+        let (totals, outcome) = feed.run(intake).await;
         let count = Output::of(&(kind.count)(&totals));
         let Err(error) = outcome else { return Ok(count) };
         let fields = vec![
@@ -144,7 +145,7 @@ fn read_entry(entry: &Arg) -> Result<Command> {
     Ok(Write { key, value, ttl }.into_command())
 }
 
-impl Source for Link {
+impl Source for Intake {
     fn resume(&self, demand: Demand) {
         self.caller.post(move |scope| scope.resume_feed(demand == Demand::More));
     }

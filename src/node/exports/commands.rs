@@ -6,9 +6,9 @@ use napi_derive::napi;
 use crate::error::{Error, Result};
 use crate::helpers::command::{CommandOptions, run_command};
 use crate::helpers::pipeline::{PipelineError, PipelineOptions, run_pipeline};
-use crate::node::argument::Arg;
+use crate::node::input::argument::Arg;
+use crate::node::input::options::{Options, SIGNAL};
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
-use crate::node::options::{Options, SIGNAL};
 use crate::node::output::{Failure, Output};
 use crate::protocol::{Command, Route, entry_json};
 

@@ -10,10 +10,11 @@ use crate::client::Fence;
 use crate::error::{ErrorKind, Result};
 use crate::helpers::lock::{self, Acquired, Lock};
 use crate::helpers::with_lock::LockOptions;
-use crate::node::argument::Arg;
-use crate::node::description::Description;
+use crate::node::bridge::caller::Caller;
+use crate::node::bridge::scope::Kept;
+use crate::node::input::argument::Arg;
 use crate::node::invocation::{JsCall, resolve, task};
-use crate::node::mailbox::{Caller, Kept};
+use crate::node::output::description::Description;
 use crate::node::output::{Output, to_json};
 
 #[napi]
@@ -128,6 +129,6 @@ async fn run_job(caller: Arc<Caller>, job: Kept, fence: Arc<Fence>) -> Result<Ke
     tokio::select! {
         biased;
         never = watch => never,
-        value = async { start.await?.get().await } => value,
+        value = async { start.await?.answer().await } => value,
     }
 }

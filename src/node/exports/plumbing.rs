@@ -4,11 +4,10 @@ use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 use tokio_util::sync::CancellationToken;
 
+use crate::node::bridge::mailbox::{Doorbell, Mailbox};
+use crate::node::bridge::thread::Thread;
 use crate::node::client::Client;
 use crate::node::invocation::JsCall;
-use crate::node::mailbox::{Doorbell, Mailbox};
-use crate::node::thread::Thread;
-use crate::node::value::Js;
 
 /// Each JavaScript thread calls this once, and gets the client of its top-level exports.
 #[napi(catch_unwind)]
@@ -21,7 +20,7 @@ pub fn open_thread(doorbell: Doorbell) -> External<Client> {
 pub fn answer(call: JsCall, ticket: u32, value: Unknown) {
     let scope = call.scope();
     if let Some(listener) = scope.mailbox.take_listener(ticket) {
-        listener(Js::new(&scope, value));
+        listener(scope.env, scope.call, scope.mailbox, value);
     }
 }
 

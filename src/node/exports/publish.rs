@@ -8,14 +8,15 @@ use serde_json::json;
 use crate::error::Result;
 use crate::helpers::publish::Publisher;
 use crate::helpers::write::Write;
-use crate::node::argument::Arg;
-use crate::node::envelope;
+use crate::node::bridge::caller::Caller;
+use crate::node::input::argument::Arg;
+use crate::node::input::envelope;
 use crate::node::invocation::{JsCall, Task, ready, resolve, task};
-use crate::node::mailbox::{Caller, Kept};
-use crate::node::options::STAGING;
+
+use crate::node::bridge::scope::{Kept, Scope};
+use crate::node::bridge::value::Js;
+use crate::node::input::options::STAGING;
 use crate::node::output::Output;
-use crate::node::scope::Scope;
-use crate::node::value::Js;
 use crate::protocol::Ttl;
 
 struct Publication {
@@ -67,7 +68,7 @@ impl Publication {
         let mut rest = caller.after(pending, move |value| next(self, value))?;
         // A deadline has yet to be delivered.
         caller.hold_process(pending.scope, call.retrier.has_deadline());
-        task(async move { call.retrier.bounded(rest.get()).await??.await })
+        task(async move { call.retrier.bounded(rest.answer()).await??.await })
     }
 
     fn with_verdict(self, verdict: Js) -> Result<Task> {

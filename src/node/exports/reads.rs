@@ -10,13 +10,13 @@ use crate::error::{BadReply, ErrorKind, Result};
 use crate::helpers::read::{self, Found};
 use crate::helpers::scan::{self, Filter};
 use crate::helpers::write::freshness_key;
-use crate::node::argument::Arg;
-use crate::node::envelope::{Unwrapped, unwrap};
+use crate::node::bridge::scope::Scope;
+use crate::node::bridge::value::Js;
+use crate::node::input::argument::Arg;
+use crate::node::input::envelope::{Unwrapped, unwrap};
+use crate::node::input::meta::envelope_meta;
 use crate::node::invocation::{Invocation, JsCall, Task, ready, resolve};
-use crate::node::meta::envelope_meta;
 use crate::node::output::Output;
-use crate::node::scope::Scope;
-use crate::node::value::Js;
 use crate::protocol::Stored;
 
 #[napi]

@@ -6,10 +6,10 @@ use napi::bindgen_prelude::External;
 use napi_derive::napi;
 
 use crate::error::{PERMANENT_STATUSES, Result};
-use crate::node::argument::Arg;
+use crate::node::bridge::thread::sleep_cap;
+use crate::node::input::argument::Arg;
 use crate::node::invocation::{JsCall, task};
 use crate::node::output::{Output, settle};
-use crate::node::thread::sleep_cap;
 use crate::retry::{Policy, Retrier, parse_retry_after};
 
 #[napi]

@@ -4,11 +4,11 @@ use futures_util::FutureExt;
 use napi_derive::napi;
 
 use crate::error::{Error, Result};
-use crate::helpers::ttl::{self, DEFAULT_TTL, Report};
-use crate::node::argument::Arg;
+use crate::helpers::ttl::{self, DEFAULT_TTL, Extension};
+use crate::node::bridge::value::Type;
+use crate::node::input::argument::Arg;
 use crate::node::invocation::{Invocation, JsCall, Task, ready, task};
 use crate::node::output::Output;
-use crate::node::value::Type;
 
 #[napi]
 pub fn extend_existing_ttl(call: JsCall) {
@@ -20,15 +20,15 @@ pub fn extend_existing_ttl_detailed(call: JsCall) {
     call.run(|invocation| extend(invocation, |report| Output::of(&report)));
 }
 
-fn extend(invocation: &Invocation, output: fn(Report) -> Output) -> Result<Task> {
+fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Task> {
     let [keys, ttl, options] = invocation.arguments(["keys", "ttlSeconds", "options"])?;
     let (keys, bad_key) = read_keys(&keys);
     bad_key.iter().for_each(|error| ttl::log_failure(invocation.observer(), error));
-    let output = move |report: Report| {
-        output(Report { all_extended: report.all_extended && bad_key.is_none(), ..report })
+    let output = move |report: Extension| {
+        output(Extension { all_extended: report.all_extended && bad_key.is_none(), ..report })
     };
     if keys.is_empty() {
-        return ready(output(Report { all_extended: true, ..Report::default() }));
+        return ready(output(Extension { all_extended: true, ..Extension::default() }));
     }
     let settings = || {
         let ttl = if ttl.defined().is_some() { ttl.ttl()? } else { DEFAULT_TTL };

@@ -7,9 +7,9 @@ use reqwest::StatusCode;
 use crate::client::Credentials;
 use crate::error::Result;
 use crate::helpers::forward::{Fetch, forward};
-use crate::node::fetch::read_headers;
+use crate::node::bridge::fetch::read_headers;
+use crate::node::input::options::{Options, SIGNAL};
 use crate::node::invocation::{Invocation, JsCall, ready, resolve};
-use crate::node::options::{Options, SIGNAL};
 use crate::node::output::Output;
 use crate::transport::HttpResponse;
 

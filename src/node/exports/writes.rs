@@ -8,12 +8,12 @@ use crate::client::Context;
 use crate::error::{Error, Result};
 use crate::helpers::write::{self, Write, extra_key_label};
 use crate::helpers::write_many::{self, ExtraKeysError};
-use crate::node::argument::Arg;
-use crate::node::envelope;
+use crate::node::bridge::value::Js;
+use crate::node::input::argument::Arg;
+use crate::node::input::envelope;
+use crate::node::input::meta::{freshness_meta, seed_meta};
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
-use crate::node::meta::{freshness_meta, seed_meta};
 use crate::node::output::{Failure, Output};
-use crate::node::value::Js;
 
 const TTL: &str = "ttl";
 

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::mailbox::Kept;
 use crate::error::{Cause, Error, ErrorKind, Thrown};
+use crate::node::bridge::scope::Kept;
 use crate::protocol::Key;
 
 /// What `lib/errors.js` turns into the value to throw.

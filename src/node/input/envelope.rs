@@ -7,9 +7,9 @@ use std::ffi::CStr;
 
 use super::argument::Arg;
 use super::options::{is_option, refuse_misplaced_options};
-use super::value::{Js, Type};
 use crate::error::Result;
 use crate::helpers::write::META_PREFIX;
+use crate::node::bridge::value::{Js, Type};
 
 const ALWAYS_COPIED: [&CStr; 5] =
     [c"fetchedAt", c"recordCount", c"sourceVersion", c"schemaVersion", c"state"];

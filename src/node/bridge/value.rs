@@ -4,13 +4,14 @@ use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use napi::bindgen_prelude::{
-    ExternalRef, FromNapiValue, JsObjectValue, Object, ToNapiValue, Uint8ArraySlice, Unknown,
+    ExternalRef, FromNapiValue, JsObjectValue, Null, Object, ToNapiValue, Unknown,
 };
 use napi::{JsValue, sys};
 
 pub use napi::ValueType as Type;
 
-use super::scope::{Scope, property};
+use super::raw::property;
+use super::scope::Scope;
 use crate::error::Result;
 use crate::limits::MIB;
 
@@ -21,6 +22,24 @@ const LONGEST_UNMEASURED: usize = 8 * MIB;
 pub struct Js<'a> {
     pub scope: &'a Scope<'a>,
     raw: Unknown<'a>,
+}
+
+impl Scope<'_> {
+    pub fn value(&self, value: impl ToNapiValue) -> Result<Js<'_>> {
+        Ok(Js::new(self, self.catch(value.into_unknown(&self.env))?))
+    }
+
+    pub fn null(&self) -> Result<Js<'_>> {
+        self.value(Null)
+    }
+
+    pub fn object(&self) -> Result<Js<'_>> {
+        self.value(self.catch(Object::new(&self.env))?)
+    }
+
+    pub fn array(&self, length: usize) -> Result<Js<'_>> {
+        self.value(self.catch(self.env.create_array(length as u32))?)
+    }
 }
 
 impl<'a> Js<'a> {
@@ -101,12 +120,6 @@ impl<'a> Js<'a> {
         self.raw.coerce_to_string().ok()?.into_utf8().ok()?.into_owned().ok()
     }
 
-    /// The bytes of an `ArrayBuffer` or of any view of one.
-    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let Some(view) = self.scope.byte_view(self)?.defined() else { return Ok(None) };
-        Ok(Some(read(&self.scope.catch(Uint8ArraySlice::from_unknown(view.raw))?)))
-    }
-
     /// A Rust value that was handed to JavaScript as an `External`.
     pub fn external<T: Clone + 'static>(self) -> Option<T> {
         self.read_as::<ExternalRef<T>>(Type::External).map(|external| T::clone(&external))
@@ -160,13 +173,7 @@ impl<'a> Js<'a> {
         self.is_array().then(|| self.as_object().get_array_length().ok())?
     }
 
-    /// `Object.entries`
-    pub fn entries(self) -> Result<Vec<(Self, Self)>> {
-        let names = self.scope.keys(self)?;
-        names.items().map(|name| name.and_then(|name| Ok((name, self.get(name)?)))).collect()
-    }
-
-    fn get(self, name: Self) -> Result<Self> {
+    pub fn get(self, name: Self) -> Result<Self> {
         let value = self.as_object().get_property_unchecked(name.raw);
         Ok(Self::new(self.scope, self.scope.catch(value)?))
     }
@@ -178,6 +185,12 @@ impl<'a> Js<'a> {
 
     fn read_as<T: FromNapiValue>(self, kind: Type) -> Option<T> {
         (self.kind() == kind).then(|| T::from_unknown(self.raw).ok())?
+    }
+}
+
+impl<'a> From<Js<'a>> for Unknown<'a> {
+    fn from(value: Js<'a>) -> Self {
+        value.raw
     }
 }
 

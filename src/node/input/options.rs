@@ -1,10 +1,10 @@
 //! Reads options: those that a client and a call have in common, and a helper's own.
 
 use super::argument::Arg;
-use super::thread::Thread;
-use super::value::{Js, Type};
 use crate::client::{Credentials, Settings};
 use crate::error::{Error, Result};
+use crate::node::bridge::thread::Thread;
+use crate::node::bridge::value::{Js, Type};
 
 const SHARED: [&str; 10] = [
     "url",

@@ -1,18 +1,19 @@
-//! All that Rust asks of the JavaScript engine. Each name here is a member of `Call` in
-//! `lib/call.js`, and stands nowhere else in Rust.
+//! What Rust asks of the JavaScript engine. Each name here is a member of `Call` in `lib/call.js`.
 
 use std::ffi::CStr;
 use std::sync::Arc;
 
 use napi::Env;
-use napi::bindgen_prelude::{External, FnArgs, JsValuesTupleIntoVec, ToNapiValue, Unknown};
+use napi::bindgen_prelude::{
+    External, FnArgs, FromNapiValue, JsValuesTupleIntoVec, ToNapiValue, Uint8ArraySlice, Unknown,
+};
 use tokio_util::sync::CancellationToken;
 
-use super::mailbox::Kept;
-use super::scope::{Scope, property, take_exception};
+use super::raw::property;
+use super::scope::{Kept, Scope};
 use super::value::Js;
 use crate::client::Fence;
-use crate::error::{Error, ErrorKind, Result, Thrown};
+use crate::error::{Error, Result};
 use crate::observer::Level;
 
 /// The one member that is needed before there is a scope.
@@ -37,7 +38,7 @@ impl Scope<'_> {
     where
         FnArgs<A>: JsValuesTupleIntoVec,
     {
-        self.catch(self.try_invoke(method, arguments))
+        Ok(Js::new(self, self.catch(self.try_invoke(method, arguments))?))
     }
 
     fn tell<A>(&self, method: &CStr, arguments: A) -> Result<()>
@@ -152,49 +153,8 @@ impl Scope<'_> {
         self.invoke(c"flatten", (arrays,))
     }
 
-    /// A `Uint8Array` over the same bytes, or `undefined` if `value` holds none.
-    pub fn byte_view(&self, value: Js) -> Result<Js<'_>> {
-        self.invoke(c"byteView", (value,))
-    }
-
-    pub fn keep(&self, value: Js) -> Result<Kept> {
-        let id = self.invoke(c"keep", (value,))?.number().unwrap_or_default();
-        Ok(Kept::new(self.mailbox, id as u32))
-    }
-
     pub fn kept(&self, kept: &Kept) -> Result<Js<'_>> {
         self.invoke(c"kept", (kept.id,))
-    }
-
-    pub fn forget(&self, id: u32) -> Result<()> {
-        self.tell(c"forget", (id,))
-    }
-
-    // Exceptions. These avoid `catch`, which would recurse if one of them threw too.
-
-    pub fn describe(&self, exception: Js) -> Result<Thrown> {
-        let facts = self.quietly(self.try_invoke(c"describe", (exception,)))?;
-        serde_json::from_str(&facts.text().unwrap_or_default()).map_err(Error::internal)
-    }
-
-    pub fn keep_exception(&self, exception: Js) -> Result<Thrown> {
-        let mut thrown = self.describe(exception)?;
-        let id = self.quietly(self.try_invoke(c"keep", (exception,)))?.number().unwrap_or_default();
-        thrown.original = Some(Arc::new(Kept::new(self.mailbox, id as u32)));
-        Ok(thrown)
-    }
-
-    /// An error that reaches the caller as `exception` itself.
-    pub fn thrown(&self, exception: Js) -> Error {
-        self.keep_exception(exception)
-            .map_or_else(|failure| failure, |it| ErrorKind::Thrown(it).into())
-    }
-
-    fn quietly<T>(&self, outcome: napi::Result<T>) -> Result<T> {
-        outcome.map_err(|failure| {
-            take_exception(self.env);
-            Error::internal(&failure.reason)
-        })
     }
 
     // The caller's code
@@ -252,5 +212,21 @@ impl Scope<'_> {
     /// Stops the work for a ticket that is no longer awaited.
     pub fn withdraw(&self, ticket: u32) -> Result<()> {
         self.tell(c"withdraw", (ticket,))
+    }
+}
+
+impl<'a> Js<'a> {
+    /// `Object.entries`
+    pub fn entries(self) -> Result<Vec<(Self, Self)>> {
+        let names = self.scope.keys(self)?;
+        names.items().map(|name| name.and_then(|name| Ok((name, self.get(name)?)))).collect()
+    }
+
+    /// The bytes of an `ArrayBuffer` or of any view of one.
+    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let Some(view) = self.scope.invoke(c"byteView", (self,))?.defined() else {
+            return Ok(None);
+        };
+        Ok(Some(read(&self.scope.catch(Uint8ArraySlice::from_unknown(view.into()))?)))
     }
 }

@@ -1,8 +1,8 @@
 //! The text that is stored for a value: exactly what `JSON.stringify` gives.
 
 use super::argument::Arg;
-use super::value::Type;
 use crate::error::{Error, Result};
+use crate::node::bridge::value::Type;
 
 impl Arg<'_> {
     pub fn payload(&self) -> Result<String> {

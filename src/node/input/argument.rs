@@ -5,9 +5,9 @@ use std::fmt::{self, Display};
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::value::{Js, Type};
 use crate::error::{Error, Result};
 use crate::limits::{LONGEST_WAIT, MIB, VALUE_BYTES};
+use crate::node::bridge::value::{Js, Type};
 use crate::protocol::{Command, Ttl, Word};
 
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
@@ -160,10 +160,14 @@ impl<'a> Arg<'a> {
         match self.kind() {
             Type::String => self.string().map(Word::from),
             Type::BigInt => Ok(self.digits().unwrap_or_default().into()),
-            Type::Boolean => self.payload().map(Word::Literal),
-            _ if self.number().is_some_and(f64::is_finite) => self.payload().map(Word::Literal),
+            Type::Boolean => self.literal(),
+            _ if self.number().is_some_and(f64::is_finite) => self.literal(),
             _ => Err(self.must_be("a string, a finite number or a boolean")),
         }
+    }
+
+    fn literal(&self) -> Result<Word<'static>> {
+        Ok(Word::Literal(self.scope.stringify(self.value)?.text().unwrap_or_default()))
     }
 
     pub fn command(&self) -> Result<Command> {

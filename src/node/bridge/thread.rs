@@ -9,8 +9,9 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use super::caller::Caller;
 use super::fetch::FetchTransport;
-use super::mailbox::{Caller, Mailbox};
+use super::mailbox::Mailbox;
 use super::runtime;
 use super::scope::Scope;
 use crate::client::{CONNECTIONS, Credentials, Link};

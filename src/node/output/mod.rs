@@ -1,13 +1,15 @@
 //! What a call resolves to: a recipe that becomes a value on JavaScript's thread.
 
+pub mod description;
+
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::description::Description;
-use super::scope::Scope;
-use super::value::Js;
+use self::description::Description;
 use crate::error::{Error, Result};
 use crate::limits::MIB;
+use crate::node::bridge::scope::Scope;
+use crate::node::bridge::value::Js;
 use crate::observer::{Level, Observer, Trace};
 use crate::protocol::{Entry, Key, entry_json, mark_big_integers};
 

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use napi::bindgen_prelude::Buffer;
 use tokio::time::{Instant, timeout};
 
-use super::mailbox::Caller;
+use super::caller::Caller;
 use super::scope::Scope;
 use super::value::Js;
 use crate::error::{BadReply, Cause, Error, ErrorKind, Result, Thrown, status};
@@ -48,13 +48,13 @@ impl Transport for FetchTransport {
                 .visit(move |scope| scope.fetch(tickets.0, tickets.1, to_js(scope, request)?))
                 .await?;
 
-            let response = head.get().await?;
+            let response = head.answer().await?;
             let body = if response.ok {
                 // `json()` shows no progress, so the body is taken to be arriving.
                 download.inspect(|download| download.is_active_until(ends_by));
-                body.get().await?
+                body.answer().await?
             } else {
-                let text = timeout(patience, body.get()).await;
+                let text = timeout(patience, body.answer()).await;
                 Ok(text.ok().and_then(|text| text.ok()?.ok()).unwrap_or_default())
             };
             let status = response.status.unwrap_or(status::OK);
@@ -70,10 +70,10 @@ impl Transport for FetchTransport {
 impl Timer for FetchTransport {
     fn sleep(&self, duration: Duration) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let mut answer = self.0.expect(|_| Ok(()));
-            let ticket = answer.ticket;
+            let mut timer = self.0.expect(|_| Ok(()));
+            let ticket = timer.ticket;
             self.0.visit(move |scope| scope.sleep(ticket, millis(duration))).await?;
-            answer.get().await
+            timer.answer().await
         })
     }
 }

@@ -1,0 +1,126 @@
+//! The JavaScript side of one call, as the network thread sees it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use tokio::sync::oneshot;
+
+use super::engine::settlement;
+use super::mailbox::Mailbox;
+use super::scope::Scope;
+use super::value::Js;
+use crate::error::{ErrorKind, Result};
+use crate::observer::{Level, Observer, Trace};
+
+pub struct Caller {
+    pub mailbox: Arc<Mailbox>,
+    pub id: u32,
+    pub wants_logs: bool,
+    pub wants_traces: bool,
+    pub holds_process: AtomicBool,
+}
+
+/// What JavaScript will send under `ticket`. Dropping it withdraws the question.
+pub struct Question<T> {
+    pub ticket: u32,
+    caller: Arc<Caller>,
+    receiver: oneshot::Receiver<Result<T>>,
+}
+
+impl Caller {
+    /// Says whether the event loop is to wait for this call. It need not while the call itself only
+    /// waits for the caller's code.
+    pub fn hold_process(&self, scope: &Scope, holds: bool) {
+        if self.holds_process.swap(holds, Relaxed) != holds {
+            self.mailbox.count_holder(scope.env, holds);
+        }
+    }
+
+    /// Runs `task` on JavaScript's thread, unless that thread is ending.
+    pub fn post(&self, task: impl FnOnce(&Scope) -> Result<()> + Send + 'static) {
+        Scope::post(&self.mailbox, self.id, task);
+    }
+
+    /// Runs `task` on JavaScript's thread, and gives its outcome.
+    pub fn visit<T, E>(&self, task: E) -> impl Future<Output = Result<T>> + use<T, E>
+    where
+        T: Send + 'static,
+        E: FnOnce(&Scope) -> Result<T> + Send + 'static,
+    {
+        let (sender, receiver) = oneshot::channel();
+        self.post(|scope| {
+            sender.send(task(scope)).ok();
+            Ok(())
+        });
+        receive(receiver)
+    }
+
+    /// `read` runs on JavaScript's thread at the very moment of the answer.
+    pub fn expect<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(Js) -> Result<T> + Send + 'static,
+    ) -> Question<T> {
+        let (sender, receiver) = oneshot::channel();
+        let ticket = self.mailbox.listen(Box::new(|env, call, mailbox, answer| {
+            sender.send(read(Js::new(&Scope { env, call, mailbox }, answer))).ok();
+        }));
+        Question { ticket, caller: self.clone(), receiver }
+    }
+
+    /// Awaits a value from the caller's code, which holds nothing open, and then calls `next`.
+    pub fn after<T: Send + 'static>(
+        self: &Arc<Self>,
+        pending: Js,
+        next: impl FnOnce(Js) -> Result<T> + Send + 'static,
+    ) -> Result<Question<T>> {
+        let caller = self.clone();
+        let answer = self.expect(move |report| {
+            caller.hold_process(report.scope, true);
+            next(settlement(report)?)
+        });
+        pending.scope.await_value(answer.ticket, pending)?;
+        self.hold_process(pending.scope, false);
+        Ok(answer)
+    }
+}
+
+impl Observer for Caller {
+    fn wants_logs(&self) -> bool {
+        self.wants_logs
+    }
+
+    fn write(&self, level: Level, line: String) {
+        self.post(move |scope| scope.log(level, line));
+    }
+
+    fn wants_traces(&self) -> bool {
+        self.wants_traces
+    }
+
+    fn trace(&self, trace: Trace) {
+        let trace = serde_json::json!(trace).to_string();
+        self.post(|scope| scope.trace(trace));
+    }
+}
+
+impl<T> Question<T> {
+    pub async fn answer(&mut self) -> Result<T> {
+        receive(&mut self.receiver).await
+    }
+}
+
+impl<T> Drop for Question<T> {
+    fn drop(&mut self) {
+        let ticket = self.ticket;
+        if self.caller.mailbox.take_listener(ticket).is_some() {
+            self.caller.post(move |scope| scope.withdraw(ticket));
+        }
+    }
+}
+
+/// A sender is dropped unused only when JavaScript's thread is ending.
+async fn receive<T, E>(
+    receiver: impl Future<Output = std::result::Result<Result<T>, E>>,
+) -> Result<T> {
+    receiver.await.unwrap_or_else(|_| Err(ErrorKind::Aborted.into()))
+}

@@ -1,0 +1,114 @@
+//! The way back to JavaScript from the network thread.
+//!
+//! Logs, questions and the outcome all go through one queue, so they arrive in order: a call's logs
+//! are written before its promise settles. All that is ready is delivered at once, so calls that
+//! were answered together make their next calls together.
+
+use std::collections::HashMap;
+use std::mem::take;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use napi::bindgen_prelude::Unknown;
+use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode::NonBlocking};
+use napi::{Env, Status, sys};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use super::raw::{apply, take_exception};
+
+/// Gives the function that finds a `Call` by its id. It is weak: only a call holds the process.
+pub type Doorbell = ThreadsafeFunction<(), Unknown<'static>, (), Status, false, true>;
+
+/// Is given the `Call` that it is for.
+type JsTask = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>) + Send>;
+/// The same, and then JavaScript's answer.
+type Listener = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>, Unknown) + Send>;
+
+/// Shared by the calls of one JavaScript thread.
+pub struct Mailbox {
+    doorbell: Doorbell,
+    /// Each with the id of its call.
+    tasks: Mutex<Vec<(u32, JsTask)>>,
+    holders: AtomicU32,
+    listeners: Mutex<HashMap<u32, Listener>>,
+    tickets: AtomicU32,
+}
+
+impl Mailbox {
+    pub fn new(doorbell: Doorbell) -> Arc<Self> {
+        Arc::new(Self {
+            doorbell,
+            tasks: Mutex::default(),
+            holders: AtomicU32::new(0),
+            listeners: Mutex::default(),
+            tickets: AtomicU32::new(0),
+        })
+    }
+
+    /// Gives the ticket under which JavaScript is to answer.
+    pub fn listen(&self, listener: Listener) -> u32 {
+        let ticket = self.tickets.fetch_add(1, Relaxed);
+        self.listeners.lock().insert(ticket, listener);
+        ticket
+    }
+
+    pub fn take_listener(&self, ticket: u32) -> Option<Listener> {
+        self.listeners.lock().remove(&ticket)
+    }
+
+    /// The event loop waits for the mailbox while it has a holder.
+    pub fn count_holder(&self, env: Env, is_added: bool) {
+        // SAFETY: an `Env` exists only on the function's thread, and the mailbox has not released it.
+        unsafe {
+            if is_added && self.holders.fetch_add(1, Relaxed) == 0 {
+                sys::napi_ref_threadsafe_function(env.raw(), self.doorbell.raw());
+            } else if !is_added && self.holders.fetch_sub(1, Relaxed) == 1 {
+                sys::napi_unref_threadsafe_function(env.raw(), self.doorbell.raw());
+            }
+        }
+    }
+
+    pub fn post(self: &Arc<Self>, id: u32, task: JsTask) {
+        let mut tasks = self.tasks.lock();
+        tasks.push((id, task));
+        if tasks.len() > 1 {
+            return;
+        }
+        drop(tasks);
+        let mailbox = self.clone();
+        match Handle::try_current() {
+            // As a task, it rings after the others that are ready have posted too.
+            Ok(runtime) => drop(runtime.spawn(async move { mailbox.ring() })),
+            Err(_) => mailbox.ring(),
+        }
+    }
+
+    fn ring(self: Arc<Self>) {
+        let mailbox = self.clone();
+        let status =
+            self.doorbell.call_with_return_value((), NonBlocking, move |find_call, env| {
+                if let Ok(find_call) = find_call {
+                    mailbox.deliver(env, find_call);
+                }
+                // napi would make an error here an uncaught exception.
+                Ok(())
+            });
+        if status != Status::Ok {
+            // The thread is ending. A task may post when it is dropped, so not under the lock.
+            let undeliverable = take(&mut *self.tasks.lock());
+            drop(undeliverable);
+        }
+    }
+
+    fn deliver(self: &Arc<Self>, env: Env, find_call: Unknown) {
+        let tasks = take(&mut *self.tasks.lock());
+        for (id, task) in tasks {
+            match apply(env, find_call, find_call, (id,)) {
+                Ok(call) => drop(catch_unwind(AssertUnwindSafe(|| task(env, call, self)))),
+                Err(_) => drop(take_exception(env)),
+            }
+        }
+    }
+}

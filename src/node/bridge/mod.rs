@@ -1,0 +1,11 @@
+//! The two threads, and what passes between them.
+
+pub mod caller;
+pub mod engine;
+pub mod fetch;
+pub mod mailbox;
+mod raw;
+pub mod runtime;
+pub mod scope;
+pub mod thread;
+pub mod value;

@@ -1,0 +1,7 @@
+//! Reads what JavaScript passes, without coercion.
+
+pub mod argument;
+pub mod envelope;
+pub mod meta;
+pub mod options;
+mod payload;
