@@ -398,7 +398,13 @@ export type WithLockOptions = CallOptions & {
 };
 
 export type WithLockResult<Value> =
-  { acquired: true; value: Value } | { acquired: false; value?: undefined };
+  | {
+      acquired: true;
+      value: Value;
+      /** The lock was lost before the job had ended, so another run may have overlapped it. */
+      lost?: true;
+    }
+  | { acquired: false; value?: undefined; lost?: undefined };
 
 /**
  * Runs `job` under `seed-lock:<domain>`, which is renewed meanwhile and released afterwards.

@@ -1,6 +1,6 @@
 'use strict';
 // The JavaScript half of a call. Rust makes every decision, and uses the members below for whatever
-// needs the engine: JSON, the environment, callbacks, timers and exceptions. See src/node/engine.rs.
+// needs the engine: JSON, the environment, callbacks, timers and exceptions. See src/node/bridge/engine.rs.
 
 const { AsyncResource } = require('node:async_hooks');
 const { channel } = require('node:diagnostics_channel');
@@ -42,6 +42,8 @@ class Call extends AsyncResource {
   lockController;
   /** @type {((wantsMore: boolean) => void) | undefined} */
   resumeFeed;
+  /** @type {(() => void) | undefined} */
+  closeFeed;
   /** @type {((nothing?: undefined) => void) | undefined} */
   onSettled;
 
@@ -302,6 +304,7 @@ async function run(start, args, client = topLevel, ownFetch = undefined) {
     await settled;
   } finally {
     pending.delete(call.id);
+    call.closeFeed?.();
     if (call.signal) unwatch(call.signal);
   }
   return call.outcome();

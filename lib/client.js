@@ -23,15 +23,27 @@ function createClient(settings) {
     withLock: asyncExport(addon.withLock, client),
     requester: { request: asyncExport(addon.request, client) },
 
-    /** @param {unknown} [filter] @param {unknown} [options] */
-    async *scan(filter, options) {
-      let page = { keys: [], cursor: undefined };
-      do {
-        page = await run(addon.scanPage, [page.cursor, filter, options], client);
-        yield* page.keys;
-      } while (page.cursor !== null);
-    },
+    scan: (filter, options) => scan(client, filter, options),
+};
+}
+
+/** @param {import('./call.js').Client} client @param {unknown} filter @param {unknown} options */
+function scan(client, filter, options) {
+  let isStopped = false;
+  const keys = (async function* () {
+    let page = { keys: [], cursor: undefined };
+    do {
+      page = await run(addon.scanPage, [page.cursor, filter, options], client);
+      yield* page.keys;
+    } while (page.cursor !== null && !isStopped);
+  })();
+  // A generator hears of `return` only at its next `yield`, which empty pages never reach.
+  const end = keys.return.bind(keys);
+  keys.return = (value) => {
+    isStopped = true;
+    return end(value);
   };
+  return keys;
 }
 
 module.exports = { createClient };

@@ -1,5 +1,5 @@
 'use strict';
-// Exceptions on their way to Rust (src/error/thrown.rs) and back (src/node/description.rs).
+// Exceptions on their way to Rust (src/error/thrown.rs) and back (src/node/output/description.rs).
 
 /**
  * @typedef {{ name: string, message: string, code?: string }} Shape

@@ -4,8 +4,25 @@
 const { addon } = require('./addon.js');
 
 /**
+ * The items of `source`, which can also be closed while the next is awaited, and is closed once.
+ * @param {AsyncIterable<unknown>} source
+ */
+function closable(source) {
+  const iterator = source[Symbol.asyncIterator]();
+  /** @type {Promise<IteratorResult<unknown>> | undefined} */
+  let closed;
+  const close = async () => iterator.return?.() ?? { done: true, value: undefined };
+  const items = {
+    [Symbol.asyncIterator]: () => items,
+    next: () => iterator.next(),
+    return: () => (closed ??= close()),
+  };
+  return items;
+}
+
+/**
  * Never rejects.
- * @param {{ resumeFeed?: (wantsMore: boolean) => void }} call
+ * @param {{ resumeFeed?: (wantsMore: boolean) => void, closeFeed?: () => void }} call
  * @param {Iterable<unknown> | AsyncIterable<unknown>} source
  * @param {object} sink
  */
@@ -13,7 +30,9 @@ async function feed(call, source, sink) {
   const resumed = () => new Promise((resolve) => (call.resumeFeed = resolve));
   try {
     if (Symbol.asyncIterator in source) {
-      for await (const item of source) {
+      const items = closable(source);
+      call.closeFeed = () => void items.return().catch(() => {});
+      for await (const item of items) {
         if (!(addon.offerItem(call, sink, item) ?? (await resumed()))) break;
       }
     } else {
@@ -25,6 +44,8 @@ async function feed(call, source, sink) {
     addon.endFeed(call, sink, false, undefined);
   } catch (thrown) {
     addon.endFeed(call, sink, true, thrown);
+  } finally {
+    call.closeFeed = undefined;
   }
 }
 

@@ -1,32 +1,39 @@
-// Fails unless each Rust module imports only those above it in src/lib.rs, and only `node` uses napi.
+// Fails unless each Rust module imports only those above it in src/lib.rs, no files import each
+// other in a circle, and only `node` uses napi.
 // usage: check-layers.mjs [SOURCE_FOLDER]
-import { readdirSync, readFileSync } from 'node:fs';
-import { join, sep } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { root } from './run.mjs';
+import { readModules } from './rust-imports.mjs';
 
 const source = process.argv[2] ?? join(root, 'src');
-const codeOf = (/** @type {string} */ file) =>
-  readFileSync(join(source, file), 'utf8').replace(/^\s*\/\/.*/gm, '');
 /** @type {string[]} */
-const layers = codeOf('lib.rs').match(/(?<=mod )\w+/g) ?? [];
+const layers = readFileSync(join(source, 'lib.rs'), 'utf8').match(/(?<=^(?:pub )?mod )\w+/gm) ?? [];
+const modules = readModules(source);
 
-/** @param {string} file */
-function faultsIn(file) {
-  const code = codeOf(file);
-  const parts = file.replace(/\.rs$/, '').replace(/.mod$/, '').split(sep);
-  // As many `super`s as the module is deep reach the crate's root too.
-  const toRoot = `(?:crate|(?<!super::)super(?:::super){${parts.length - 1},})`;
-  const faults = [];
-  for (const [, target] of code.matchAll(new RegExp(`\\b${toRoot}::(\\{[^;]*|\\w+)`, 'g'))) {
-    for (const name of target.match(/\w+/g) ?? []) {
-      if (layers.indexOf(name) > layers.indexOf(parts[0])) faults.push(`${file} imports ${name}`);
-    }
-  }
-  if (parts[0] !== 'node' && /\bnapi(_derive|_sys)?\b/.test(code)) faults.push(`${file} uses napi`);
+/** @param {(typeof modules)[number]} module */
+function layerFaults({ file, path: [layer], code, uses, passedOn }) {
+  const named = new Set([...uses, ...passedOn.values()].map(([first]) => first));
+  const upward = [...named].filter((name) => layers.indexOf(name) > layers.indexOf(layer));
+  const faults = upward.map((name) => `${file} imports ${name}`);
+  if (layer !== 'node' && /\bnapi(_derive|_sys)?\b/.test(code)) faults.push(`${file} uses napi`);
   return faults;
 }
 
-const files = readdirSync(source, { recursive: true, encoding: 'utf8' });
-const faults = files.filter((file) => file.endsWith('.rs') && file !== 'lib.rs').flatMap(faultsIn);
+function circles() {
+  const unvisited = new Map(modules.map(({ file, imports }) => [file, imports]));
+  /** @param {string} file @param {string[]} trail @returns {string[]} */
+  function visit(file, trail) {
+    if (trail.includes(file)) return [[...trail.slice(trail.indexOf(file)), file].join(' → ')];
+    const imports = unvisited.get(file) ?? [];
+    unvisited.delete(file);
+    return imports.flatMap((next) => visit(next, [...trail, file]));
+  }
+  return modules.flatMap(({ file }) => visit(file, [])).map((circle) => `a circle: ${circle}`);
+}
+
+const upward = modules.flatMap(layerFaults);
+// An import against the layers makes many circles, which would hide it.
+const faults = upward.length > 0 ? upward : circles();
 console.log(faults.length > 0 ? faults.join('\n') : `Imports run one way: ${layers.join(' ← ')}`);
 process.exitCode = faults.length > 0 ? 1 : 0;

@@ -15,3 +15,6 @@ pub const PROXY_BODY_BYTES: usize = MIB;
 
 /// The longest delay that `setTimeout` takes. A longer one would fire at once.
 pub const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
+
+/// A smaller request is not slow because of its size.
+pub const LARGE_BYTES: usize = 16 * KIB;

@@ -1,42 +1,32 @@
-//! What stands between a helper's operations and the wire.
+//! What stands between a helper's operations and the transport.
 //!
-//! A `Call` prepares an `Operation`, which reserves its keys at once. The `Execution` then runs the
-//! retry loop over one `Piece` of it at a time. Each attempt at a piece is a `Member` of one
-//! `Exchange`: alone, or joined with others by the `Dispatcher`.
+//! A `Call` prepares an `Operation`, which reserves its keys at once. The `Execution` in `run.rs`
+//! then drives it: its ledger yields a part, the dispatcher sends that, the ledger takes the event,
+//! and `decide` says what follows.
 
-mod attempt;
-mod call;
+mod context;
 mod credentials;
 mod database;
-mod dispatcher;
-mod exchange;
-mod execution;
-mod fallback;
-mod guard;
-mod hedge;
-mod hedge_budget;
-mod key_order;
+mod fence;
 mod operation;
-mod outcome;
 mod pace;
-mod pause;
-mod pending_hedges;
-mod piece;
+mod plan;
 mod report;
+mod run;
 #[cfg(test)]
 pub mod scripted;
+mod send;
 mod settings;
-mod silence;
-mod sync_token;
 #[cfg(test)]
 mod tests;
+mod wire;
 
-pub use call::{Call, Context, Link};
-pub use credentials::Credentials;
-pub use database::CONNECTIONS;
-pub use execution::Execution;
-pub use guard::{Fence, unique_id};
-pub use operation::{Forwarded, Operation, Order, Priority, Reading};
+pub use context::{Call, Context};
+pub use credentials::{Credentials, Databases};
+pub use database::admission::{CONNECTIONS, Priority};
+pub use fence::Fence;
+pub use operation::{Forwarded, Operation, Order, Reading};
 pub use pace::{Pace, REQUESTS_AT_ONCE};
-pub use report::{Fate, Report};
+pub use run::Execution;
 pub use settings::Settings;
+pub use wire::sender::Link;

@@ -1,14 +1,14 @@
 //! What a helper hands over: commands, and all that decides how they may be sent.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use super::guard::Fence;
+use super::database::admission::Priority;
+use super::fence::Fence;
 use super::pace::Pace;
-use crate::error::Wording;
-use crate::protocol::{Command, Request, Route};
-use crate::transport::{Header, HttpResponse};
+use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, Wording, status};
+use crate::protocol::{Command, Effect, Request, Route, effect_of_all, entry_json};
+use crate::transport::Header;
 
 pub struct Operation {
     pub commands: Vec<Arc<Command>>,
@@ -29,7 +29,7 @@ pub struct Operation {
     pub fence: Option<Arc<Fence>>,
     /// Shared by the operations of one batch.
     pub pace: Option<Arc<Pace>>,
-    pub forwarded: Option<Arc<Forwarded>>,
+    pub forwarded: Option<Forwarded>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +51,7 @@ pub enum Reading {
     Lenient,
 }
 
-/// How the operation stands to other writes of its keys.
+/// How the operation stands to other calls on its keys.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
     /// It waits for none, so that clean-up never waits for a stalled write.
@@ -64,21 +64,10 @@ pub enum Order {
     StrictAndHedged,
 }
 
-#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Priority {
-    Normal,
-    /// May use a spare connection.
-    CleanUp,
-    /// Also goes ahead during a pause, which could outlast the lock.
-    Lock,
-}
-
 /// A request that someone else wrote. It is sent as it is whenever that is possible.
 pub struct Forwarded {
     pub request: Request,
     pub headers: Vec<Header>,
-    /// The latest response, and whether it answers that very request.
-    pub latest: Mutex<Option<(HttpResponse, bool)>>,
 }
 
 impl Operation {
@@ -119,10 +108,27 @@ impl Operation {
         }
     }
 
-    /// The label for Redis's refusal of one command.
-    pub fn label_of(&self, index: usize) -> String {
+    /// The error for Redis's refusal of one command. Outside a list, that is the 400 which it would
+    /// have met in a request of its own.
+    pub(super) fn refused(&self, index: usize, refusal: Refusal) -> Error {
         let by_key = self.key_label.zip(self.commands[index].keys.first());
-        by_key.map_or_else(|| self.label.clone(), |(label, key)| label(key))
+        let label = by_key.map_or_else(|| self.label.clone(), |(label, key)| label(key));
+        if self.is_list() {
+            return Error::reply(label, BadReply::Rejected(refusal));
+        }
+        let (status, body) = (Some(status::BAD_REQUEST), entry_json(Err(refusal.clone())));
+        let (refusal, wording) = (Some(refusal), self.wording);
+        ErrorKind::Http(HttpFailure { label, wording, status, body, refusal, retry_after: None })
+            .into()
+    }
+
+    pub(super) fn effect_of(&self, commands: &[impl Borrow<Command>]) -> Effect {
+        effect_of_all(commands).declared(self.idempotent)
+    }
+
+    /// Whether it may share a request with the writes before it on its keys.
+    pub(super) fn may_follow(&self) -> bool {
+        self.order == Order::WhenPipelined && self.commands.len() == 1 && !self.is_list()
     }
 
     pub(super) fn is_list(&self) -> bool {

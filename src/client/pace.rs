@@ -19,7 +19,7 @@ const FASTEST_GROWTH: usize = 8;
 const CONVINCING_BYTES: usize = 256 * KIB;
 
 pub struct Pace {
-    lanes: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     single_file: tokio::sync::Mutex<()>,
     /// The most commands in a request, while the link seems slow.
     window: Mutex<Option<usize>>,
@@ -29,7 +29,7 @@ pub struct Pace {
 impl Pace {
     pub fn new() -> Arc<Self> {
         Arc::new(Self {
-            lanes: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
             single_file: Default::default(),
             window: Mutex::default(),
             stopped: OnceLock::new(),
@@ -45,9 +45,9 @@ impl Pace {
         self.stopped.get().cloned().map_or(Ok(()), Err)
     }
 
-    pub(super) async fn lane(&self) -> Result<OwnedSemaphorePermit> {
-        let lane = self.lanes.clone().acquire_owned().await.map_err(Error::internal)?;
-        self.check().map(|()| lane)
+    pub(super) async fn permit(&self) -> Result<OwnedSemaphorePermit> {
+        let permit = self.permits.clone().acquire_owned().await.map_err(Error::internal)?;
+        self.check().map(|()| permit)
     }
 
     pub(super) async fn single_file(&self) -> Option<MutexGuard<'_, ()>> {

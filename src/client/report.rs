@@ -1,58 +1,64 @@
-//! What became of each command of an operation.
+//! What a helper is told of an operation that has ended.
 
 use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::operation::Operation;
-use crate::error::{BadReply, Error, RefusalKind, Result};
+use super::plan::ledger::CommandState;
+use super::wire::verbatim::{Relayed, response_of};
+use crate::error::{Error, Result};
 use crate::protocol::{Entry, Value};
-
-/// What became of one command.
-#[derive(Clone, Debug)]
-pub enum Fate {
-    Unsent,
-    /// Its request failed, and it may have run.
-    Unconfirmed,
-    Answered(Entry),
-    /// Only in a batch, whose commands fail one by one.
-    Failed(Box<Error>),
-}
+use crate::transport::HttpResponse;
 
 pub struct Report {
-    pub operation: Arc<Operation>,
-    pub fates: Vec<Fate>,
-    /// What stopped the operation. A command that Redis refuses does not.
+    pub(super) operation: Arc<Operation>,
+    pub(super) states: Vec<CommandState>,
+    pub(super) relayed: Option<Box<Relayed>>,
+    /// What stopped the operation. A command that Redis refuses in a list does not.
     pub failure: Option<Error>,
     /// Those of the last request.
     pub attempts: u32,
     /// The batch starts another operation only once this is dropped.
-    pub lane: Option<OwnedSemaphorePermit>,
-}
-
-impl Fate {
-    /// The guard script could not call the command.
-    pub(super) fn is_malformed(&self) -> bool {
-        matches!(self, Self::Answered(Err(refusal)) if refusal.kind == RefusalKind::NotInScript)
-    }
+    pub batch_permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Report {
+    pub fn may_have_run(&self) -> bool {
+        self.states.iter().any(CommandState::may_have_run)
+    }
+
+    /// How many commands there are up to the last that was answered or may have run.
+    pub fn reached(&self) -> usize {
+        self.states
+            .iter()
+            .rposition(|state| !matches!(state, CommandState::Unsent))
+            .map_or(0, |at| at + 1)
+    }
+
+    /// The entries, up to the first command that has none.
+    pub fn take_entries(&mut self) -> impl Iterator<Item = Entry> {
+        self.states.drain(..).map_while(CommandState::into_entry)
+    }
+
     /// Each command's result, or why it has none.
     pub fn take_results(&mut self) -> Vec<Result<Value>> {
-        let result = |(index, fate)| match fate {
-            Fate::Answered(Ok(value)) if self.failure.is_none() || !self.operation.is_atomic() => {
-                Ok(value)
-            }
-            Fate::Answered(Err(refusal))
-                if self.failure.is_none() || self.operation.pace.is_some() =>
+        let Self { operation, failure, attempts, .. } = self;
+        let result = |(index, state)| match state {
+            CommandState::Ran(value) if failure.is_none() || !operation.is_atomic() => Ok(value),
+            CommandState::Refused { refusal, may_have_run }
+                if failure.is_none() || operation.pace.is_some() =>
             {
-                let label = self.operation.label_of(index);
-                Err(Error::reply(label, BadReply::Rejected(refusal)).after(self.attempts))
+                Err(Error { may_have_run, ..operation.refused(index, refusal).after(*attempts) })
             }
-            Fate::Failed(error) => Err(*error),
-            _ => Err(self.failure.clone().unwrap_or_else(|| Error::internal("a command was lost"))),
+            CommandState::Failed(error) => Err(*error),
+            _ => Err(failure.clone().unwrap_or_else(|| Error::internal("a command was lost"))),
         };
-        std::mem::take(&mut self.fates).into_iter().enumerate().map(result).collect()
+        self.states.drain(..).enumerate().map(result).collect()
+    }
+
+    /// For a forwarded operation.
+    pub fn into_response(self) -> Result<HttpResponse> {
+        response_of(&self.operation, self.states, self.failure, self.relayed.map(|latest| *latest))
     }
 }

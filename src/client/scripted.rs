@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Credentials, Link, Operation, Settings};
+use super::{Context, Credentials, Databases, Execution, Link, Operation, Settings};
 use crate::error::Result;
 use crate::observer::{Level, Observer, Trace};
 use crate::retry::Policy;
@@ -45,13 +45,17 @@ impl Server {
     }
 
     pub fn answering(script: &[(Step, &'static str)]) -> Arc<Self> {
-        static DATABASES: AtomicU32 = AtomicU32::new(0);
-        let url = format!("http://localhost/{}", DATABASES.fetch_add(1, Relaxed));
         Arc::new(Self {
             script: Mutex::new(script.iter().copied().collect()),
             requests: Mutex::default(),
             started: Instant::now(),
-            credentials: Credentials::new(&url, "token", ["url", "token"]).unwrap(),
+            credentials: Credentials::new(
+                &Databases::new(0),
+                "http://localhost",
+                "token",
+                ["url", "token"],
+            )
+            .unwrap(),
             logs: Mutex::default(),
             signal: CancellationToken::new(),
         })
@@ -71,7 +75,7 @@ impl Server {
     }
 
     pub async fn send(self: &Arc<Self>, policy: Policy, operation: Operation) -> Result<()> {
-        self.context().call(policy).prepare(operation).value().await.map(drop)
+        Execution::new(&self.context().call(policy), operation).value().await.map(drop)
     }
 
     pub fn now(&self) -> u128 {

@@ -16,6 +16,11 @@ pub mod status {
     pub const TOO_MANY_REQUESTS: u16 = 429;
     pub const HEADERS_TOO_LARGE: u16 = 431;
 
+    /// Those with which servers pass on a command's error. worldmonitor's proxy uses 500.
+    pub fn may_be_from_redis(status: u16) -> bool {
+        matches!(status, BAD_REQUEST | 500)
+    }
+
     pub fn is_redirect(status: u16) -> bool {
         matches!(status, 301 | 302 | 303 | 307 | 308)
     }
@@ -93,6 +98,9 @@ pub enum BadReply {
     Unexpected,
     #[error("rejected by Upstash: {}", cut(&.0.text, QUOTED_REFUSAL_CHARACTERS))]
     Rejected(Refusal),
+    /// The guard could not store its record, and so ran nothing.
+    #[error("rejected by Upstash: {}", cut(&.0.text, QUOTED_REFUSAL_CHARACTERS))]
+    Unrecorded(Refusal),
     #[error("returned an Upstash response without a result")]
     NoResult,
     #[error("returned {got} result(s) for {sent} command(s)")]
@@ -198,9 +206,25 @@ impl ErrorKind {
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Http(failure) => failure.refusal.as_ref(),
-            Self::Reply { problem: BadReply::Rejected(refusal), .. } => Some(refusal),
+            Self::Reply { problem: BadReply::Rejected(it) | BadReply::Unrecorded(it), .. } => {
+                Some(it)
+            }
             _ => None,
         }
+    }
+
+    pub fn refusal_mut(&mut self) -> Option<&mut Refusal> {
+        match self {
+            Self::Http(failure) => failure.refusal.as_mut(),
+            Self::Reply { problem: BadReply::Rejected(it) | BadReply::Unrecorded(it), .. } => {
+                Some(it)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_unrecorded(&self) -> bool {
+        matches!(self, Self::Reply { problem: BadReply::Unrecorded(_), .. })
     }
 
     pub fn refusal_kind(&self) -> Option<RefusalKind> {

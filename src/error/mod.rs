@@ -58,13 +58,12 @@ impl Error {
     }
 
     /// Words a request's failure for one of the calls that shared it.
-    pub fn labelled(mut self, name: &str, wording: Wording) -> Self {
+    pub fn label(&mut self, name: &str, wording: Wording) {
         match &mut *self.kind {
             ErrorKind::Http(failure) => (failure.label, failure.wording) = (name.into(), wording),
             ErrorKind::Reply { label, .. } => *label = name.into(),
             _ => {}
         }
-        self
     }
 
     /// For helpers that callers wrap in `withRetry`, where three attempts would become nine.

@@ -66,7 +66,59 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("ERR This Redis command is not allowed from script", NotInScript),
 ];
 
+/// A script can fail with any words, after it has written. These are the server's own, which it
+/// gives before a script's first write.
+const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
+    "READONLY You can't write against",
+    "READONLY Can't run script",
+    "BUSY Redis is busy running",
+    "BUSY Valkey is busy running",
+    "LOADING Redis is loading",
+    "LOADING Valkey is loading",
+    "TRYAGAIN Multiple keys request",
+    "MASTERDOWN Link with",
+    "CLUSTERDOWN The cluster",
+    "CLUSTERDOWN Hash slot",
+    "ERR max ",
+    "DB connection refused",
+    "Your database has been temporarily rate-limited",
+    "Command not allowed: ",
+    "NOPERM this user",
+    "NOPERM User ",
+    "NOPERM No permissions",
+    "NOSCRIPT No matching script",
+    "ERR unknown command",
+    "ERR Command is not available",
+    "ERR Error compiling script",
+    "ERR wrong number of arguments for '",
+    "EXECABORT Transaction discarded",
+    "SRH: ",
+];
+
 impl Refusal {
+    /// Whether a script that gave this may have written first.
+    pub fn may_come_from_a_script(&self) -> bool {
+        !BEFORE_A_SCRIPT_WRITES.iter().any(|start| self.text.starts_with(start))
+    }
+
+    /// For the answer to a script, whose own `BUSY` must not pass for the server's.
+    pub fn read_as_a_scripts(&mut self) -> bool {
+        let is_its_own = self.may_come_from_a_script();
+        if is_its_own && self.kind != Mistake {
+            self.kind = Other;
+        }
+        is_its_own
+    }
+
+    /// These statuses are a gateway's, and so are their words, whatever they look like. Only a 503
+    /// may pass on that Redis is not ready.
+    pub fn with_status(self, status: Option<u16>) -> Self {
+        match status {
+            Some(503) if self.kind == Temporary => self,
+            Some(429 | 502..) => Self { kind: Other, ..self },
+            _ => self,
+        }
+    }
     pub fn new(text: String) -> Self {
         let reason =
             text.strip_prefix("EXECABORT Transaction discarded because of: ").unwrap_or(&text);

@@ -37,7 +37,7 @@ impl Batch {
     }
 
     pub fn prepare(&self, operation: Operation) -> Execution {
-        self.call.prepare(Operation { pace: Some(self.pace.clone()), ..operation })
+        Execution::new(&self.call, Operation { pace: Some(self.pace.clone()), ..operation })
     }
 
     /// `operation` says how to send each group of the commands.
@@ -52,11 +52,11 @@ impl Batch {
 
     /// A result for each command.
     pub async fn run(&self, execution: Execution) -> Vec<Result<Value>> {
-        self.run_in_lane(execution).await.0
+        self.run_with_permit(execution).await.0
     }
 
-    /// The batch starts another operation only once the lane is dropped.
-    pub async fn run_in_lane(
+    /// The batch starts another operation only once the permit is dropped.
+    pub async fn run_with_permit(
         &self,
         execution: Execution,
     ) -> (Vec<Result<Value>>, Option<OwnedSemaphorePermit>) {
@@ -67,7 +67,7 @@ impl Batch {
         if let Some(error) = told.as_ref().err().or(failures.find(|_| self.stops_at_failure)) {
             self.pace.stop(error.clone());
         }
-        (results, report.lane)
+        (results, report.batch_permit)
     }
 
     pub async fn run_all(&self, executions: Vec<Execution>) -> Vec<Result<Value>> {

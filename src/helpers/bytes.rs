@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::STANDARD;
 use super::write::store;
-use crate::client::{Context, Operation, Reading};
+use crate::client::{Context, Execution, Operation, Order, Reading};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
 use crate::protocol::{Command, Request, Route, Stored, Ttl};
 
@@ -49,14 +49,18 @@ pub fn get_bytes(
     key: String,
 ) -> impl Future<Output = Result<Option<Vec<u8>>>> + use<> {
     let (call, label) = (context.call(STANDARD), ["Redis GET ", &key].concat());
+    let get = Command::on_key("GET", &key);
+    let operation = if call.sends_base64().load(Relaxed) {
+        Operation { label: label.clone(), reading: Reading::Text, ..Operation::command(get) }
+    } else {
+        Operation::list(Route::Pipeline, vec![get, Command::on_key("ECHO", PROBE)], &label)
+    };
+    let execution = Execution::new(
+        &call,
+        Operation { in_base64: true, order: Order::WhenPipelined, ..operation },
+    );
     async move {
-        let get = Command::on_key("GET", &key);
-        let operation = if call.sends_base64().load(Relaxed) {
-            Operation { label: label.clone(), reading: Reading::Text, ..Operation::command(get) }
-        } else {
-            Operation::list(Route::Pipeline, vec![get, Command::on_key("ECHO", PROBE)], &label)
-        };
-        let mut report = call.prepare(Operation { in_base64: true, ..operation }).report().await;
+        let mut report = execution.report().await;
         let mut results = report.take_results();
         let (value, attempts) = (results.remove(0)?, report.attempts);
         if let Some(probe) = results.pop() {

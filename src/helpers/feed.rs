@@ -67,6 +67,7 @@ pub struct Totals {
     pub sum: f64,
     /// The position of the first command that is not known to be done.
     pub resume_at: usize,
+    may_have_run: bool,
 }
 
 impl Feed {
@@ -193,10 +194,7 @@ impl Feed {
         state.is_over = true;
         let unsent_from = state.offered - take(&mut state.group).len();
         let outcome = self.batch.pace.check().and(state.end.take().unwrap_or(Ok(())));
-        let outcome = outcome.map_err(|error| Error {
-            may_have_run: error.may_have_run || totals.done > 0,
-            ..error
-        });
+        let outcome = outcome.map_err(|error| Error { may_have_run: totals.may_have_run, ..error });
         (
             Totals { read: state.offered, resume_at: totals.resume_at.min(unsent_from), ..totals },
             outcome,
@@ -208,6 +206,8 @@ impl Totals {
     fn add(&mut self, first: usize, results: &[Result<Value>]) {
         self.done += results.iter().flatten().count();
         self.sum += results.iter().flatten().filter_map(Value::number).sum::<f64>();
+        self.may_have_run |=
+            results.iter().any(|it| it.as_ref().err().is_none_or(|error| error.may_have_run));
         if let Some(failed) = results.iter().position(Result::is_err) {
             self.resume_at = self.resume_at.min(first + failed);
         }

@@ -1,14 +1,13 @@
 //! `wrapFetch`: gives someone else's request to the database the retry contract.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::STANDARD;
-use crate::client::{Context, Fate, Forwarded, Operation, Report};
-use crate::error::{Error, ErrorKind, Refusal, Result, status};
-use crate::protocol::{Effect, Entry, Request, Route, effect_of_all, entry_json};
+use crate::client::{Context, Execution, Forwarded, Operation};
+use crate::error::{Result, status};
+use crate::protocol::{Request, Route};
 use crate::retry::Policy;
 use crate::transport::{Header, HttpResponse};
 
@@ -54,58 +53,16 @@ pub fn forward(
         context.credentials.as_caller(header("authorization").unwrap_or_default());
     context.settings.auto_pipeline = None;
 
-    let forwarded = Arc::new(Forwarded { request, headers, latest: Default::default() });
+    let forwarded = Some(Forwarded { request, headers });
     let operation = match route {
         Route::Command => Operation::command(commands.pop()?),
         _ => Operation::list(route, commands, "Redis pipeline"),
     };
     let timeout = if has_signal { AS_FETCH_WAITS } else { STANDARD.timeout };
     let call = context.call(Policy { timeout, last_timeout: Some(AS_FETCH_WAITS), ..STANDARD });
-    let execution =
-        call.prepare(Operation { in_base64, forwarded: Some(forwarded.clone()), ..operation });
+    let execution = Execution::new(&call, Operation { in_base64, forwarded, ..operation });
     Some(async move {
-        let report = execution.report().await;
-        let latest = forwarded.latest.lock().take();
-        let response = response_of(report, route, latest)?;
+        let response = execution.report().await.into_response()?;
         Ok(Some(response).filter(|response| !response.status.is_some_and(status::is_redirect)))
     })
-}
-
-/// What the server would have answered, had the request been sent once and as it was.
-fn response_of(
-    report: Report,
-    route: Route,
-    latest: Option<(HttpResponse, bool)>,
-) -> Result<HttpResponse> {
-    let Report { fates, failure, operation, .. } = report;
-    // An earlier 429 would say that nothing ran, and invite the caller to run it again.
-    let is_outdated = |response: &HttpResponse| {
-        response.status.is_some_and(|status| (400..500).contains(&status))
-            && failure
-                .as_ref()
-                .is_some_and(|error| error.may_have_run && error.kind.status().is_none())
-            && effect_of_all(&operation.commands) == Effect::NotIdempotent
-    };
-    let has_answers = fates.iter().any(|fate| matches!(fate, Fate::Answered(_)));
-    let (mut response, is_verbatim) = match (latest, failure.clone()) {
-        (_, Some(error)) if matches!(*error.kind, ErrorKind::LockLost { .. }) => return Err(error),
-        (Some((response, is_verbatim)), _)
-            if response.body.is_ok() && (has_answers || !is_outdated(&response)) =>
-        {
-            (response, is_verbatim)
-        }
-        (_, failure) => return Err(failure.unwrap_or_else(|| Error::internal("no response"))),
-    };
-    if !has_answers || (is_verbatim && failure.is_none()) {
-        return Ok(response);
-    }
-    let unanswered = || Refusal::new(failure.iter().map(ToString::to_string).collect());
-    let entry = |fate| -> Entry {
-        if let Fate::Answered(entry) = fate { entry } else { Err(unanswered()) }
-    };
-    let entries = fates.into_iter().map(entry).map(entry_json).collect::<Vec<_>>().join(",");
-    response.body =
-        Ok(if route == Route::Command { entries } else { ["[", &entries, "]"].concat() });
-    response.headers.retain(|(name, _)| !matches!(&**name, "content-length" | "content-encoding"));
-    Ok(HttpResponse { ok: true, status: Some(status::OK), ..response })
 }

@@ -1,8 +1,10 @@
 //! The lock that keeps two runs of one seeder apart. Its value is the id of the run that holds it.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::STANDARD;
@@ -35,6 +37,14 @@ pub enum Acquired {
     Skipped,
 }
 
+/// What a release found.
+#[derive(PartialEq)]
+pub(super) enum Released {
+    /// As far as can be told: an attempt that lost its reply may have deleted it.
+    Ours,
+    Lost,
+}
+
 /// A change that only the lock's holder may make.
 #[derive(Clone, Copy)]
 pub(super) enum Change {
@@ -49,7 +59,7 @@ pub fn acquire_lock(
 ) -> impl Future<Output = Result<bool>> {
     context.settings.retries = Some(0);
     let call = context.call(STANDARD);
-    async move { Ok(lock.acquire(&call, ttl).await?.is_some()) }
+    async move { Ok(lock.acquire(&call, ttl, &OnceLock::new()).await?.is_some()) }
 }
 
 pub fn acquire_lock_safely(
@@ -60,7 +70,7 @@ pub fn acquire_lock_safely(
 ) -> impl Future<Output = Result<Acquired>> + use<> {
     let call = context.call(STANDARD);
     async move {
-        match lock.acquire(&call, ttl).await {
+        match lock.acquire(&call, ttl, &OnceLock::new()).await {
             Err(error) if error.kind.is_transient() => {
                 let line =
                     format!("SKIPPED: Redis unavailable during lock acquisition for {label}");
@@ -74,7 +84,7 @@ pub fn acquire_lock_safely(
 
 pub fn release_lock(context: &Context, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
     let call = context.call(RELEASE_CONTRACT);
-    async move { lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await }
+    async move { lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await.map(drop) }
 }
 
 pub fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {
@@ -91,7 +101,13 @@ impl Lock {
     }
 
     /// Gives the earliest time from which the TTL can have run, or `None` if another run has it.
-    pub(super) async fn acquire(&self, call: &Arc<Call>, ttl: Ttl) -> Result<Option<Instant>> {
+    /// `retried_since` is shared by the polls of one wait: a `SET` that one gave up may land later.
+    pub(super) async fn acquire(
+        &self,
+        call: &Arc<Call>,
+        ttl: Ttl,
+        retried_since: &OnceLock<Instant>,
+    ) -> Result<Option<Instant>> {
         let words = [
             "SET".into(),
             (*self.key).into(),
@@ -100,16 +116,24 @@ impl Lock {
             "PX".into(),
             ttl.into(),
         ];
-        let (set, started) = (prepare(call, Command::new(&words), None), Instant::now());
+        let (set, started) =
+            (Mutex::new(prepare(call, Command::new(&words), None)), Instant::now());
         let attempt = async |number| {
-            let sent = Instant::now();
-            let won_now = set.try_once(number).await?.is_text("OK");
+            let (sent, earliest) = (Instant::now(), *retried_since.get().unwrap_or(&started));
+            if number > 1 {
+                retried_since.get_or_init(|| started);
+            }
+            let won_now = set.lock().await.try_once(number).await?.is_text("OK");
             // An earlier attempt may have won the lock and lost only its reply.
-            if !won_now && (number == 1 || !self.is_ours(call, number).await?) {
+            if !won_now && (retried_since.get().is_none() || !self.is_ours(call, number).await?) {
                 return Ok(None);
             }
-            // Under `exactlyOnce`, an `OK` may be that of an earlier attempt.
-            let since = if won_now && !call.exactly_once { sent } else { started };
+            let since = match won_now {
+                // Its `OK` may be that of an earlier attempt.
+                true if call.exactly_once => started,
+                true => sent,
+                false => earliest,
+            };
             let tenth = Duration::from_millis(ttl.amount / 10);
             if since.elapsed() <= if won_now { tenth.max(SLOW_REPLY) } else { tenth } {
                 return Ok(Some(since));
@@ -120,7 +144,8 @@ impl Lock {
                 Err(error) if won_now && since.elapsed() < 5 * tenth && !error.is_aborted() => {
                     Ok(Some(since))
                 }
-                renewed => Ok(renewed?.then_some(renewed_at)),
+                Err(error) => Err(Error { may_have_run: true, ..error }),
+                Ok(is_renewed) => Ok(is_renewed.then_some(renewed_at)),
             }
         };
         call.retry(&attempt).await
@@ -138,22 +163,31 @@ impl Lock {
 
     /// Without a script, a lock with less than `margin` left is not deleted: it could expire and be
     /// taken by another run before the `DEL` arrives. For that reason too there is only one `DEL`.
-    pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<()> {
-        let by_script = |number| self.change_by_script(call, Change::Release, number);
-        if call.retry(by_script).await?.is_some() {
-            return Ok(());
+    pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<Released> {
+        let may_be_released = AtomicBool::new(false);
+        let found = |is_ours| {
+            if is_ours || may_be_released.load(Relaxed) { Released::Ours } else { Released::Lost }
+        };
+        let by_script = async |number| {
+            let outcome = self.change_by_script(call, Change::Release, number).await;
+            may_be_released.fetch_or(outcome.as_ref().is_err_and(|it| it.may_have_run), Relaxed);
+            outcome
+        };
+        if let Some(was_ours) = call.retry(&by_script).await? {
+            return Ok(found(was_ours));
         }
         let looks = ["GET", "TTL"].map(|name| Command::on_key(name, &self.key));
         let look = Operation::list(Route::Pipeline, looks.into(), "Lock check");
         let mut report =
-            call.prepare(Operation { priority: Priority::Lock, ..look }).report().await;
+            Execution::new(call, Operation { priority: Priority::Lock, ..look }).report().await;
         let mut results = report.take_results();
         let (holder, seconds_left) = (results.remove(0)?, results.remove(0)?.number());
         let lasts = seconds_left.is_some_and(|left| left == -1.0 || left >= margin.as_secs_f64());
-        if holder.is_text(self.run_id.as_str()) && lasts {
+        let is_ours = holder.is_text(self.run_id.as_str());
+        if is_ours && lasts {
             prepare(call, self.command(Change::Release), None).try_once(1).await?;
         }
-        Ok(())
+        Ok(found(is_ours))
     }
 
     /// Whether the lock was ours, or `None` if the server refuses scripts.
@@ -167,7 +201,7 @@ impl Lock {
             return Ok(None);
         }
         // The guard script cannot call another, but has a check of the holder itself.
-        let execution = match change {
+        let mut execution = match change {
             _ if call.exactly_once => prepare(call, self.command(change), Some(self.fence(call))),
             Change::Release => prepare(call, self.script(RELEASE_SCRIPT, None), None),
             Change::Renew(ttl) => prepare(call, self.script(RENEW_SCRIPT, Some(ttl)), None),
@@ -187,7 +221,7 @@ impl Lock {
     }
 
     async fn is_ours(&self, call: &Arc<Call>, attempt: u32) -> Result<bool> {
-        let get = prepare(call, Command::on_key("GET", &self.key), None);
+        let mut get = prepare(call, Command::on_key("GET", &self.key), None);
         Ok(get.try_once(attempt).await?.is_text(self.run_id.as_str()))
     }
 
@@ -209,7 +243,10 @@ impl Lock {
 /// Each step here is written so that a repeat does no harm.
 fn prepare(call: &Arc<Call>, command: Command, fence: Option<Arc<Fence>>) -> Execution {
     let operation = Operation::command(command);
-    call.prepare(Operation { idempotent: Some(true), priority: Priority::Lock, fence, ..operation })
+    Execution::new(
+        call,
+        Operation { idempotent: Some(true), priority: Priority::Lock, fence, ..operation },
+    )
 }
 
 fn is_one(value: Value) -> bool {

@@ -6,7 +6,7 @@ use super::STANDARD;
 use super::batch::BatchOptions;
 use super::command::CommandOptions;
 use super::progress::Progress;
-use crate::client::{Context, Execution, Fate, Operation, Order};
+use crate::client::{Context, Execution, Operation, Order};
 use crate::error::{BadReply, Error};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Effect, Entry, Route, effect_of_all, split};
 
@@ -65,7 +65,7 @@ pub fn run_pipeline(
     };
     let prepare = |group| {
         let operation = Operation::list(route, group, &pipeline.label);
-        call.prepare(Operation { idempotent, order: Order::WhenPipelined, ..operation })
+        Execution::new(&call, Operation { idempotent, order: Order::WhenPipelined, ..operation })
     };
     let executions = groups.into_iter().map(prepare).collect();
     pipeline.run(executions, harmless)
@@ -78,29 +78,19 @@ impl Pipeline {
         harmless: usize,
     ) -> Result<Vec<Entry>, PipelineError> {
         let mut results = Vec::with_capacity(self.names.len());
-        let mut attempts = 0;
+        let (mut attempts, mut may_have_run) = (0, false);
         for execution in executions {
-            let report = execution.report().await;
-            let (before, sent) = (
-                results.len(),
-                report.fates.iter().rposition(|fate| !matches!(fate, Fate::Unsent)),
-            );
-            results.extend(report.fates.into_iter().map_while(|fate| match fate {
-                Fate::Answered(entry) => Some(entry),
-                _ => None,
-            }));
+            let mut report = execution.report().await;
+            let (before, reached) = (results.len(), results.len() + report.reached());
+            may_have_run |= report.may_have_run();
+            results.extend(report.take_entries());
             attempts = report.attempts;
             let outcome = match report.failure {
                 Some(error) => Err(error),
                 None => self.progress.advance(results.len() - before).await,
             };
             if let Err(error) = outcome {
-                let reached = before + sent.map_or(0, |last| last + 1);
-                let error = Error {
-                    is_final: results.len() > harmless,
-                    may_have_run: reached > 0,
-                    ..error
-                };
+                let error = Error { is_final: results.len() > harmless, may_have_run, ..error };
                 let (unconfirmed, unsent) = (reached - results.len(), self.names.len() - reached);
                 return Err(PipelineError {
                     error: error.final_if_retried(),
@@ -120,8 +110,7 @@ impl Pipeline {
         };
         let label = format!("{}: command {index} ({})", self.label, self.names[index]);
         let error = Error::reply(label, BadReply::Rejected(refusal.clone())).after(attempts);
-        let error =
-            Error { is_final: true, may_have_run: results.iter().any(Entry::is_ok), ..error };
+        let error = Error { is_final: true, may_have_run, ..error };
         Err(PipelineError { error, results, unconfirmed: 0, unsent: 0 })
     }
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
 use super::STANDARD;
 use super::write::Write;
-use crate::client::{Call, Context, Operation, Order, unique_id};
+use crate::client::{Call, Context, Execution, Operation, Order};
 use crate::error::{ErrorKind, Result};
 use crate::limits::PUBLISHED_BYTES;
 use crate::protocol::{Command, Ttl};
@@ -28,18 +30,19 @@ impl Publisher {
             return Err(ErrorKind::PayloadTooLarge { bytes: value.len() }.into());
         }
         let set = Operation::command(Command::set(&key, &value, ttl));
-        let set = call.prepare(Operation { order: Order::Strict, ..set });
+        let set = Mutex::new(Execution::new(&call, Operation { order: Order::Strict, ..set }));
         let staged_value = is_staged.then_some(value);
 
         Ok(async move {
             let attempt = async |number| {
+                let mut set = set.lock().await;
                 let Some(value) = &staged_value else {
                     return set.try_once(number).await.map(|_| None);
                 };
-                let staging_key = format!("{key}:staging:{}", &unique_id()[..16]);
+                let staging_key = format!("{key}:staging:{}", call.unique_id());
                 let stage =
                     Operation::command(Command::set(&staging_key, value, Some(STAGING_TTL)));
-                call.prepare(stage).ahead_of(&set).try_once(number).await?;
+                Execution::new(&call, stage).ahead_of(&set).try_once(number).await?;
                 set.try_once(number).await.map(|_| Some((number, staging_key)))
             };
             let staged = call.retry(&attempt).await?;
@@ -47,7 +50,7 @@ impl Publisher {
             if let Some((number, staging_key)) = staged {
                 // The data is published, and a staging key that is left behind expires.
                 let delete = Operation::command(Command::on_key("DEL", &staging_key));
-                call.prepare(delete).try_once(number).await.ok();
+                Execution::new(&call, delete).try_once(number).await.ok();
             }
             Ok(())
         })

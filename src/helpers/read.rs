@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::STANDARD;
 use super::batch::{Batch, BatchOptions};
-use crate::client::{Context, Execution, Operation, Reading};
+use crate::client::{Context, Execution, Operation, Order, Reading};
 use crate::error::{BadReply, Error, ErrorKind, Result, Wording};
 use crate::observer::Observer;
 use crate::protocol::{Command, Stored};
@@ -40,14 +40,18 @@ where
 {
     let batch =
         Batch::new(context.call(STANDARD), BatchOptions::default(), None).stopping_at_failure();
+    let gets = keys.iter().map(|key| Command::on_key("GET", key));
+    let executions = batch.prepare_all(gets, |gets| Operation {
+        order: Order::WhenPipelined,
+        ..Operation::merged("MGET", gets)
+    });
     async move {
-        let gets = keys.iter().map(|key| Command::on_key("GET", key));
         let (batch, keys, take, mut next) = (&batch, &keys, &take, 0);
         let read_group = |execution: Execution| {
             let first = next;
             next += execution.command_count();
             async move {
-                let (values, _lane) = batch.run_in_lane(execution).await;
+                let (values, _permit) = batch.run_with_permit(execution).await;
                 let found = keys[first..].iter().zip(values).map(|(key, value)| {
                     Ok(Found { key: key.clone(), stored: value?.into_stored(), attempts: 1 })
                 });
@@ -55,7 +59,7 @@ where
                 take(first, found).await.unwrap_or_else(|error| batch.pace.stop(error));
             }
         };
-        let executions = batch.prepare_all(gets, |gets| Operation::merged("MGET", gets));
+
         join_all(executions.into_iter().map(read_group).collect::<Vec<_>>()).await;
         batch.pace.check()
     }
@@ -122,7 +126,8 @@ fn find(
     get: Operation,
     key: String,
 ) -> impl Future<Output = Result<Found>> + use<> {
-    let execution = context.call(contract).prepare(get);
+    let execution =
+        Execution::new(&context.call(contract), Operation { order: Order::WhenPipelined, ..get });
     async move {
         let (value, attempts) = execution.value().await?;
         Ok(Found { key, stored: value.into_stored(), attempts })

@@ -1,7 +1,7 @@
 //! One page of `SCAN`.
 
 use super::STANDARD;
-use crate::client::{Context, Operation};
+use crate::client::{Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
 use crate::protocol::guard::RECORD_PREFIX;
 use crate::protocol::{Command, Word};
@@ -36,7 +36,8 @@ pub fn scan_page(
     for (flag, value) in [("MATCH", filter.pattern), ("TYPE", filter.kind)] {
         words.extend(value.into_iter().flat_map(|value| [flag.into(), value.into()]));
     }
-    let execution = context.call(STANDARD).prepare(Operation::command(Command::new(&words)));
+    let execution =
+        Execution::new(&context.call(STANDARD), Operation::command(Command::new(&words)));
     async move {
         let (value, attempts) = execution.value().await?;
         let (cursor, mut keys): (String, Vec<String>) = serde_json::from_str(&value.json())

@@ -10,7 +10,7 @@ use super::feed::{Demand, Feed, Source};
 use super::lock::{Acquired, Lock, acquire_lock, acquire_lock_safely, release_lock};
 use super::pipeline::{PipelineOptions, run_pipeline};
 use super::publish::Publisher;
-use super::with_lock::{LockOptions, with_lock};
+use super::with_lock::{LockOptions, Ran, with_lock};
 use super::write::{Write, write_extra_key, write_seed_meta};
 use super::{BatchOptions, bytes, forward, read, scan, ttl, write_many};
 use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
@@ -139,7 +139,7 @@ async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
             fence.lost.cancelled().await;
             server.now()
         });
-    assert_eq!(lost_at.await.unwrap(), Some(6000));
+    assert_eq!(lost_at.await.unwrap(), Some(Ran { outcome: 6000, is_lost: true }));
     assert_eq!(server.arrivals(), [0, 1000, 2000, 6000]);
 }
 
@@ -152,7 +152,7 @@ async fn a_lock_is_lost_when_no_renewal_gets_through() {
             fence.lost.cancelled().await;
             server.now()
         });
-    assert_eq!(lost_at.await.unwrap(), Some(4000));
+    assert_eq!(lost_at.await.unwrap(), Some(Ran { outcome: 4000, is_lost: true }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -242,5 +242,5 @@ async fn a_short_lock_is_kept_on_a_slow_link() {
             sleep(ms(5000)).await;
             fence.lost.is_cancelled()
         });
-    assert_eq!(is_lost.await.unwrap(), Some(false));
+    assert_eq!(is_lost.await.unwrap(), Some(Ran { outcome: false, is_lost: false }));
 }

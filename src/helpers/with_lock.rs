@@ -1,16 +1,16 @@
 //! `withLock`: runs a job under a lock that is renewed for as long as the job runs.
 
 use std::future::pending;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::STANDARD;
-use super::lock::{Lock, RELEASE_CONTRACT, warn_of_failed_release};
-use crate::client::{Context, Fence, Settings, unique_id};
-use crate::error::Result;
+use super::lock::{Lock, RELEASE_CONTRACT, Released, warn_of_failed_release};
+use crate::client::{Context, Fence, Settings};
+use crate::error::{Error, Result};
 use crate::protocol::Ttl;
 
 const DEFAULT_TTL: Ttl = Ttl::new(60_000);
@@ -27,6 +27,13 @@ pub struct LockOptions {
     pub max_hold: Option<Duration>,
 }
 
+#[derive(Debug, PartialEq)]
+pub struct Ran<T> {
+    pub outcome: T,
+    /// The lock was lost before the job had ended.
+    pub is_lost: bool,
+}
+
 /// `None` means that another run holds the lock. Once the lock is won, only `shut_down` ends the
 /// renewals and the release: the call's signal must not leave a running job without its lock.
 pub async fn with_lock<T, Job: Future<Output = T>>(
@@ -35,8 +42,9 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
     domain: String,
     options: LockOptions,
     job: impl FnOnce(Arc<Fence>) -> Job,
-) -> Result<Option<T>> {
-    let (lock, ttl) = (Lock::new(&domain, unique_id().into()), options.ttl.unwrap_or(DEFAULT_TTL));
+) -> Result<Option<Ran<T>>> {
+    let lock = Lock::new(&domain, context.call(STANDARD).unique_id().into());
+    let ttl = options.ttl.unwrap_or(DEFAULT_TTL);
     let settings = Settings { auto_pipeline: None, deadline: None, ..context.settings.clone() };
     let upkeep = Context { settings, cancelled: shut_down, fence: None, ..context.clone() };
     let lease_start = match wait_for(&lock, &context, ttl, options.wait.unwrap_or_default()).await {
@@ -70,14 +78,21 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
     // While it was being renewed, most of its TTL is left.
     let margin =
         if Instant::now() < renew_until { Duration::ZERO } else { call.retrier.policy.timeout };
-    if let Err(error) = lock.release(&call, margin).await {
-        warn_of_failed_release(call.observer(), &error);
+    let was_seen_lost = fence.lost.is_cancelled();
+    let released = lock
+        .release(&call, margin)
+        .await
+        .inspect_err(|error| warn_of_failed_release(call.observer(), error));
+    let is_lost = was_seen_lost || released.is_ok_and(|found| found == Released::Lost);
+    if is_lost {
+        call.observer()
+            .warn(format_args!("WARNING: the lock {} was lost while its job ran", lock.key));
     }
     fence.lost.cancel();
     if call.allows_scripts() == Some(false) {
         call.warn_once(Fence::WITHOUT_SCRIPTS);
     }
-    Ok(Some(outcome))
+    Ok(Some(Ran { outcome, is_lost }))
 }
 
 async fn wait_for(
@@ -87,14 +102,19 @@ async fn wait_for(
     wait: Duration,
 ) -> Result<Option<Instant>> {
     let (call, give_up_at, mut pause) = (context.call(STANDARD), Instant::now() + wait, FIRST_POLL);
+    let retried_since = OnceLock::new();
+    let with_doubt = |error: Error| Error {
+        may_have_run: error.may_have_run || retried_since.get().is_some(),
+        ..error
+    };
     loop {
-        let lease_start = lock.acquire(&call, ttl).await?;
+        let lease_start = lock.acquire(&call, ttl, &retried_since).await.map_err(with_doubt)?;
         if lease_start.is_some() || Instant::now() >= give_up_at {
             return Ok(lease_start);
         }
         // Chance keeps the runs that wait from asking in step.
         let next_try = Instant::now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        call.retrier.bounded(sleep_until(next_try.min(give_up_at))).await?;
+        call.retrier.bounded(sleep_until(next_try.min(give_up_at))).await.map_err(with_doubt)?;
         pause = SLOWEST_POLL.min(2 * pause);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::STANDARD;
-use crate::client::{Call, Context, Operation, Order};
+use crate::client::{Call, Context, Execution, Operation, Order};
 use crate::error::{Error, ErrorKind, Result};
 use crate::observer::{Level, Observer};
 use crate::protocol::{Command, Ttl};
@@ -32,8 +32,10 @@ pub(super) fn store(
     set: Command,
     label: String,
 ) -> impl Future<Output = Result<()>> + use<> {
-    let execution =
-        call.prepare(Operation { label, order: Order::StrictAndHedged, ..Operation::command(set) });
+    let execution = Execution::new(
+        call,
+        Operation { label, order: Order::StrictAndHedged, ..Operation::command(set) },
+    );
     async move { execution.value().await.map(drop) }
 }
 
@@ -87,7 +89,7 @@ pub fn write_extra_key_with_meta(
     let (data, meta) = (write_extra_key(context, write), write_seed_meta(context, meta));
     async move {
         data.await?;
-        meta.await
+        meta.await.map_err(|error| Error { may_have_run: true, ..error })
     }
 }
 

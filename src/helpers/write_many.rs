@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::batch::{Batch, BatchOptions};
 use super::write::{EXTRA_KEY_CONTRACT, extra_key_label};
-use crate::client::{Context, Operation, Order};
+use crate::client::{Context, Execution, Operation, Order};
 use crate::error::Error;
 use crate::observer::Level;
 use crate::protocol::{Command, Key, Route, Tally};
@@ -36,7 +36,7 @@ pub fn write_extra_keys(
         ..Operation::list(route, sets, "Extra keys")
     };
     let executions = if atomic {
-        vec![batch.call.prepare(operation(Route::Transaction, sets))]
+        vec![Execution::new(&batch.call, operation(Route::Transaction, sets))]
     } else {
         batch.prepare_all(sets, |group| operation(Route::Pipeline, group))
     };

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::catalog::Facts;
 use super::effect::Effect;
 use super::word::{Ttl, Word};
+use crate::error::{Refusal, RefusalKind};
 
 /// Lua's `unpack` takes fewer than 8,000 values.
 const MOST_WORDS_IN_A_SCRIPT: usize = 7900;
@@ -144,6 +145,12 @@ impl Command {
         let is_later =
             matches!(&*self.name, "HEXPIRE" | "HPEXPIRE" | "HPERSIST" | "HTTL" | "HPTTL");
         self.is_well_formed && !is_later && !self.name.contains('.')
+    }
+
+    /// Whether it may have had its effect although this was the answer.
+    pub fn may_have_run_despite(&self, refusal: &Refusal) -> bool {
+        refusal.kind == RefusalKind::TooLarge
+            || (self.is_script() && refusal.may_come_from_a_script())
     }
 
     /// A script that fails keeps what it did until then.

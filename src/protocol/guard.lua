@@ -1,12 +1,15 @@
--- Runs each operation at most once, and none if the client has given this request up.
+-- Runs each part at most once, and none if the client has given this request up.
 --
 -- KEYS: the process's record, this request's, those of its earlier attempts, the locks, and then
 --       the commands' own keys, which are only declared.
 -- ARGV: how many records and locks there are; the requests in flight as ",n,a,b,", this one first;
---       and then for each operation its id, its lock's index in KEYS (or 0), the lock's holder, and
---       the number of its commands. Each command is a count of words, and the words.
--- Gives 0 if the request was given up. Else it gives, for each operation, 0 if its lock is not
--- held, or a list with a tag and a value for each command: 0 a result, 1 an error, 2 digits.
+--       and then for each part a list of numbers, the lock's holder, and its commands. The numbers
+--       are: its commands, the first and last of the results that it wants, its lock's index in
+--       KEYS (or 0), and for each earlier request the record's index and the part's place in it.
+--       Each command is a count of words, and the words.
+-- Gives 0 if the request was given up, and an error's text if it cannot be recorded. Else it gives,
+-- for each part, 0 if it has not run, or a list with a tag and a value for each command: 0 a
+-- result, 1 an error, 2 digits.
 --
 -- Comments and indentation are taken out before this is sent.
 local can_record, pack = pcall(function() return cmsgpack.pack end)
@@ -18,17 +21,22 @@ if newest and tonumber(string.match(newest, '%d+')) > tonumber(number) then
   if not string.find(newest, ',' .. number .. ',', 1, true) then return 0 end
   flying = newest
 end
-local done, replies, at = {}, {}, 4
-for i = 2, records do
-  if found[i] then
-    for id, reply in pairs(cmsgpack.unpack(found[i])) do done[id] = reply end
-  end
-end
+local noted = redis.pcall('SET', KEYS[1], flying, 'EX', RECORD_SECONDS)
+if noted.err then return noted.err end
+for i = 2, records do found[i] = found[i] and cmsgpack.unpack(found[i]) end
+local own, replies, at = {}, {}, 4
 while ARGV[at] do
-  local id, lock, reply = ARGV[at], tonumber(ARGV[at + 1]), {}
-  local runs = not done[id] and (lock == 0 or found[lock] == ARGV[at + 2])
-  at = at + 4
-  for i = 1, tonumber(ARGV[at - 1]) do
+  local place, head = #replies + 1, {}
+  for word in string.gmatch(ARGV[at], '%d+') do head[#head + 1] = tonumber(word) end
+  local reply = found[2] and found[2][place] or 0
+  for i = 5, #head, 2 do
+    if reply == 0 and found[head[i]] then reply = found[head[i]][head[i + 1]] end
+  end
+  local runs = reply == 0 and head[1] > 0 and not found[2]
+    and (head[4] == 0 or found[head[4]] == ARGV[at + 1])
+  if runs then reply = {} end
+  at = at + 2
+  for i = 1, head[1] do
     local first, last = at + 1, at + ARGV[at]
     at = last + 1
     if runs then
@@ -47,10 +55,11 @@ while ARGV[at] do
       reply[2 * i - 1], reply[2 * i] = tag, value
     end
   end
-  if runs then done[id] = reply end
-  replies[#replies + 1] = done[id] or 0
+  own[place], replies[place] = runs and reply or 0, 0
+  if reply ~= 0 then
+    replies[place] = {}
+    for i = 2 * head[2] - 1, 2 * head[3] do table.insert(replies[place], reply[i]) end
+  end
 end
--- A server that refuses these has refused the writes above too, and their errors say why.
-redis.pcall('SET', KEYS[1], flying, 'EX', RECORD_SECONDS)
-redis.pcall('SET', KEYS[2], pack(done), 'EX', RECORD_SECONDS)
+if not found[2] then redis.pcall('SET', KEYS[2], pack(own), 'EX', RECORD_SECONDS) end
 return replies

@@ -1,7 +1,8 @@
 //! The request and the reply of `guard.lua`, the script behind `exactlyOnce` and fenced writes.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,11 +14,14 @@ use super::request::Request;
 use super::value::Value;
 use super::word::Word;
 use crate::error::{BadReply, Refusal};
+use crate::limits::PROXY_BODY_BYTES;
 
 pub const RECORD_PREFIX: &str = "seed-guard:";
-pub const RECORD_LIFE: Duration = Duration::from_secs(600);
+const RECORD_LIFE: Duration = Duration::from_secs(600);
+/// For how long a request may be sent again, with a margin for the time that the retry takes.
+pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2);
 /// More than the script and its fixed arguments take.
-pub const SCRIPT_BYTES: usize = 4096;
+const SCRIPT_BYTES: usize = 4096;
 
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
     let lines = include_str!("guard.lua").lines().map(str::trim);
@@ -27,31 +31,34 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
 
 /// Where a request stands among the others of its process.
 pub struct Position<'a> {
-    pub process: &'a str,
+    pub process: u64,
     pub number: u64,
     /// The earlier requests that are still awaited. Any other earlier one has been given up.
-    pub in_flight: &'a [u64],
+    pub awaited: &'a [u64],
 }
 
 /// Commands that run once, together.
 pub struct Guarded<'a> {
-    pub id: u64,
-    /// The requests that carried them before, and got no answer.
-    pub earlier_requests: Vec<u64>,
+    /// The unanswered requests that carried them before, each with their place in it.
+    pub earlier: Vec<(u64, usize)>,
+    /// Which of their results are wanted.
+    pub results: Range<usize>,
     /// A lock's key, and the holder that it must have.
     pub lock: Option<(&'a str, &'a str)>,
     pub commands: Vec<&'a Command>,
 }
 
-pub enum Verdict {
+pub enum Ruling {
     Ran(Vec<Entry>),
-    LockNotHeld,
+    /// Its lock is not held, or it has no commands and no record has its results.
+    NotRun,
 }
 
-impl Verdict {
-    pub fn entries(&self) -> &[Entry] {
-        if let Self::Ran(entries) = self { entries } else { &[] }
-    }
+/// Whether `commands` fit a proxy's limit as they are, but not inside the script.
+pub fn outgrows_proxy(commands: &[Arc<Command>]) -> bool {
+    commands.iter().map(|command| command.bytes() + 1).sum::<usize>() <= PROXY_BODY_BYTES + 1
+        && commands.iter().map(|command| bytes_of(command)).sum::<usize>() + SCRIPT_BYTES
+            > PROXY_BODY_BYTES
 }
 
 /// What `command` adds to a guarded request, which names its keys twice.
@@ -60,13 +67,14 @@ pub fn bytes_of(command: &Command) -> usize {
 }
 
 pub fn request(position: &Position, operations: &[Guarded]) -> Request {
-    let Position { process, number, in_flight } = position;
-    let mut earlier: Vec<_> = operations.iter().flat_map(|each| &each.earlier_requests).collect();
+    let Position { process, number, awaited } = position;
+    let mut earlier: Vec<_> =
+        operations.iter().flat_map(|each| &each.earlier).map(|it| it.0).collect();
     earlier.sort_unstable();
     earlier.dedup();
-    let record = |number| Word::from(format!("{RECORD_PREFIX}{process}:{number}"));
-    let mut keys = vec![format!("{RECORD_PREFIX}{process}").into(), record(number)];
-    keys.extend(earlier.into_iter().map(record));
+    let record = |number: &u64| Word::from(format!("{RECORD_PREFIX}{process:016x}:{number}"));
+    let mut keys = vec![format!("{RECORD_PREFIX}{process:016x}").into(), record(number)];
+    keys.extend(earlier.iter().map(record));
     let records = keys.len();
 
     let mut locks: Vec<_> = operations.iter().filter_map(|each| Some(each.lock?.0)).collect();
@@ -79,19 +87,21 @@ pub fn request(position: &Position, operations: &[Guarded]) -> Request {
         locks.iter().copied().chain(own_keys.filter(|key| seen.insert(*key))).map(Word::from),
     );
 
-    let flying: String = [number].into_iter().chain(*in_flight).map(|n| format!(",{n}")).collect();
+    let flying: String = [number].into_iter().chain(*awaited).map(|n| format!(",{n}")).collect();
     let mut head = vec!["EVAL".into(), SCRIPT.as_str().into(), keys.len().into()];
     head.extend(keys);
     head.extend([records.into(), locks.len().into(), (flying + ",").into()]);
 
-    let head_of = |operation: &Guarded| -> [Word; 4] {
+    let head_of = |operation: &Guarded| -> [Word; 2] {
         let lock = operation.lock.and_then(|(key, _)| locks.binary_search(&key).ok());
-        [
-            operation.id.to_string().into(),
-            lock.map_or(0, |index| records + index + 1).into(),
-            operation.lock.map_or("-", |(_, holder)| holder).to_owned().into(),
-            operation.commands.len().into(),
-        ]
+        let lock = lock.map_or(0, |index| records + index + 1);
+        let Range { start, end } = operation.results;
+        let mut numbers = format!("{},{},{end},{lock}", operation.commands.len(), start + 1);
+        for (request, place) in &operation.earlier {
+            let record = earlier.partition_point(|other| other < request) + 3;
+            numbers += &format!(",{record},{}", place + 1);
+        }
+        [numbers.into(), operation.lock.map_or("-", |(_, holder)| holder).to_owned().into()]
     };
     if let [operation] = operations
         && let [command] = operation.commands[..]
@@ -128,38 +138,40 @@ fn write_words(words: &[Word], body: &mut Vec<u8>) {
 
 /// Reads the script's result, given the number of commands in each operation.
 /// `None` means that the request had been given up when it arrived.
-pub fn verdicts(
+pub fn rulings(
     result: &str,
     counts: &[usize],
     in_base64: bool,
-) -> Result<Option<Vec<Verdict>>, BadReply> {
+) -> Result<Option<Vec<Ruling>>, BadReply> {
     if result == "0" {
         return Ok(None);
     }
+    if result.starts_with('"') {
+        let text = text_of(result, in_base64).ok_or(BadReply::Unexpected)?;
+        return Err(BadReply::Unrecorded(Refusal::new(text)));
+    }
     let list = |json| serde_json::from_str::<Vec<&RawValue>>(json).or(Err(BadReply::Unexpected));
-    let verdict = |(reply, count): (&RawValue, &usize)| {
+    let ruling = |(reply, count): (&RawValue, &usize)| {
         if reply.get() == "0" {
-            return Ok(Verdict::LockNotHeld);
+            return Ok(Ruling::NotRun);
         }
         let pairs = of_length(2 * count, serde_json::from_str(reply.get()).unwrap_or_default())?;
         let entries: Option<_> = pairs.chunks(2).map(|pair| entry(pair, in_base64)).collect();
-        entries.map(Verdict::Ran).ok_or(BadReply::Unexpected)
+        entries.map(Ruling::Ran).ok_or(BadReply::Unexpected)
     };
     let replies = of_length(counts.len(), list(result)?)?;
-    replies.into_iter().zip(counts).map(verdict).collect::<Result<_, _>>().map(Some)
+    replies.into_iter().zip(counts).map(ruling).collect::<Result<_, _>>().map(Some)
+}
+
+fn text_of(json: &str, in_base64: bool) -> Option<String> {
+    let text: String = serde_json::from_str(json).ok()?;
+    // Some servers ignore the header.
+    let decoded = in_base64.then(|| String::from_utf8(BASE64_STANDARD.decode(&text).ok()?).ok());
+    Some(decoded.flatten().unwrap_or(text))
 }
 
 fn entry(pair: &[&RawValue], in_base64: bool) -> Option<Entry> {
-    let text = || {
-        let text: String = serde_json::from_str(pair[1].get()).ok()?;
-        if !in_base64 {
-            return Some(text);
-        }
-        // Some servers ignore the header.
-        let decoded =
-            BASE64_STANDARD.decode(&text).ok().and_then(|raw| String::from_utf8(raw).ok());
-        Some(decoded.unwrap_or(text))
-    };
+    let text = || text_of(pair[1].get(), in_base64);
     match pair[0].get() {
         "0" => Some(Ok(Value::Json(pair[1].get().to_owned()))),
         "1" => Some(Err(Refusal::new(text()?))),

@@ -1,4 +1,4 @@
-//! The one retry loop, and the deadline and cancellation that bound every wait in a call.
+//! The wait between two attempts, and the deadline and cancellation that bound every wait in a call.
 
 mod policy;
 mod retry_after;
@@ -41,30 +41,6 @@ impl Retrier {
     ) -> Self {
         let deadline = policy.deadline.map(|limit| Instant::now() + limit);
         Self { policy, timer, observer, cancelled, deadline }
-    }
-
-    /// Calls `attempt` with 1, 2, … until it succeeds or must not be called again.
-    pub async fn run<T, F>(&self, mut attempt: impl FnMut(u32) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        let mut attempts = 0;
-        let mut may_have_run = false;
-        let error = loop {
-            if let Err(error) = self.check() {
-                break error;
-            }
-            attempts += 1;
-            let error = match attempt(attempts).await {
-                Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
-            may_have_run |= error.may_have_run;
-            if let Err(error) = Box::pin(self.back_off(error, attempts)).await {
-                break error;
-            }
-        };
-        Err(Error { attempts, may_have_run, pause: None, ..error })
     }
 
     /// Waits until the next attempt is due, or gives `error` back if there is to be none.

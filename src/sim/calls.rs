@@ -9,14 +9,14 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::history::{Told, Waits};
-use super::network::AGE_STEP;
+use super::network::{AGE_STEP, Network};
 use super::redis::{Words, words};
-use super::workload::World;
-use crate::client::Context;
+use crate::client::{Context, Fence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::command::{CommandOptions, run_command};
 use crate::helpers::feed::{Demand, Feed, Source};
@@ -49,15 +49,27 @@ pub struct Plan {
     pub outcome: BoxFuture<'static, Outcome>,
 }
 
+/// What a call needs of the run around it.
+pub trait Surroundings: Send + Sync {
+    fn network(&self) -> &Network;
+    /// Makes a call of any kind. It has reserved its keys when this returns, as in JavaScript.
+    fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()>;
+}
+
 struct Caller {
-    world: Arc<World>,
+    world: Arc<dyn Surroundings>,
     number: usize,
     context: Context,
     random: Rng,
     steps: Vec<Words>,
 }
 
-pub fn start(world: &Arc<World>, number: usize, context: Context, mut random: Rng) -> Plan {
+pub fn start(
+    world: Arc<dyn Surroundings>,
+    number: usize,
+    context: Context,
+    mut random: Rng,
+) -> Plan {
     let on_data: [fn(Caller) -> Plan; 19] = [
         Caller::command,
         Caller::command,
@@ -84,7 +96,7 @@ pub fn start(world: &Arc<World>, number: usize, context: Context, mut random: Rn
         1 if context.fence.is_none() => Caller::lock_and_release,
         _ => random.choice(on_data).unwrap(),
     };
-    call(Caller { world: world.clone(), number, context, random, steps: Vec::new() })
+    call(Caller { world, number, context, random, steps: Vec::new() })
 }
 
 /// What another process does meanwhile.
@@ -309,7 +321,7 @@ impl Caller {
         let padding = ".".repeat(self.random.choice([0, 0, 1500, 6000]).unwrap());
         for _ in 0..3 {
             let key = format!("doomed{}{padding}", self.tag());
-            self.world.network.run_elsewhere(&format!("SET {key} 1"));
+            self.world.network().run_elsewhere(&format!("SET {key} 1"));
             self.steps.push(words(&format!("DEL {key}")));
             feed.offer(Command::on_key("DEL", &key));
         }
@@ -376,7 +388,7 @@ impl Caller {
         let flag = if never_shorten { " GT" } else { "" };
         self.steps.push(words(&format!("EXPIRE {key} {seconds}{flag}")));
         let report = ttl::extend_ttl(&self.context, vec![key], seconds, never_shorten);
-        let outcome = report.map(|report| (done_if(report.unconfirmed_keys.is_empty()), None));
+        let outcome = report.map(|report| (done_if(report.all_extended), None));
         self.plan("extendExistingTtl", None, outcome)
     }
 
@@ -410,7 +422,8 @@ impl Caller {
             LockOptions { ttl: Some(LOCK_TTL), wait: Some(wait), ..LockOptions::default() };
         let mut random = self.random.fork();
         if is_own {
-            let (network, key, held_for) = (world.network.clone(), key.clone(), random.u64(..2500));
+            let (network, key, held_for) =
+                (world.network().clone(), key.clone(), random.u64(..2500));
             network.run_elsewhere(&format!("SET {key} other"));
             tokio::spawn(async move {
                 sleep(Duration::from_millis(held_for)).await;
@@ -420,13 +433,14 @@ impl Caller {
         let outcome = async move {
             let job = async |fence: Arc<_>| {
                 for _ in 0..2 {
-                    join_all([(); 2].map(|()| world.start_call(Some(Arc::clone(&fence))))).await;
+                    join_all([(); 2].map(|()| world.clone().start_call(Some(Arc::clone(&fence)))))
+                        .await;
                     sleep(Duration::from_millis(random.u64(..9000))).await;
                 }
             };
             let ran = with_lock(context, CancellationToken::new(), domain, options, job).await?;
             if ran.is_none() && is_own {
-                world.network.record(|history, _| history.calls[number].lock_refused = Some(key));
+                world.network().record(|history, _| history.calls[number].lock_refused = Some(key));
             }
             Ok(Vec::new())
         };

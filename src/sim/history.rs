@@ -16,7 +16,7 @@ const NOT_REPLAYED: [&str; 9] =
 
 #[derive(Default)]
 pub struct History {
-    pub calls: Vec<Call>,
+    pub calls: Vec<CallRecord>,
     pub landings: Vec<Landing>,
     pub executions: Vec<Execution>,
     pub warnings: Vec<String>,
@@ -38,7 +38,7 @@ pub enum Waits {
 }
 
 #[derive(Default)]
-pub struct Call {
+pub struct CallRecord {
     pub name: &'static str,
     pub steps: Vec<Step>,
     pub waits: Waits,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::history::{Call, History, Landing, Step, Told, Waits, show};
+use super::history::{CallRecord, History, Landing, Step, Told, Waits, show};
 use super::redis::Words;
 
 const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
@@ -16,7 +16,7 @@ const GRACE: Duration = Duration::from_millis(1100);
 /// A step, with each place in the log where it ran.
 struct Traced<'a> {
     number: usize,
-    call: &'a Call,
+    call: &'a CallRecord,
     step: &'a Step,
     runs: &'a [usize],
 }
@@ -84,7 +84,7 @@ impl Checker<'_> {
         self.history.warnings.iter().any(|warning| warning.contains(words))
     }
 
-    fn time_frozen_during(&self, call: &Call) -> Duration {
+    fn time_frozen_during(&self, call: &CallRecord) -> Duration {
         let ended = call.ended.unwrap_or(Duration::MAX);
         let during =
             |freeze: &&std::ops::Range<_>| freeze.end > call.started && freeze.start < ended;
@@ -146,7 +146,7 @@ impl Checker<'_> {
         }
     }
 
-    fn knows_its_own_lock(&mut self, number: usize, call: &Call) {
+    fn knows_its_own_lock(&mut self, number: usize, call: &CallRecord) {
         let (Some(key), Some(ended)) = (&call.lock_refused, call.ended) else { return };
         let executions = &self.history.executions;
         let end = (0..executions.len()).take_while(|&run| self.landing(run).at <= ended).count();
@@ -190,7 +190,12 @@ impl Checker<'_> {
             return;
         }
         let holds = if earlier.is_write() {
-            let follows = |run| earlier.runs.iter().all(|&own| self.may_precede(earlier, own, run));
+            // A copy that lands after a read, and after another copy, changes nothing for it.
+            let is_seen =
+                |run| !later.is_write() && earlier.runs.first().is_some_and(|&own| own < run);
+            let follows = |run| {
+                is_seen(run) || earlier.runs.iter().all(|&own| self.may_precede(earlier, own, run))
+            };
             later.step.told == Told::Nothing || self.answering_runs(later).into_iter().any(follows)
         } else {
             let precedes = |run| later.runs.iter().all(|&write| run < write);
@@ -205,14 +210,15 @@ impl Checker<'_> {
     /// Only the guard stops a request that was given up, and only after a later guarded write.
     fn may_precede(&self, write: &Traced, own: usize, later: usize) -> bool {
         let (landing, next) = (self.landing(own), self.landing(later));
-        let was_given_up = landing.is_late
-            || (landing.is_guarded && write.call.ended.is_some_and(|ended| ended <= landing.at));
         let is_write =
             !READS.iter().any(|name| name.as_bytes() == self.history.executions[later].words[0]);
+        // A joined request goes on for its other calls, and holds back only writes.
+        let had_ended = write.call.ended.is_some_and(|ended| ended <= landing.at);
+        let was_given_up = landing.is_late || (had_ended && (landing.is_guarded || !is_write));
         own < later || (was_given_up && !(landing.is_guarded && next.is_guarded && is_write))
     }
 
-    fn settles_in_time(&mut self, number: usize, call: &Call) {
+    fn settles_in_time(&mut self, number: usize, call: &CallRecord) {
         let due = call.due.map(|due| due + self.time_frozen_during(call) + GRACE);
         let is_in_time = call.ended.is_some_and(|ended| due.is_none_or(|due| ended <= due));
         self.require(is_in_time, || {

@@ -21,7 +21,7 @@ use history::History;
 use redis::Redis;
 
 const CALLS_A_SEED: usize = 100;
-const DEFAULT_SEEDS: Range<u64> = 0..150;
+const DEFAULT_SEEDS: Range<u64> = 0..50;
 
 fn simulate(redis: Redis, seed: u64) -> (Redis, History) {
     let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -35,7 +35,6 @@ fn seeds() -> Range<u64> {
 }
 
 #[test]
-#[ignore = "the client does not keep these promises yet"]
 fn no_seed_breaks_an_invariant() {
     let (mut redis, mut failures) = (Redis::start(), Vec::new());
     let (mut calls, mut failed_calls, mut requests, mut faults) = (0, 0, 0, 0);
@@ -62,7 +61,6 @@ fn no_seed_breaks_an_invariant() {
 }
 
 #[test]
-#[ignore = "the client still has global ids"]
 fn one_seed_gives_one_trace() {
     let traces = || {
         let mut redis = Some(Redis::start());

@@ -10,11 +10,11 @@ use tokio::task::JoinHandle;
 use tokio::time::{advance, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::calls::{self, Plan};
-use super::history::{Call, Failure, History, Step, Told, Waits, show};
+use super::calls::{self, Plan, Surroundings};
+use super::history::{CallRecord, Failure, History, Step, Told, Waits, show};
 use super::network::Network;
 use super::redis::Redis;
-use crate::client::{Context, Credentials, Fence, Link, Settings};
+use crate::client::{Context, Credentials, Databases, Fence, Link, Settings};
 use crate::observer::{Level, Observer, Trace};
 
 /// Longer than the slowest call can take: a forwarded request, frozen twice.
@@ -22,8 +22,8 @@ const LONGEST_CALL: Duration = Duration::from_secs(3 * 60 * 60);
 /// Longer than the latest request is late, and than a hedge's slower copy is awaited.
 const AFTERMATH: Duration = Duration::from_secs(400);
 
-pub struct World {
-    pub network: Network,
+struct World {
+    network: Network,
     random: Mutex<Rng>,
     credentials: Credentials,
     /// The chances, in percent, that a call has `autoPipeline`, `exactlyOnce` and `hedgeAfterMs`.
@@ -35,8 +35,13 @@ pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
     fastrand::seed(seed);
     let world = Arc::new(World {
         network: Network::new(redis, random.fork()),
-        credentials: Credentials::new(&format!("http://sim/{seed}"), "token", ["url", "token"])
-            .unwrap(),
+        credentials: Credentials::new(
+            &Databases::new(seed),
+            "http://sim",
+            "token",
+            ["url", "token"],
+        )
+        .unwrap(),
         chances: [(); 3].map(|()| random.choice([0, 50, 100, 100]).unwrap()),
         random: Mutex::new(random.fork()),
     });
@@ -48,22 +53,22 @@ pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
             0 => world.freeze(Duration::from_secs(random.choice([3, 40, 320, 650]).unwrap())).await,
             1..30 => world.network.run_elsewhere(&calls::interference(&mut random)),
             30..250 => sleep(Duration::from_millis(random.u64(..longest_gap))).await,
-            _ => running.push(world.start_call(None)),
+            _ => running.push(world.clone().start_call(None)),
         }
     }
     timeout(LONGEST_CALL, join_all(running)).await.ok();
     sleep(AFTERMATH).await;
+    world.network.record(|history, _| history.leftovers = world.credentials.leftovers());
     world.network.finish()
 }
 
-impl World {
-    pub fn fork_random(&self) -> Rng {
-        self.random.lock().fork()
+impl Surroundings for World {
+    fn network(&self) -> &Network {
+        &self.network
     }
 
-    /// The call has reserved its keys when this returns, as it has in JavaScript.
-    pub fn start_call(self: &Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()> {
-        let mut random = self.fork_random();
+    fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()> {
+        let mut random = self.random.lock().fork();
         let context = self.context(&mut random, fence.clone());
         let Settings { auto_pipeline, exactly_once, deadline, .. } = context.settings;
         let abort_after = (random.u8(..12) == 0).then(|| Duration::from_millis(random.u64(..3000)));
@@ -77,12 +82,12 @@ impl World {
         let options = options_of(&context, abort_after);
         let number = self.network.record(|history, _| history.calls.len());
         let Plan { name, steps, waits, is_atomic, is_bounded, outcome } =
-            calls::start(self, number, context, random);
+            calls::start(self.clone(), number, context, random);
         self.network.record(|history, now| {
             let commands: Vec<_> = steps.iter().map(show).collect();
             history.note(now, format!("call {number} ({name}){options}: {}", commands.join("; ")));
             let limit = [deadline, abort_after].into_iter().flatten().min();
-            history.calls.push(Call {
+            history.calls.push(CallRecord {
                 name,
                 steps: steps.into_iter().map(|words| Step { words, told: Told::Nothing }).collect(),
                 waits: match waits {
@@ -94,7 +99,7 @@ impl World {
                 fence: fence.map(|fence| (fence.key.clone(), fence.holder.clone())),
                 started: now,
                 due: limit.filter(|_| is_bounded).map(|limit| now + limit),
-                ..Call::default()
+                ..CallRecord::default()
             });
         });
         let network = self.network.clone();
@@ -115,7 +120,9 @@ impl World {
             });
         })
     }
+}
 
+impl World {
     async fn freeze(&self, duration: Duration) {
         self.network.record(|history, now| {
             history.note(now, format!("the process is frozen for {duration:?}"));

@@ -81,3 +81,7 @@ impl HttpRequest {
         Duration::from_secs(1).min(self.timeout / 4)
     }
 }
+
+pub fn is_header_text(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}

@@ -3,7 +3,8 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::ffi::CStr;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -14,7 +15,7 @@ use super::fetch::FetchTransport;
 use super::mailbox::Mailbox;
 use super::runtime;
 use super::scope::Scope;
-use crate::client::{CONNECTIONS, Credentials, Link};
+use crate::client::{CONNECTIONS, Credentials, Databases, Link};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::MAX_COMMANDS;
 use crate::transport::{NativeTransport, ProxySettings, Trust};
@@ -26,6 +27,10 @@ const VARIABLES: [[&CStr; 2]; 2] = [
 ];
 /// What was learned of a database lasts while its credentials are among the latest this many.
 const REMEMBERED_CREDENTIALS: usize = 16;
+
+/// The process's id comes from the keys that the system gives `RandomState`.
+static DATABASES: LazyLock<Databases> =
+    LazyLock::new(|| Databases::new(RandomState::new().hash_one(0)));
 
 pub struct Thread {
     pub mailbox: Arc<Mailbox>,
@@ -55,7 +60,7 @@ impl Thread {
             latest.iter().position(|(known, _)| *known == pair).and_then(|at| latest.remove(at));
         let credentials = match known {
             Some((_, credentials)) => credentials,
-            None => Credentials::new(&pair[0], &pair[1], names)?,
+            None => Credentials::new(&DATABASES, &pair[0], &pair[1], names)?,
         };
         latest.truncate(REMEMBERED_CREDENTIALS - 1);
         latest.push_front((pair, credentials.clone()));

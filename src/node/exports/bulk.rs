@@ -51,7 +51,14 @@ pub fn set_many(call: JsCall) {
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
-    call.run(|invocation| start(invocation, &SETS));
+    call.run(|invocation| {
+        // `lists.map(client.setMany)` passes an index too, but also its array.
+        let [_, options, mapped] = invocation.arguments(["entries", "options", ""])?;
+        if options.kind() == Type::Number && !mapped.is_array() {
+            return Err(options.must_be("an object. A ttl goes in each entry"));
+        }
+        start(invocation, &SETS)
+    });
 }
 
 #[napi]
@@ -132,17 +139,31 @@ fn read_entry(entry: &Arg) -> Result<Command> {
     entry.record()?;
     let (key, value) = (entry.member(c"key")?.string()?, entry.member(c"value")?.json_value()?);
     let ttl = entry.member(c"ttl")?.optional(Arg::ttl)?;
-    // These are `@upstash/redis`'s names. Ignored, they would give a key that never expires.
-    for name in [c"ex", c"px"].into_iter().filter(|_| ttl.is_none()) {
-        let expiry = entry.member(name)?;
-        if !expiry.is_nullish() {
+    if ttl.is_none() {
+        refuse_other_expiry(entry)?;
+    }
+    Ok(Write { key, value, ttl }.into_command())
+}
+
+/// Ignored, another name for `ttl` would give a key that never expires.
+fn refuse_other_expiry(entry: &Arg) -> Result<()> {
+    let names = entry.scope.keys(entry.value)?;
+    if names.length() == Some(["key", "value"].len() as u32) {
+        return Ok(());
+    }
+    for name in names.items() {
+        let (text, value) = (name.clone()?.text().unwrap_or_default(), entry.get(name?)?);
+        let lower = text.to_ascii_lowercase();
+        let is_expiry = ["ex", "px", "exat", "pxat"].contains(&&*lower)
+            || ["ttl", "expir"].iter().any(|start| lower.starts_with(start));
+        if is_expiry && !value.is_nullish() {
             return Err(Error::bad_input(format!(
-                "{} is unknown: use ttl, in seconds",
-                expiry.name
+                "{}.{text} is unknown: use ttl, in seconds",
+                entry.name
             )));
         }
     }
-    Ok(Write { key, value, ttl }.into_command())
+    Ok(())
 }
 
 impl Source for Intake {

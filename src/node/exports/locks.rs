@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::client::Fence;
 use crate::error::{ErrorKind, Result};
 use crate::helpers::lock::{self, Acquired, Lock};
-use crate::helpers::with_lock::LockOptions;
+use crate::helpers::with_lock::{LockOptions, Ran};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Kept;
 use crate::node::input::argument::Arg;
@@ -101,12 +101,17 @@ pub fn with_lock(call: JsCall) {
             let ran =
                 crate::helpers::with_lock::with_lock(context, ended.clone(), domain, own, job)
                     .await?;
-            let value =
-                ran.map(|ran| ran.unwrap_or_else(|| Err(ErrorKind::Aborted.into()))).transpose()?;
+            let is_lost = ran.as_ref().is_some_and(|ran| ran.is_lost);
+            let value = ran
+                .map(|Ran { outcome, .. }| {
+                    outcome.unwrap_or_else(|| Err(ErrorKind::Aborted.into()))
+                })
+                .transpose()?;
             Ok(Output::with(move |scope| {
                 let outcome = scope.object()?;
                 outcome.set("acquired", value.is_some())?;
                 value.map(|value| outcome.set("value", scope.kept(&value)?)).transpose()?;
+                is_lost.then(|| outcome.set("lost", true)).transpose()?;
                 Ok(outcome)
             }))
         })

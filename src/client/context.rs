@@ -8,23 +8,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::credentials::Credentials;
 use super::database::Database;
-use super::execution::Execution;
-use super::guard::Fence;
-use super::operation::Operation;
+use super::fence::Fence;
+use super::send::dispatcher::Dispatcher;
 use super::settings::Settings;
-use crate::error::Result;
+use super::wire::sender::{Link, Sender};
+use crate::error::{Error, Result};
 use crate::observer::Observer;
 use crate::protocol::{Command, guard};
-use crate::retry::{Policy, Retrier, Timer};
-use crate::transport::Transport;
-
-/// A way to the server. Calls share a request only if their links have the same `id`.
-#[derive(Clone)]
-pub struct Link {
-    pub id: usize,
-    pub transport: Arc<dyn Transport>,
-    pub timer: Option<Arc<dyn Timer>>,
-}
+use crate::retry::{Policy, Retrier};
 
 /// All that a helper is given beside its own arguments.
 #[derive(Clone)]
@@ -41,12 +32,11 @@ pub struct Context {
 
 pub struct Call {
     pub retrier: Retrier,
-    pub(super) credentials: Credentials,
-    pub(super) link: Link,
+    pub(super) sender: Arc<Sender>,
+    pub(super) dispatcher: Arc<Dispatcher>,
     pub(super) fence: Option<Arc<Fence>>,
     pub(super) auto_pipeline: bool,
     pub exactly_once: bool,
-    pub(super) has_sent: AtomicBool,
 }
 
 impl Context {
@@ -59,33 +49,51 @@ impl Context {
             ..settings.over(contract)
         };
         let (observer, cancelled) = (self.observer.clone(), self.cancelled.clone());
+        let Credentials { endpoint, token, dispatcher } = self.credentials.clone();
+        let sender = Sender {
+            endpoint,
+            token,
+            link: link.clone(),
+            observer: observer.clone(),
+            usual_pause: policy.base_delay,
+            has_sent: AtomicBool::new(false),
+        };
         Arc::new(Call {
             retrier: Retrier::new(policy, link.timer.clone(), observer, cancelled),
-            credentials: self.credentials.clone(),
-            link: link.clone(),
+            sender: Arc::new(sender),
+            dispatcher,
             fence: self.fence.clone(),
             auto_pipeline: settings.auto_pipeline == Some(true),
             exactly_once: settings.exactly_once == Some(true),
-            has_sent: AtomicBool::new(false),
         })
     }
 }
 
 impl Call {
-    /// Reserves the operation's keys, so that operations take effect in the order of this step.
-    pub fn prepare(self: &Arc<Self>, operation: Operation) -> Execution {
-        Execution::new(self.clone(), operation)
+    /// Retries several operations as one unit. `attempt` uses `Execution::try_once`.
+    pub async fn retry<T, Attempt>(&self, attempt: impl Fn(u32) -> Attempt) -> Result<T>
+    where
+        Attempt: Future<Output = Result<T>>,
+    {
+        let (mut number, mut may_have_run) = (1, false);
+        loop {
+            let error = match attempt(number).await {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            may_have_run |= error.may_have_run;
+            if let Err(error) = Box::pin(self.retrier.back_off(error, number)).await {
+                return Err(Error { may_have_run, ..self.conclude(error, number) });
+            }
+            number += 1;
+        }
     }
 
-    /// Retries several operations as one unit. `attempt` uses `Execution::try_once`.
-    pub async fn retry<T, F>(&self, attempt: impl FnMut(u32) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        self.retrier.run(attempt).await.map_err(|error| {
-            let ended_in_queue = !self.has_sent.load(Relaxed) && self.retrier.check().is_err();
-            if ended_in_queue && error.attempts == 1 { error.after(0) } else { error }
-        })
+    /// Completes the error with which the call ends. Time in a queue is no attempt.
+    pub(super) fn conclude(&self, error: Error, attempts: u32) -> Error {
+        let ended_in_queue =
+            attempts == 1 && !self.sender.has_sent.load(Relaxed) && self.retrier.check().is_err();
+        Error { attempts: if ended_in_queue { 0 } else { attempts }, pause: None, ..error }
     }
 
     /// What `command` adds to a request of this call.
@@ -98,37 +106,37 @@ impl Call {
     }
 
     pub fn url(&self) -> &str {
-        self.credentials.endpoint.url.as_str()
+        self.sender.endpoint.url.as_str()
     }
 
     pub fn observer(&self) -> &dyn Observer {
         &*self.retrier.observer
     }
 
+    pub fn unique_id(&self) -> String {
+        self.database().process.unique_id()
+    }
+
     /// Warns once for each database.
-    pub fn warn_once(&self, warning: &'static str) {
-        if self.database().warnings.lock().insert(warning) {
+    pub fn warn_once(&self, warning: &str) {
+        if self.database().is_new_warning(warning) {
             self.observer().warn(format_args!("WARNING: {warning}"));
         }
     }
 
-    /// `None` until the server has either run a script for this token or refused one.
     pub fn allows_scripts(&self) -> Option<bool> {
-        self.database().allows_scripts.lock().get(&self.credentials.token).copied()
+        self.database().allows_scripts(&self.sender.token)
     }
 
-    /// Keeps the first answer: a later refusal is about one command or key.
     pub fn note_scripts(&self, are_allowed: bool) {
-        let mut by_token = self.database().allows_scripts.lock();
-        by_token.entry(self.credentials.token.clone()).or_insert(are_allowed);
+        self.database().note_scripts(&self.sender.token, are_allowed);
     }
 
-    /// Whether the server has been seen to obey `Upstash-Encoding: base64`.
     pub fn sends_base64(&self) -> &AtomicBool {
         &self.database().sends_base64
     }
 
-    pub(super) fn database(&self) -> &Arc<Database> {
-        &self.credentials.database
+    pub(super) fn database(&self) -> &Database {
+        &self.dispatcher.database
     }
 }

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::credentials::is_header_text;
+use crate::transport::is_header_text;
 
 #[derive(Default)]
 pub struct SyncToken(Mutex<State>);

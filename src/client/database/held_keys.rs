@@ -10,27 +10,27 @@ use tokio::sync::Notify;
 use crate::protocol::Key;
 
 #[derive(Default)]
-pub struct PendingHedges {
+pub struct HeldKeys {
     copies_by_key: Mutex<BTreeMap<Key, usize>>,
     one_ended: Notify,
 }
 
 /// Holds its keys until it is dropped.
-pub struct PendingHedge {
-    all: Arc<PendingHedges>,
+pub struct Hold {
+    all: Arc<HeldKeys>,
     keys: Vec<Key>,
 }
 
-impl PendingHedges {
-    pub fn hold(self: &Arc<Self>, keys: Vec<Key>) -> PendingHedge {
+impl HeldKeys {
+    pub fn hold(self: &Arc<Self>, keys: Vec<Key>) -> Hold {
         let mut copies = self.copies_by_key.lock();
         for key in &keys {
             *copies.entry(key.clone()).or_default() += 1;
         }
-        PendingHedge { all: self.clone(), keys }
+        Hold { all: self.clone(), keys }
     }
 
-    pub async fn wait_for_keys<'a>(&self, keys: impl Iterator<Item = &'a Key> + Clone) {
+    pub async fn wait_for<'a>(&self, keys: impl Iterator<Item = &'a Key> + Clone) {
         loop {
             // Made before the check, so that an ending in between is not missed.
             let one_ended = self.one_ended.notified();
@@ -41,13 +41,18 @@ impl PendingHedges {
         }
     }
 
+    #[cfg(test)]
+    pub fn is_idle(&self) -> bool {
+        self.copies_by_key.lock().is_empty()
+    }
+
     pub fn holds_any<'a>(&self, mut keys: impl Iterator<Item = &'a Key>) -> bool {
         let copies = self.copies_by_key.lock();
         !copies.is_empty() && keys.any(|key| copies.contains_key(key))
     }
 }
 
-impl Drop for PendingHedge {
+impl Drop for Hold {
     fn drop(&mut self) {
         let mut copies = self.all.copies_by_key.lock();
         for key in &self.keys {

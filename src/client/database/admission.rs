@@ -1,0 +1,99 @@
+//! When a request may leave, and when its time is up.
+//!
+//! After a 429, the database's other requests are held back while the call that met it waits. The
+//! pause ends with that wait, so it is as short as the wait is under a test's timers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::silence::Silence;
+
+pub const CONNECTIONS: usize = 128;
+/// Further connections for locks and TTLs, so that clean-up never queues behind stalled writes.
+const SPARE_CONNECTIONS: usize = 16;
+
+/// The right to have one request in flight.
+pub type Permit = OwnedSemaphorePermit;
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub enum Priority {
+    Normal,
+    /// May use a spare connection.
+    CleanUp,
+    /// Also goes ahead during a pause, which could outlast the lock.
+    Lock,
+}
+
+/// The time that one attempt has.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub queued_at: Instant,
+    pub timeout: Duration,
+}
+
+pub struct Admission {
+    pub silence: Silence,
+    permits: Arc<Semaphore>,
+    spare_permits: Arc<Semaphore>,
+    /// The latest pause: its end, and what lifts it sooner.
+    pause: Mutex<Option<(Instant, CancellationToken)>>,
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        let [permits, spare_permits] =
+            [CONNECTIONS, SPARE_CONNECTIONS].map(|count| Arc::new(Semaphore::new(count)));
+        Self { silence: Silence::default(), permits, spare_permits, pause: Mutex::default() }
+    }
+}
+
+impl Admission {
+    /// Waits for a connection, and for the end of any pause.
+    pub async fn admit(&self, priority: Priority) -> Permit {
+        loop {
+            let permit = tokio::select! {
+                biased;
+                permit = self.permits.clone().acquire_owned() => permit,
+                permit = self.spare_permits.clone().acquire_owned(), if priority > Priority::Normal => permit,
+            };
+            let pause = self.latest_pause().filter(|(end, _)| *end > Instant::now());
+            let Some((end, lifted)) = pause.filter(|_| priority != Priority::Lock) else {
+                return permit.expect("the semaphores are never closed");
+            };
+            drop(permit);
+            Box::pin(timeout_at(end, lifted.cancelled())).await.ok();
+        }
+    }
+
+    /// Starts a pause, unless one is on. It lasts until `end`, or until the guard is dropped.
+    pub fn pause_until(&self, end: Instant) -> Option<Arc<DropGuard>> {
+        self.latest_pause().is_none_or(|(end, _)| end <= Instant::now()).then(|| {
+            let lifted = CancellationToken::new();
+            *self.pause.lock() = Some((end, lifted.clone()));
+            Arc::new(lifted.drop_guard())
+        })
+    }
+
+    /// Time in a queue counts only while the database answers nothing, and a pause is no silence.
+    /// A request that leaves at the last moment still gets a part of its time.
+    pub fn due(&self, Clock { queued_at, timeout }: Clock, sent_at: Option<Instant>) -> Instant {
+        let now = Instant::now();
+        let paused_until = self.latest_pause().map_or(queued_at, |(end, _)| end.min(now));
+        let due = self.silence.since().unwrap_or(now).max(queued_at).max(paused_until) + timeout;
+        sent_at.map_or(due, |at| due.clamp(at + timeout / 8, at + timeout))
+    }
+
+    fn latest_pause(&self) -> Option<(Instant, CancellationToken)> {
+        let mut pause = self.pause.lock();
+        let (end, lifted) = pause.as_mut()?;
+        if lifted.is_cancelled() {
+            *end = Instant::now().min(*end);
+        }
+        pause.clone()
+    }
+}

@@ -1,0 +1,230 @@
+//! Makes the calls on one key take effect in the order in which they were made, across retries.
+//!
+//! A ticket joins the queues of all its keys in one step, so it only ever waits for earlier
+//! tickets. That is why batches cannot deadlock.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::protocol::Key;
+
+#[derive(Default)]
+pub struct KeyOrder(Mutex<Queues>);
+
+#[derive(Default)]
+struct Queues {
+    issued: u64,
+    /// Ticket numbers, rising.
+    writes: HashMap<Key, VecDeque<u64>>,
+    reads: HashMap<Key, VecDeque<u64>>,
+    waiting: HashMap<u64, Waiter>,
+}
+
+struct Waiter {
+    /// How many queues still have a ticket that it waits for.
+    queues: usize,
+    waits_for_reads: bool,
+    is_first: CancellationToken,
+}
+
+/// A place in the queue of each of its keys, which is left on drop.
+pub struct KeyTicket {
+    order: Arc<KeyOrder>,
+    pub number: u64,
+    written: Vec<Key>,
+    read: Vec<Key>,
+    is_first: Option<CancellationToken>,
+}
+
+impl KeyOrder {
+    /// Each waits for the earlier writes. With `waits_for_reads`, a write waits for reads too.
+    pub fn reserve<'a>(
+        self: &Arc<Self>,
+        written: impl Iterator<Item = &'a Key>,
+        read: impl Iterator<Item = &'a Key>,
+        waits_for_reads: bool,
+    ) -> KeyTicket {
+        let Queues { issued, writes, reads, waiting } = &mut *self.0.lock();
+        *issued += 1;
+        let number = *issued;
+        let enter = |queues: &mut HashMap<Key, VecDeque<u64>>, key: &Key| {
+            let queue = queues.entry(key.clone()).or_default();
+            (queue.back() != Some(&number)).then(|| queue.push_back(number)).map(|()| key.clone())
+        };
+        let written: Vec<_> = written.filter_map(|key| enter(writes, key)).collect();
+        let read: Vec<_> = read.filter_map(|key| enter(reads, key)).collect();
+        let is_behind = |queue: &&VecDeque<u64>| queue[0] < number;
+        let write_queues = written.iter().chain(&read).filter_map(|key| writes.get(key));
+        let read_queues =
+            written.iter().filter(|_| waits_for_reads).filter_map(|key| reads.get(key));
+        let queues = write_queues.chain(read_queues).filter(is_behind).count();
+        let is_first = (queues > 0).then(CancellationToken::new);
+        let waiter = |is_first| (number, Waiter { queues, waits_for_reads, is_first });
+        waiting.extend(is_first.clone().map(waiter));
+        KeyTicket { order: self.clone(), number, written, read, is_first }
+    }
+
+    #[cfg(test)]
+    pub fn is_idle(&self) -> bool {
+        let Queues { writes, reads, waiting, .. } = &*self.0.lock();
+        writes.is_empty() && reads.is_empty() && waiting.is_empty()
+    }
+}
+
+impl KeyTicket {
+    pub fn is_first(&self) -> bool {
+        self.is_first.as_ref().is_none_or(CancellationToken::is_cancelled)
+    }
+
+    pub async fn wait_for_turn(&self) {
+        if let Some(is_first) = &self.is_first {
+            is_first.cancelled().await;
+        }
+    }
+
+    /// The tickets whose turn on a key comes when this one's write has ended.
+    pub fn successors(&self) -> Vec<u64> {
+        let Queues { writes, reads, .. } = &*self.order.0.lock();
+        let on_key = |key| {
+            let next = between(writes.get(key), self.number, None).next();
+            between(reads.get(key), self.number, next).chain(next)
+        };
+        self.written.iter().flat_map(on_key).collect()
+    }
+
+    /// Whether it waits for no read, and directly for no write but those that `is_included`.
+    pub fn waits_only_for(&self, is_included: impl Fn(u64) -> bool) -> bool {
+        let Queues { writes, reads, .. } = &*self.order.0.lock();
+        let previous = |queue: Option<&VecDeque<u64>>| {
+            queue?
+                .get(queue?.partition_point(|&other| other < self.number).checked_sub(1)?)
+                .copied()
+        };
+        let keys = self.written.iter().chain(&self.read);
+        keys.filter_map(|key| previous(writes.get(key))).all(is_included)
+            && self.written.iter().all(|key| previous(reads.get(key)).is_none())
+    }
+}
+
+impl Drop for KeyTicket {
+    fn drop(&mut self) {
+        let Queues { writes, reads, waiting, .. } = &mut *self.order.0.lock();
+        waiting.remove(&self.number);
+        let mut wake = |number, was_read: bool| {
+            if let Some(waiter) =
+                waiting.get_mut(&number).filter(|it| it.waits_for_reads || !was_read)
+            {
+                waiter.queues -= 1;
+                if waiter.queues == 0 {
+                    waiter.is_first.cancel();
+                }
+            }
+        };
+        for key in &self.written {
+            if let Some(next) = leave(writes, key, self.number) {
+                let freed = between(reads.get(key), self.number, next).chain(next);
+                freed.for_each(|number| wake(number, false));
+            }
+        }
+        for key in &self.read {
+            if let Some(next) = leave(reads, key, self.number) {
+                between(writes.get(key), self.number, next).for_each(|number| wake(number, true));
+            }
+        }
+    }
+}
+
+/// If `number` was the first in the queue, gives the one that is now.
+fn leave(queues: &mut HashMap<Key, VecDeque<u64>>, key: &Key, number: u64) -> Option<Option<u64>> {
+    let queue = queues.get_mut(key)?;
+    let place = queue.binary_search(&number).ok()?;
+    queue.remove(place);
+    let first = queue.front().copied();
+    if first.is_none() {
+        queues.remove(key);
+    }
+    (place == 0).then_some(first)
+}
+
+/// The tickets after `start`, up to and including `end`.
+fn between(
+    queue: Option<&VecDeque<u64>>,
+    start: u64,
+    end: Option<u64>,
+) -> impl Iterator<Item = u64> {
+    let later =
+        queue.into_iter().flat_map(move |it| it.range(it.partition_point(|&n| n <= start)..));
+    later.copied().take_while(move |&number| end.is_none_or(|end| number <= end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A key with a `?` is read.
+    fn tickets<const N: usize>(order: &Arc<KeyOrder>, lists: [&str; N]) -> [KeyTicket; N] {
+        lists.map(|list| {
+            let keys = |is_read| -> Vec<Key> {
+                let own = list.split(' ').filter(|key| key.ends_with('?') == is_read);
+                own.map(|key| key.trim_end_matches('?').into()).collect()
+            };
+            order.reserve(keys(false).iter(), keys(true).iter(), true)
+        })
+    }
+
+    #[test]
+    fn a_key_waits_only_for_itself() {
+        let [first, second, other] = tickets(&Arc::default(), ["a", "a", "ab"]);
+        assert!(!second.is_first() && other.is_first());
+        drop(first);
+        assert!(second.is_first());
+    }
+
+    #[test]
+    fn a_ticket_waits_for_all_its_keys() {
+        let [a, b, both] = tickets(&Arc::default(), ["a", "b", "a b a"]);
+        drop(b);
+        assert!(!both.is_first());
+        drop(a);
+        assert!(both.is_first());
+    }
+
+    #[test]
+    fn leaving_the_queue_lets_nobody_overtake() {
+        let [first, cancelled, last] = tickets(&Arc::default(), ["a"; 3]);
+        drop(cancelled);
+        assert!(!last.is_first());
+        drop(first);
+        assert!(last.is_first());
+    }
+
+    #[test]
+    fn reads_wait_for_writes_and_writes_for_reads_but_reads_go_together() {
+        let [write, read, both_ways, last] = tickets(&Arc::default(), ["a", "a?", "a?", "a a?"]);
+        assert!(!read.is_first());
+        drop(write);
+        assert!(read.is_first() && both_ways.is_first());
+        drop(read);
+        assert!(!last.is_first());
+        drop(both_ways);
+        assert!(last.is_first());
+    }
+
+    #[test]
+    fn a_write_without_the_option_waits_for_no_read() {
+        let order = Arc::default();
+        let _read = tickets(&order, ["a?"]);
+        assert!(order.reserve([Key::from("a")].iter(), [].iter(), false).is_first());
+    }
+
+    #[test]
+    fn nothing_is_kept_for_an_idle_key() {
+        let order = Arc::default();
+        drop(tickets(&order, ["a", "b a?", "a"]));
+        assert!(order.is_idle());
+    }
+}

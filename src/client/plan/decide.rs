@@ -1,0 +1,134 @@
+//! The one place that says whether a command may go again. `tests.rs` has it as a table.
+
+use super::event::{Blame, Event, Failure, Outcome};
+use super::ledger::{Change, Ledger};
+use super::part::Unguarded;
+use crate::client::operation::Form;
+use crate::error::{BadReply, Error, RefusalKind, status};
+use crate::protocol::{Effect, commands_to_repeat};
+
+pub enum Next {
+    /// With this part. The operation may have more.
+    Done,
+    /// Nothing went wrong with the call itself, so this costs it no attempt and no wait.
+    SendAgain,
+    /// If the call has an attempt and the time left.
+    RetryLater(Error),
+    Fail(Error),
+}
+
+/// `ledger` has taken `event`.
+pub fn decide(ledger: &Ledger, event: Event) -> (Next, Change) {
+    match event.outcome {
+        Outcome::Answered { repeats_in_chain, .. } => after_answer(ledger, repeats_in_chain),
+        Outcome::Failed(failure) => after_failure(ledger, failure),
+        Outcome::NotRun | Outcome::Late | Outcome::TooOld if may_go_again(ledger) => {
+            (Next::SendAgain, Change::None)
+        }
+        Outcome::NotRun | Outcome::Late | Outcome::TooOld => {
+            (fail_with(ledger.doubt().cloned()), Change::None)
+        }
+        Outcome::LockNotHeld => {
+            (fail_with(ledger.fence.as_ref().map(|it| it.error())), Change::None)
+        }
+    }
+}
+
+fn may_go_again(ledger: &Ledger) -> bool {
+    ledger.can_ask_guard() || ledger.is_harmless_to_repeat()
+}
+
+fn fail_with(error: Option<Error>) -> Next {
+    Next::Fail(error.unwrap_or_else(|| BadReply::Unexpected.into()))
+}
+
+fn after_failure(ledger: &Ledger, failure: Failure) -> (Next, Change) {
+    if !may_go_again(ledger) {
+        return (Next::Fail(failure.error), Change::None);
+    }
+    if let Some(change) = plainer_form(ledger, &failure) {
+        return (Next::SendAgain, change);
+    }
+    let Failure { error, parts, .. } = failure;
+    // The others in its request may be what made it slow.
+    let goes_alone = error.is_timeout() && parts > 1 && ledger.is_harmless_to_repeat();
+    // The caller's own `fetch` will follow a redirect.
+    let is_redirected = ledger.operation.forwarded.is_some()
+        && error.kind.status().is_some_and(status::is_redirect);
+    // The contract of worldmonitor's readers has them retry any error in a 200.
+    let is_too_much_data = error.kind.is_too_large()
+        && ledger.operation.form != Form::GetByPath
+        && ledger.latest().any(|(_, command, _)| command.returns_data());
+    match error.kind.is_permanent() || is_redirected || is_too_much_data {
+        true => (Next::Fail(error), Change::None),
+        false if goes_alone => (Next::RetryLater(error), Change::JoinAtMost(1)),
+        false => (Next::RetryLater(error), Change::None),
+    }
+}
+
+/// Some failures are the doing of the form that we chose for a request, and not of the call. Each
+/// change here leads to a plainer form, so they come to an end.
+fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> Option<Change> {
+    let kind = &error.kind;
+    let is_one_parts_fault = kind.status() == Some(status::BAD_REQUEST)
+        && kind.refusal_kind().is_none_or(|refusal| refusal == RefusalKind::Other);
+    let why = match blame {
+        Some(Blame::Wrapping) => return Some(Change::None),
+        Some(Blame::Script) => Unguarded::ScriptsRefused,
+        Some(Blame::Record) => Unguarded::NoRecord,
+        None if *parts > 1 && kind.is_too_large() => return Some(Change::JoinAtMost(parts / 2)),
+        None if *parts > 1 && is_one_parts_fault => return Some(Change::JoinAtMost(1)),
+        None if kind.is_too_large() && ledger.half().is_some() => {
+            return ledger.half().map(Change::CommandsAtMost);
+        }
+        None if kind.is_too_large() || kind.is_head_too_large() => Unguarded::TooLarge,
+        None => return None,
+    };
+    (ledger.was_guarded() && ledger.is_harmless_to_repeat()).then_some(Change::Unguard(why))
+}
+
+fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Change) {
+    let (operation, latest) = (&ledger.operation, ledger.latest());
+    if repeats_in_chain != Some(true) && latest.clone().all(|(.., state)| state.refusal().is_none())
+    {
+        return (Next::Done, Change::Keep(Vec::new()));
+    }
+    let (mut kept, mut retried, mut refused) = (Vec::new(), None, None);
+    for ((index, _, state), repeats) in latest.zip(repeats(ledger, repeats_in_chain)) {
+        // What the script could not call goes outside it, for the server's own answer.
+        let goes_outside = ledger.was_guarded() && !operation.is_atomic() && state.is_malformed();
+        let error = || state.refusal().map(|refusal| operation.refused(index, refusal.clone()));
+        match (repeats, goes_outside) {
+            (_, true) => {}
+            (true, _) => retried = retried.or_else(error),
+            (false, _) => refused = refused.or_else(error),
+        }
+        kept.extend((repeats || goes_outside).then_some(index));
+    }
+    match (retried, refused) {
+        // In a list, a refusal is that command's result.
+        (_, Some(error)) if !operation.is_list() => (Next::Fail(error), Change::None),
+        (Some(error), _) => (Next::RetryLater(error), Change::Keep(kept)),
+        _ if kept.is_empty() => (Next::Done, Change::Keep(kept)),
+        _ => (Next::SendAgain, Change::Keep(kept)),
+    }
+}
+
+/// Which of the answered commands go again, because one of them was refused for the moment.
+fn repeats(ledger: &Ledger, repeats_in_chain: Option<bool>) -> Vec<bool> {
+    let (operation, latest) = (&ledger.operation, ledger.latest());
+    let is_retried = |kind| kind == RefusalKind::Temporary || operation.retries_refusals;
+    let refused =
+        latest.clone().map(|(.., state)| state.refusal().is_some_and(|it| is_retried(it.kind)));
+    let refused: Vec<_> = refused.collect();
+    let commands: Vec<_> = latest.clone().map(|(_, command, _)| command).collect();
+    if operation.is_atomic() {
+        let is_safe = operation.effect_of(&commands) != Effect::NotIdempotent
+            || latest.clone().all(|(.., state)| !state.may_have_run());
+        vec![refused.contains(&true) && is_safe; refused.len()]
+    } else if operation.is_list() {
+        commands_to_repeat(&commands, &refused)
+    } else {
+        repeats_in_chain.map_or(refused, |repeats| vec![repeats])
+    }
+}

@@ -1,0 +1,75 @@
+//! Which parts may share a request.
+
+use std::sync::Arc;
+
+use super::event::Outcome;
+use super::part::Part;
+use crate::error::RefusalKind;
+use crate::limits::KIB;
+use crate::protocol::{MAX_COMMANDS, Tally, commands_to_repeat, guard};
+
+/// A joined request must not time out on a slow link where the calls alone would not.
+pub const REQUEST_BYTES: usize = 256 * KIB;
+
+/// What the parts of one request add up to.
+#[derive(Default)]
+pub struct Load {
+    pub tally: Tally,
+    parts: usize,
+    most_parts: Option<usize>,
+    returns_data: bool,
+    has_unrepeatable_result: bool,
+}
+
+pub fn may_join(part: &Part) -> bool {
+    part.most_joined > 1
+        && part.operation.may_be_split()
+        && !part.operation.in_base64
+        && part.count < MAX_COMMANDS / 2
+        && part.bytes() < REQUEST_BYTES / 2
+        && !part.commands.iter().any(|command| command.is_binary() || command.blocks)
+        && (part.has_repeatable_result() || !part.returns_data())
+        && (part.guard.is_some() || part.fence.is_none())
+}
+
+impl Load {
+    pub fn has_room_for(&self, part: &Part) -> bool {
+        // Data can make the reply too large, and all that has run is then sent again.
+        let clashes = (self.has_unrepeatable_result && part.returns_data())
+            || (self.returns_data && !part.has_repeatable_result());
+        !clashes
+            && self.parts < self.most_parts.unwrap_or(usize::MAX).min(part.most_joined)
+            && self.tally.has_room(part.commands.len(), bytes_of(part), REQUEST_BYTES)
+    }
+
+    pub fn add(&mut self, part: &Part) {
+        self.tally.add(part.commands.len(), bytes_of(part));
+        self.parts += 1;
+        self.most_parts = Some(self.most_parts.unwrap_or(usize::MAX).min(part.most_joined));
+        self.returns_data |= part.returns_data();
+        self.has_unrepeatable_result |= !part.has_repeatable_result();
+    }
+}
+
+fn bytes_of(part: &Part) -> usize {
+    let guarded = || part.commands.iter().map(|command| guard::bytes_of(command)).sum();
+    if part.guard.is_some() { guarded() } else { part.bytes() }
+}
+
+/// Single commands that follow each other on a key are judged together, as a pipeline's are.
+pub fn judge_chain(parts: &[Arc<Part>], outcomes: &mut [Outcome]) {
+    let (mut commands, mut refused, mut verdicts) = (Vec::new(), Vec::new(), Vec::new());
+    for (part, outcome) in parts.iter().zip(outcomes) {
+        if let (Outcome::Answered { entries, repeats_in_chain }, [command]) =
+            (outcome, &part.commands[..])
+            && part.operation.may_follow()
+        {
+            commands.push(&**command);
+            refused.push(entries[0].as_ref().is_err_and(|it| it.kind == RefusalKind::Temporary));
+            verdicts.push(repeats_in_chain);
+        }
+    }
+    for (verdict, repeats) in verdicts.into_iter().zip(commands_to_repeat(&commands, &refused)) {
+        *verdict = Some(repeats);
+    }
+}

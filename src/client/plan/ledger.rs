@@ -1,0 +1,373 @@
+//! What became of each command of an operation, and so what is to be sent next.
+//!
+//! The ledger only learns. Once a command may have run, only the guard's word that it has not, or
+//! its result, changes that.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use super::event::{Event, Evidence, Outcome};
+use super::part::{Carrier, Guard, Part, Unguarded};
+use crate::client::fence::Fence;
+use crate::client::operation::{Form, Operation};
+use crate::error::{Error, Refusal, RefusalKind};
+use crate::protocol::guard::{self, RETRY_WINDOW};
+use crate::protocol::{Command, Effect, Entry, Value};
+
+#[derive(Clone, Debug)]
+pub enum CommandState {
+    Unsent,
+    MayHaveRun,
+    Ran(Value),
+    /// An earlier attempt may have run it, and a script may fail halfway.
+    Refused {
+        refusal: Refusal,
+        may_have_run: bool,
+    },
+    /// Only in a batch, whose commands fail one by one.
+    Failed(Box<Error>),
+}
+
+/// How the next part is to differ from the last.
+#[derive(Debug, PartialEq)]
+pub enum Change {
+    None,
+    /// Of its commands, only these go again.
+    Keep(Vec<usize>),
+    JoinAtMost(usize),
+    CommandsAtMost(usize),
+    Unguard(Unguarded),
+}
+
+pub struct Ledger {
+    pub operation: Arc<Operation>,
+    pub fence: Option<Arc<Fence>>,
+    exactly_once: bool,
+    states: Vec<CommandState>,
+    /// The commands that are still to be sent, by index, and those in the latest part.
+    pending: Vec<usize>,
+    latest: Vec<usize>,
+    was_guarded: bool,
+    was_answered: bool,
+    /// Commands that may have run in guarded requests, whose records can still tell.
+    recorded: Option<(Vec<usize>, Guard)>,
+    /// The failure that left a command in doubt.
+    doubt: Option<Error>,
+    most_commands: usize,
+    most_joined: usize,
+    unguarded: Option<Unguarded>,
+    needs_new_connection: bool,
+}
+
+impl CommandState {
+    /// Whether it may have run with no result to show for it.
+    pub fn is_in_doubt(&self) -> bool {
+        match self {
+            Self::Unsent | Self::Ran(_) => false,
+            Self::MayHaveRun => true,
+            Self::Refused { may_have_run, .. } => *may_have_run,
+            Self::Failed(error) => error.may_have_run,
+        }
+    }
+
+    pub fn may_have_run(&self) -> bool {
+        self.is_in_doubt() || matches!(self, Self::Ran(_))
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        if let Self::Refused { refusal, .. } = self { Some(refusal) } else { None }
+    }
+
+    pub fn into_entry(self) -> Option<Entry> {
+        match self {
+            Self::Ran(value) => Some(Ok(value)),
+            Self::Refused { refusal, .. } => Some(Err(refusal)),
+            _ => None,
+        }
+    }
+
+    /// The guard script could not call it.
+    pub fn is_malformed(&self) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NotInScript)
+    }
+}
+
+impl Ledger {
+    pub fn new(operation: Arc<Operation>, exactly_once: bool, fence: Option<Arc<Fence>>) -> Self {
+        let count = operation.commands.len();
+        Self {
+            fence: operation.fence.clone().or(fence),
+            operation,
+            exactly_once,
+            states: vec![CommandState::Unsent; count],
+            pending: (0..count).collect(),
+            latest: Vec::new(),
+            was_guarded: false,
+            was_answered: false,
+            recorded: None,
+            doubt: None,
+            most_commands: usize::MAX,
+            most_joined: usize::MAX,
+            unguarded: None,
+            needs_new_connection: false,
+        }
+    }
+
+    // What is sent
+
+    /// A slow link may allow fewer commands than the server does.
+    pub fn next_part(&mut self, link_allows: usize, allows_scripts: Option<bool>) -> Part {
+        let operation = self.operation.clone();
+        let most = self.most_commands.min(link_allows);
+        let is_malformed = |index: usize| self.states[index].is_malformed();
+        let (latest, asks_only) = match &self.recorded {
+            // Cut anew, they would not be recognised. So a smaller request asks what became of them.
+            Some((all, guard)) if all.len() > most || guard.skipped > 0 => {
+                let count = if operation.is_list() { self.most_commands } else { usize::MAX };
+                (all.iter().copied().take(count).collect(), true)
+            }
+            Some((all, _)) => (all.clone(), false),
+            None => {
+                let alike = |&index: &usize| is_malformed(index) == is_malformed(self.pending[0]);
+                let most = if operation.may_be_split() { most } else { usize::MAX };
+                (
+                    self.pending.iter().copied().take_while(alike).take(most).collect::<Vec<_>>(),
+                    false,
+                )
+            }
+        };
+        let chosen = latest.iter().map(|&index| &operation.commands[index]);
+        let commands = match operation.form {
+            _ if asks_only => Vec::new(),
+            Form::Merged(name) => vec![Arc::new(Command::merged(name, chosen.map(|each| &**each)))],
+            _ => chosen.cloned().collect(),
+        };
+        let effect = if asks_only { Effect::Idempotent } else { operation.effect_of(&commands) };
+        let fence = self.fence.clone().filter(|_| effect != Effect::Read);
+        let wants_guard = effect != Effect::Read && (self.exactly_once || fence.is_some());
+        let unguarded = match self.unguarded {
+            _ if !wants_guard || self.recorded.is_some() => None,
+            None if is_malformed(latest[0]) => Some(Unguarded::Malformed),
+            None => obstacle(&commands, operation.is_atomic(), allows_scripts),
+            why => why,
+        };
+        let guard = (wants_guard && unguarded.is_none())
+            .then(|| self.recorded.as_ref().map(|(_, guard)| guard.clone()).unwrap_or_default());
+        let Self { most_joined, needs_new_connection, .. } = *self;
+        let count = latest.len();
+        (self.latest, self.was_guarded) = (latest, guard.is_some());
+        Part {
+            operation,
+            commands,
+            count,
+            effect,
+            guard,
+            unguarded,
+            fence,
+            most_joined,
+            needs_new_connection,
+        }
+    }
+
+    // What it learns
+
+    /// Takes the entries out of `event`.
+    pub fn take(&mut self, event: &mut Event) {
+        self.was_answered = matches!(event.outcome, Outcome::Answered { .. });
+        match &event.evidence {
+            Evidence::Nothing => {}
+            Evidence::Unanswered(Some(carrier)) => self.add_carrier(carrier),
+            Evidence::Unanswered(None) => self.leave_in_doubt(&self.latest.clone()),
+            Evidence::Settled => self.settle(),
+        }
+        match &mut event.outcome {
+            Outcome::Answered { entries, .. } => {
+                for (&index, entry) in self.latest.iter().zip(take(entries)) {
+                    let (state, command) =
+                        (&mut self.states[index], &self.operation.commands[index]);
+                    *state = entry.map_or_else(
+                        |refusal| CommandState::Refused {
+                            may_have_run: state.may_have_run()
+                                || command.may_have_run_despite(&refusal),
+                            refusal,
+                        },
+                        CommandState::Ran,
+                    );
+                }
+            }
+            Outcome::Failed(failure) => {
+                let is_unanswered = matches!(event.evidence, Evidence::Unanswered(_));
+                self.needs_new_connection = is_unanswered && failure.error.kind.is_transient();
+                if is_unanswered {
+                    self.doubt = Some(Error { pause: None, ..failure.error.clone() });
+                }
+            }
+            Outcome::TooOld => self.stop_asking(),
+            Outcome::NotRun | Outcome::Late | Outcome::LockNotHeld => {}
+        }
+    }
+
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::None => {}
+            Change::Keep(kept) => {
+                let has = |list: &[usize], index: &usize| list.binary_search(index).is_ok();
+                self.pending.retain(|index| !has(&self.latest, index) || has(&kept, index));
+                (self.most_joined, self.unguarded) = (usize::MAX, None);
+                self.needs_new_connection = false;
+            }
+            Change::JoinAtMost(parts) => self.most_joined = parts,
+            Change::CommandsAtMost(count) => self.most_commands = count,
+            Change::Unguard(why) => {
+                self.stop_asking();
+                self.unguarded = Some(why);
+            }
+        }
+    }
+
+    /// There is no further attempt at the latest part. Gives `error` back if that ends the whole
+    /// operation, which a refused command does not, nor in a batch one that is too large.
+    pub fn give_up(&mut self, error: Error) -> Option<Error> {
+        self.stop_asking();
+        // The script's words for a command that it could not call are no answer to the caller.
+        if !self.was_answered {
+            let unanswered =
+                self.states.iter_mut().filter(|it| it.is_malformed() && !it.is_in_doubt());
+            unanswered.for_each(|state| *state = CommandState::Unsent);
+        }
+        let is_refusal =
+            self.was_answered && self.operation.is_list() && error.kind.refusal().is_some();
+        if is_refusal && self.is_harmless_to_repeat() {
+            self.apply(Change::Keep(Vec::new()));
+            return None;
+        }
+        let is_its_own = self.latest.len() == 1 && error.kind.is_too_large();
+        if self.operation.pace.is_some() {
+            for index in self.pending.drain(..if is_its_own { 1 } else { self.pending.len() }) {
+                let may_have_run = self.states[index].may_have_run();
+                self.states[index] =
+                    CommandState::Failed(Box::new(Error { may_have_run, ..error.clone() }));
+            }
+            (self.most_commands, self.unguarded) = (usize::MAX, None);
+        }
+        let error = Error { may_have_run: self.may_have_run(), ..error };
+        (self.operation.pace.is_none() || !is_its_own).then_some(error)
+    }
+
+    /// For an operation that is one step of a unit, which is retried as a whole.
+    pub fn take_value_and_restart(&mut self) -> Option<Value> {
+        self.pending = vec![0];
+        std::mem::replace(&mut self.states[0], CommandState::Unsent).into_entry()?.ok()
+    }
+
+    pub fn into_states(self) -> Vec<CommandState> {
+        self.states
+    }
+
+    fn add_carrier(&mut self, carrier: &Carrier) {
+        let (_, guard) =
+            self.recorded.get_or_insert_with(|| (self.latest.clone(), Guard::default()));
+        guard.expires_at.get_or_insert(carrier.sent_at + RETRY_WINDOW);
+        guard.earlier.push(carrier.clone());
+    }
+
+    /// Results that come in slices show that the rest has run too.
+    fn settle(&mut self) {
+        if let Some((mut rest, guard)) = self.recorded.take()
+            && self.was_answered
+            && self.latest.len() < rest.len()
+        {
+            rest.drain(..self.latest.len());
+            self.leave_in_doubt(&rest);
+            self.recorded =
+                Some((rest, Guard { skipped: guard.skipped + self.latest.len(), ..guard }));
+        }
+    }
+
+    /// Nothing will ever tell what became of the recorded commands.
+    fn stop_asking(&mut self) {
+        if let Some((indexes, _)) = self.recorded.take() {
+            self.leave_in_doubt(&indexes);
+        }
+    }
+
+    fn leave_in_doubt(&mut self, indexes: &[usize]) {
+        for &index in indexes {
+            match &mut self.states[index] {
+                CommandState::Refused { may_have_run, .. } if self.was_answered => {
+                    *may_have_run = true
+                }
+                state => *state = CommandState::MayHaveRun,
+            }
+        }
+    }
+
+    // What it knows
+
+    pub fn is_done(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    pub fn may_have_run(&self) -> bool {
+        self.recorded.is_some() || self.states.iter().any(CommandState::may_have_run)
+    }
+
+    /// The commands of the latest part, with their indexes.
+    pub fn latest(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (usize, &Command, &CommandState)> + Clone {
+        self.latest
+            .iter()
+            .map(|&index| (index, &*self.operation.commands[index], &self.states[index]))
+    }
+
+    pub fn was_guarded(&self) -> bool {
+        self.was_guarded
+    }
+
+    /// Whether the guard can still tell what became of the commands in doubt.
+    pub fn can_ask_guard(&self) -> bool {
+        self.recorded.is_some()
+    }
+
+    /// Whether the unfinished commands in doubt could run once more and do no harm.
+    pub fn is_harmless_to_repeat(&self) -> bool {
+        let is_recorded =
+            |index| self.recorded.as_ref().is_some_and(|(all, _)| all.binary_search(index).is_ok());
+        let in_doubt = self
+            .pending
+            .iter()
+            .filter(|&index| is_recorded(index) || self.states[*index].is_in_doubt());
+        let commands: Vec<_> = in_doubt.map(|&index| &*self.operation.commands[index]).collect();
+        commands.is_empty() || self.operation.effect_of(&commands) != Effect::NotIdempotent
+    }
+
+    /// Half the latest part, if it can be made smaller.
+    pub fn half(&self) -> Option<usize> {
+        let may_be_split = self.operation.may_be_split() || self.can_ask_guard();
+        Some(self.latest.len() / 2)
+            .filter(|half| may_be_split && (1..self.most_commands).contains(half))
+    }
+
+    pub fn doubt(&self) -> Option<&Error> {
+        self.doubt.as_ref()
+    }
+}
+
+/// What keeps `commands` out of the guard script, if anything does.
+fn obstacle(
+    commands: &[Arc<Command>],
+    is_atomic: bool,
+    allows_scripts: Option<bool>,
+) -> Option<Unguarded> {
+    // Redis discards a whole transaction for one malformed command. A script would not.
+    let runs =
+        |each: &Arc<Command>| each.runs_in_scripts && (each.is_sure_to_be_queued() || !is_atomic);
+    match allows_scripts {
+        Some(false) => Some(Unguarded::ScriptsRefused),
+        _ if !commands.iter().all(runs) => Some(Unguarded::NotInScripts),
+        // A proxy that resets on the script's extra bytes would never get to refuse it.
+        None if guard::outgrows_proxy(commands) => Some(Unguarded::TooLarge),
+        _ => None,
+    }
+}

@@ -1,0 +1,96 @@
+//! The commands of an operation that travel together in one attempt.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::client::database::process::RequestId;
+use crate::client::fence::Fence;
+use crate::client::operation::{Operation, Order};
+use crate::protocol::{Command, Effect, Key};
+
+pub struct Part {
+    pub operation: Arc<Operation>,
+    /// As they are sent: merged into one, or none if the part only asks what became of them.
+    pub commands: Vec<Arc<Command>>,
+    /// How many of the operation's commands it stands for.
+    pub count: usize,
+    pub effect: Effect,
+    pub guard: Option<Guard>,
+    /// Why it has no guard, if it should have one.
+    pub unguarded: Option<Unguarded>,
+    pub fence: Option<Arc<Fence>>,
+    /// The most parts that may share its request, itself included.
+    pub most_joined: usize,
+    pub needs_new_connection: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Guard {
+    /// The unanswered requests that carried these commands.
+    pub earlier: Vec<Carrier>,
+    /// How many of their results have been fetched already.
+    pub skipped: usize,
+    /// From then on their records may be gone, and it must not be sent.
+    pub expires_at: Option<Instant>,
+}
+
+/// A guarded request, and a part's place in it.
+#[derive(Clone)]
+pub struct Carrier {
+    pub request: Arc<RequestId>,
+    pub place: usize,
+    pub sent_at: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unguarded {
+    ScriptsRefused,
+    NotInScripts,
+    TooLarge,
+    /// The server would not store the guard's record.
+    NoRecord,
+    /// The script could not call it, so it is sent alone for the server's own answer.
+    Malformed,
+}
+
+impl Part {
+    pub fn keys(&self) -> impl Iterator<Item = &Key> + Clone {
+        self.commands.iter().flat_map(|command| &command.keys)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.commands.iter().map(|command| command.bytes() + 1).sum()
+    }
+
+    pub fn is_whole_operation(&self) -> bool {
+        self.count == self.operation.commands.len()
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.effect != Effect::Read
+    }
+
+    /// Whether it could go again after a lost reply.
+    pub fn survives_a_lost_reply(&self) -> bool {
+        self.guard.is_some() || self.effect != Effect::NotIdempotent
+    }
+
+    /// Whether sending it again would also give the same results.
+    pub fn has_repeatable_result(&self) -> bool {
+        self.guard.is_some()
+            || (self.effect != Effect::NotIdempotent
+                && self.commands.iter().all(|command| command.has_repeatable_result()))
+    }
+
+    pub fn may_be_hedged(&self) -> bool {
+        self.guard.is_some()
+            || !self.is_write()
+            || self.operation.order == Order::StrictAndHedged
+            || (self.operation.forwarded.is_some() && self.has_repeatable_result())
+    }
+
+    pub fn returns_data(&self) -> bool {
+        self.commands.iter().any(|command| command.returns_data())
+    }
+}

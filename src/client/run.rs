@@ -1,0 +1,327 @@
+//! The one driver of an operation, and the only owner of its ledger.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
+use tokio::time::Instant;
+
+use super::context::Call;
+use super::database::Database;
+use super::database::admission::{Clock, Priority};
+use super::database::key_order::KeyTicket;
+use super::database::silence::expiry;
+use super::fence::Fence;
+use super::operation::{Form, Operation, Order};
+use super::pace::Pace;
+use super::plan::decide::{Next, decide};
+use super::plan::event::{Event, Evidence, Failure, Outcome};
+use super::plan::join::may_join;
+use super::plan::ledger::Ledger;
+use super::plan::part::{Part, Unguarded};
+use super::report::Report;
+use super::send::attempt::Attempt;
+use super::wire::verbatim::Relayed;
+use crate::error::{Error, ErrorKind, RefusalKind, Result};
+use crate::limits::LARGE_BYTES;
+use crate::protocol::{Command, Effect, Value};
+
+pub struct Execution {
+    call: Arc<Call>,
+    ledger: Ledger,
+    ticket: Option<Arc<KeyTicket>>,
+    /// It waits for held keys only once, or a retry would wait for its own earlier attempt.
+    has_had_turn: bool,
+    batch_permit: Option<OwnedSemaphorePermit>,
+    relayed: Option<Box<Relayed>>,
+    /// Those of the latest part.
+    attempts: u32,
+}
+
+/// Leaves an attempt's request on drop, however the wait for it ends.
+struct Awaited<'a>(Arc<Attempt>, &'a Database);
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.0.leave(self.1);
+    }
+}
+
+impl Execution {
+    /// Reserves the operation's keys, so that operations take effect in the order of this step.
+    pub fn new(call: &Arc<Call>, operation: Operation) -> Self {
+        // A command that blocks must not hold back the write that would wake it.
+        let keys = |of_reads: bool| {
+            let commands = operation.commands.iter().filter(|command| !command.blocks);
+            let chosen =
+                commands.filter(move |command| (command.effect == Effect::Read) == of_reads);
+            chosen.flat_map(|command| &command.keys)
+        };
+        let is_ordered = match operation.order {
+            Order::Any => false,
+            Order::WhenPipelined => call.auto_pipeline,
+            Order::Strict | Order::StrictAndHedged => true,
+        };
+        let reserve =
+            || call.database().key_order.reserve(keys(false), keys(true), call.auto_pipeline);
+        Self {
+            ticket: is_ordered.then(reserve).map(Arc::new),
+            ledger: Ledger::new(Arc::new(operation), call.exactly_once, call.fence.clone()),
+            call: call.clone(),
+            has_had_turn: false,
+            batch_permit: None,
+            relayed: None,
+            attempts: 0,
+        }
+    }
+
+    /// Makes this wait for the same earlier calls as `other`, which it prepares the way for.
+    pub fn ahead_of(self, other: &Self) -> Self {
+        Self { ticket: other.ticket.clone(), ..self }
+    }
+
+    pub fn command_count(&self) -> usize {
+        self.ledger.operation.commands.len()
+    }
+
+    /// The result of a single command, and the attempts that it took.
+    pub async fn value(mut self) -> Result<(Value, u32)> {
+        self.drive(None).await?;
+        Ok((self.take_value()?, self.attempts))
+    }
+
+    /// One attempt at a single command, as a step of a unit that `Call::retry` repeats.
+    pub async fn try_once(&mut self, number: u32) -> Result<Value> {
+        self.drive(Some(number)).await?;
+        self.take_value()
+    }
+
+    pub async fn report(mut self) -> Report {
+        let failure = self.drive(None).await.err();
+        let Self { ledger, attempts, batch_permit, relayed, .. } = self;
+        let operation = ledger.operation.clone();
+        Report { operation, states: ledger.into_states(), failure, attempts, batch_permit, relayed }
+    }
+
+    fn take_value(&mut self) -> Result<Value> {
+        let value = self.ledger.take_value_and_restart();
+        value.ok_or_else(|| Error::internal("a command was answered without a result"))
+    }
+
+    /// Each part has the whole number of attempts, as it would in a loop of calls.
+    async fn drive(&mut self, only_attempt: Option<u32>) -> Result<()> {
+        let mut number = only_attempt.unwrap_or(1);
+        while !self.ledger.is_done() {
+            self.attempts = number;
+            let mut event = self.send_next_part().await;
+            self.ledger.take(&mut event);
+            let (next, change) = decide(&self.ledger, event);
+            self.ledger.apply(change);
+            let error = match next {
+                Next::SendAgain => {
+                    self.relayed = None;
+                    continue;
+                }
+                Next::Done => None,
+                Next::Fail(error) => Some(Error { stops_retries: true, ..error }),
+                Next::RetryLater(error) if only_attempt.is_some() => Some(error),
+                Next::RetryLater(error) => {
+                    match Box::pin(self.call.retrier.back_off(error, number)).await {
+                        Ok(()) => {
+                            number += 1;
+                            continue;
+                        }
+                        Err(error) => Some(error),
+                    }
+                }
+            };
+            match (error, only_attempt) {
+                (Some(error), Some(_)) => {
+                    return Err(Error { may_have_run: self.ledger.may_have_run(), ..error });
+                }
+                (Some(error), None) => {
+                    self.ledger.give_up(self.call.conclude(error, number)).map_or(Ok(()), Err)?
+                }
+                (None, _) => {}
+            }
+            number = only_attempt.unwrap_or(1);
+        }
+        Ok(())
+    }
+
+    async fn send_next_part(&mut self) -> Event {
+        let (call, operation) = (self.call.clone(), self.ledger.operation.clone());
+        let clock = Clock { queued_at: Instant::now(), timeout: call.retrier.policy.timeout };
+        let pace = operation.pace.as_deref();
+        let waited = match pace {
+            Some(pace) => {
+                Box::pin(call.retrier.bounded(self.wait_in_batch(pace, clock))).await.flatten()
+            }
+            None => Ok(None),
+        };
+        let link_allows = pace.and_then(Pace::window).unwrap_or(usize::MAX);
+        let part = Arc::new(self.ledger.next_part(link_allows, call.allows_scripts()));
+        let _single_file = match waited.and_then(|waited| self.check(&part).map(|()| waited)) {
+            Ok(single_file) => single_file,
+            Err(error) => return Event::failed(error, Evidence::Nothing),
+        };
+
+        let (policy, started) = (&call.retrier.policy, Instant::now());
+        let is_last = self.attempts > policy.retries || !part.survives_a_lost_reply();
+        let timeout = policy.last_timeout.filter(|_| is_last).unwrap_or(policy.timeout);
+        let attempt = Attempt {
+            sender: call.sender.clone(),
+            number: self.attempts,
+            clock: Clock { timeout, ..clock },
+            hedge_after: policy.hedge_after.filter(|_| part.may_be_hedged()),
+            may_join: call.auto_pipeline && may_join(&part),
+            part: part.clone(),
+            sent: Default::default(),
+            relayed: Default::default(),
+        };
+        let Awaited(attempt, database) = &Awaited(Arc::new(attempt), call.database());
+        let sent = call.retrier.bounded(async {
+            tokio::select! {
+                biased;
+                event = self.send(attempt) => event,
+                () = expiry(|| attempt.due(database)) => Err(ErrorKind::Timeout.into()),
+            }
+        });
+        let mut event = sent.await.flatten().unwrap_or_else(|error| attempt.cut_short(error));
+        self.relayed = attempt.relayed.lock().take().map(Box::new).or(self.relayed.take());
+        self.observe(&part, &mut event, started);
+        event
+    }
+
+    /// The permit comes after the keys, so an operation that waits for its keys holds up no other.
+    async fn wait_in_batch<'a>(
+        &mut self,
+        pace: &'a Pace,
+        clock: Clock,
+    ) -> Result<Option<MutexGuard<'a, ()>>> {
+        let Self { ticket, batch_permit, call, .. } = self;
+        let wait = async {
+            if let Some(ticket) = ticket {
+                ticket.wait_for_turn().await;
+            }
+            if batch_permit.is_none() {
+                *batch_permit = Some(pace.permit().await?);
+            }
+            Ok(pace.single_file().await)
+        };
+        tokio::select! {
+            biased;
+            single_file = wait => single_file,
+            () = expiry(|| Some(call.database().admission.due(clock, None))) => Err(ErrorKind::Timeout.into()),
+        }
+    }
+
+    /// Fails if the part is not to be sent. Warns if it lacks a guarantee that was asked for.
+    fn check(&self, part: &Part) -> Result<()> {
+        // An earlier attempt may have run while the lock was held, and only the guard can tell.
+        if let Some(fence) = part.fence.as_ref().filter(|fence| fence.lost.is_cancelled())
+            && !self.ledger.can_ask_guard()
+        {
+            return Err(fence.error());
+        }
+        let Some(why) = part.unguarded.filter(|why| *why != Unguarded::Malformed) else {
+            return Ok(());
+        };
+        if part.operation.fence.is_some() {
+            return Err(ErrorKind::Unsupported("this server refuses scripts".into()).into());
+        }
+        if self.call.exactly_once {
+            self.call.warn_once(match why {
+                Unguarded::ScriptsRefused => {
+                    "exactlyOnce is off, because this server refuses scripts"
+                }
+                Unguarded::TooLarge => {
+                    "exactlyOnce is off for a request that is too large for a script"
+                }
+                Unguarded::NoRecord => {
+                    "exactlyOnce is off while the server will not store its records"
+                }
+                _ => "exactlyOnce is off for a command that a script cannot run",
+            });
+        }
+        part.fence.as_ref().inspect(|_| self.call.warn_once(Fence::WITHOUT_SCRIPTS));
+        Ok(())
+    }
+
+    async fn send(&mut self, attempt: &Arc<Attempt>) -> Result<Event> {
+        let Self { call, ticket, has_had_turn, .. } = self;
+        let (part, dispatcher) = (&attempt.part, &call.dispatcher);
+        let turn = async {
+            if let Some(ticket) = ticket.as_ref() {
+                ticket.wait_for_turn().await;
+            }
+            if part.is_write() && !*has_had_turn {
+                let keys = part.operation.commands.iter().flat_map(|command| &command.keys);
+                dispatcher.database.held_keys.wait_for(keys).await;
+                *has_had_turn = true;
+            }
+        };
+        if attempt.may_join {
+            return Ok(dispatcher.join(attempt, ticket.as_ref(), turn).await);
+        }
+        turn.await;
+        // Without the script, the best that can be done is to look at the lock after every wait.
+        // That look needs a spare connection.
+        let unchecked_fence = part.fence.as_ref().filter(|_| part.guard.is_none());
+        let priority = unchecked_fence.map_or(part.operation.priority, |_| Priority::Normal);
+        let permit = dispatcher.database.admission.admit(priority).await;
+        if let Some(fence) = unchecked_fence
+            && !holds_lock(call, fence, attempt.number).await?
+        {
+            return Ok(Event::unsent(Outcome::LockNotHeld));
+        }
+        Ok(dispatcher.send_alone(attempt, permit).await)
+    }
+
+    /// Tells the batch, the lock and the database what `event` shows of them.
+    fn observe(&self, part: &Part, event: &mut Event, started: Instant) {
+        let (call, operation) = (&self.call, &part.operation);
+        match &mut event.outcome {
+            Outcome::Answered { entries, .. } => {
+                if let Some(pace) = &operation.pace {
+                    pace.note_answer(
+                        part.count,
+                        part.bytes(),
+                        started.elapsed(),
+                        call.retrier.policy.timeout,
+                    );
+                }
+                // If a command is forbidden outside the script too, the script was not what was refused.
+                if part.unguarded == Some(Unguarded::ScriptsRefused)
+                    && !entries
+                        .iter()
+                        .any(|it| it.as_ref().is_err_and(|it| it.kind == RefusalKind::Forbidden))
+                {
+                    call.note_scripts(false);
+                }
+            }
+            Outcome::Failed(Failure { error, .. }) => {
+                let reads_many = matches!(operation.form, Form::Merged(_)) && !part.is_write();
+                if error.is_timeout() && (reads_many || part.bytes() > LARGE_BYTES) {
+                    operation.pace.as_ref().inspect(|pace| pace.note_timeout());
+                }
+                error.label(&operation.label, operation.wording);
+            }
+            // Another database's word does not end the lock.
+            Outcome::LockNotHeld => {
+                part.fence
+                    .as_ref()
+                    .filter(|it| it.url == call.url())
+                    .inspect(|it| it.lost.cancel());
+            }
+            _ => {}
+        }
+    }
+}
+
+fn holds_lock<'a>(call: &Arc<Call>, fence: &'a Fence, number: u32) -> BoxFuture<'a, Result<bool>> {
+    let get = Operation::command(Command::on_key("GET", &fence.key));
+    let mut get = Execution::new(call, Operation { priority: Priority::CleanUp, ..get });
+    async move { Ok(get.try_once(number).await?.is_text(&fence.holder)) }.boxed()
+}

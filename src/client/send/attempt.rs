@@ -1,0 +1,72 @@
+//! A part on its way into one request.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::client::database::Database;
+use crate::client::database::admission::Clock;
+use crate::client::database::held_keys::Hold;
+use crate::client::plan::event::{Event, Evidence, Failure, Outcome};
+use crate::client::plan::part::{Carrier, Part};
+use crate::client::wire::sender::Sender;
+use crate::client::wire::verbatim::Relayed;
+use crate::error::Error;
+
+pub struct Attempt {
+    pub part: Arc<Part>,
+    pub sender: Arc<Sender>,
+    pub number: u32,
+    pub clock: Clock,
+    pub hedge_after: Option<Duration>,
+    pub may_join: bool,
+    /// Filled in when it leaves.
+    pub sent: Mutex<Option<Sent>>,
+    pub relayed: Mutex<Option<Relayed>>,
+}
+
+pub struct Sent {
+    pub at: Instant,
+    pub parts: usize,
+    pub carrier: Option<Carrier>,
+    /// Its request's timeout is longer than its own.
+    pub ends_sooner: bool,
+    /// Keys that are held until the request ends, if it is unguarded and goes on for other parts.
+    pub holds: Weak<Mutex<Vec<Hold>>>,
+}
+
+impl Attempt {
+    /// `None` once the request's own timer has taken over.
+    pub fn due(&self, database: &Database) -> Option<Instant> {
+        match &*self.sent.lock() {
+            Some(sent) if !sent.ends_sooner => None,
+            sent => Some(database.admission.due(self.clock, sent.as_ref().map(|sent| sent.at))),
+        }
+    }
+
+    /// What is known of it if no answer comes.
+    pub fn unanswered(&self) -> Evidence {
+        let sent = self.sent.lock();
+        sent.as_ref().map_or(Evidence::Nothing, |sent| Evidence::Unanswered(sent.carrier.clone()))
+    }
+
+    /// The event of an attempt that ended from our side.
+    pub fn cut_short(&self, error: Error) -> Event {
+        let parts = self.sent.lock().as_ref().map_or(1, |sent| sent.parts);
+        Event {
+            outcome: Outcome::Failed(Failure { error, parts, blame: None }),
+            evidence: self.unanswered(),
+        }
+    }
+
+    /// Keeps a request that it has stopped waiting for from undoing a later write.
+    pub fn leave(&self, database: &Database) {
+        let Some(Sent { carrier, holds, .. }) = self.sent.lock().take() else { return };
+        carrier.inspect(|carrier| carrier.request.give_up());
+        if let Some(holds) = holds.upgrade().filter(|_| self.part.is_write()) {
+            holds.lock().push(database.held_keys.hold(self.part.keys().cloned().collect()));
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The one place where calls meet: under `autoPipeline`, those that are ready together share a
+//! request.
+//!
+//! The first to arrive spawns the flush. The runtime runs tasks in order, so all that were ready by
+//! then have arrived before it, and no timer is needed.
+
+use std::collections::{BTreeSet, HashMap};
+use std::mem::take;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, oneshot};
+
+use super::attempt::Attempt;
+use super::exchange::exchange;
+use crate::client::database::Database;
+use crate::client::database::admission::{Permit, Priority};
+use crate::client::database::key_order::KeyTicket;
+use crate::client::plan::event::Event;
+use crate::client::plan::join::{Load, REQUEST_BYTES};
+use crate::error::Error;
+
+/// The sum of the joined requests is kept small for the same reason as each one is.
+const BYTES_IN_FLIGHT: usize = 4 * REQUEST_BYTES;
+
+pub struct Dispatcher {
+    pub database: Arc<Database>,
+    ready: Mutex<Vec<Queued>>,
+    /// Commands that wait for earlier writes to their keys, and may follow them in a request.
+    /// By ticket.
+    followers: Mutex<HashMap<u64, Queued>>,
+    bytes_in_flight: Semaphore,
+}
+
+struct Queued {
+    attempt: Arc<Attempt>,
+    /// If it may share a request with the commands before and after it on its keys.
+    ticket: Weak<KeyTicket>,
+    reply: oneshot::Sender<Event>,
+}
+
+/// The attempts of one request.
+#[derive(Default)]
+struct Group {
+    queued: Vec<Queued>,
+    load: Load,
+}
+
+impl Dispatcher {
+    pub fn new(database: Database) -> Arc<Self> {
+        Arc::new(Self {
+            database: Arc::new(database),
+            ready: Mutex::default(),
+            followers: Mutex::default(),
+            bytes_in_flight: Semaphore::new(BYTES_IN_FLIGHT),
+        })
+    }
+
+    pub async fn send_alone(&self, attempt: &Arc<Attempt>, permit: Permit) -> Event {
+        Box::pin(exchange(vec![attempt.clone()], &self.database, permit)).await.remove(0)
+    }
+
+    /// Sends it with the others that are ready when `turn` has come, or before then behind the
+    /// writes that it waits for.
+    pub async fn join(
+        self: &Arc<Self>,
+        attempt: &Arc<Attempt>,
+        ticket: Option<&Arc<KeyTicket>>,
+        turn: impl Future<Output = ()>,
+    ) -> Event {
+        let ticket = ticket.filter(|_| attempt.part.operation.may_follow());
+        let (reply, mut event) = oneshot::channel();
+        let queued = Queued {
+            attempt: attempt.clone(),
+            ticket: ticket.map(Arc::downgrade).unwrap_or_default(),
+            reply,
+        };
+        let queued = match ticket.filter(|ticket| !ticket.is_first()) {
+            Some(ticket) => {
+                self.followers.lock().insert(ticket.number, queued);
+                let follower = Follower(self, ticket.number);
+                tokio::select! {
+                    biased;
+                    event = &mut event => return received(event, attempt),
+                    () = turn => follower.leave(),
+                }
+            }
+            None => {
+                turn.await;
+                Some(queued)
+            }
+        };
+        if let Some(queued) = queued {
+            let mut ready = self.ready.lock();
+            if ready.is_empty() {
+                tokio::spawn(self.clone().flush());
+            }
+            ready.push(queued);
+        }
+        received(event.await, attempt)
+    }
+
+    async fn flush(self: Arc<Self>) {
+        let mut groups: Vec<Group> = Vec::new();
+        for queued in take(&mut *self.ready.lock()) {
+            // The earlier groups are full, unless there are many kinds of call.
+            match groups.iter_mut().rev().take(16).find(|group| group.accepts(&queued.attempt)) {
+                Some(group) => group.push(queued),
+                None => groups.push(Group::of(queued)),
+            }
+        }
+        for group in groups {
+            tokio::spawn(self.clone().send_group(group));
+        }
+    }
+
+    async fn send_group(self: Arc<Self>, mut group: Group) {
+        let priorities = group.queued.iter().map(|each| each.attempt.part.operation.priority);
+        let priority = priorities.max().unwrap_or(Priority::Normal);
+        let is_counted = group.queued.len() > 1 && priority == Priority::Normal;
+        let bytes = if is_counted { group.load.tally.bytes().min(REQUEST_BYTES) } else { 0 };
+        let _bytes = self.bytes_in_flight.acquire_many(bytes as u32).await;
+        let permit = self.database.admission.admit(priority).await;
+
+        group.queued.retain(|queued| !queued.reply.is_closed());
+        if group.queued.is_empty() {
+            return;
+        }
+        self.add_followers(&mut group);
+        let (attempts, mut replies): (Vec<_>, Vec<_>) =
+            group.queued.into_iter().map(|queued| (queued.attempt, queued.reply)).unzip();
+        let all_left = async {
+            for reply in &mut replies {
+                reply.closed().await;
+            }
+        };
+        let events = tokio::select! {
+            biased;
+            events = exchange(attempts, &self.database, permit) => events,
+            () = all_left => return,
+        };
+        for (reply, event) in replies.into_iter().zip(events) {
+            reply.send(event).ok();
+        }
+    }
+
+    /// Adds the commands that wait for nothing but writes of this request. Both must time out with
+    /// the request itself, or the earlier could be retried after the later has been answered.
+    fn add_followers(&self, group: &mut Group) {
+        let mut followers = self.followers.lock();
+        if followers.is_empty() {
+            return;
+        }
+        let timeout = group.queued.iter().map(|each| each.attempt.clock.timeout).max();
+        // By ticket: whether it would be retried after a lost reply.
+        let (mut included, mut candidates, mut seen) = (HashMap::new(), BTreeSet::new(), 0);
+        loop {
+            for Queued { attempt, ticket, .. } in &group.queued[seen..] {
+                if let Some(ticket) =
+                    ticket.upgrade().filter(|_| Some(attempt.clock.timeout) == timeout)
+                {
+                    included.insert(ticket.number, attempt.part.survives_a_lost_reply());
+                    candidates.extend(ticket.successors());
+                }
+            }
+            seen = group.queued.len();
+            let Some(number) = candidates.pop_first() else { return };
+            let may_follow =
+                followers.get(&number).is_some_and(|Queued { attempt, ticket, .. }| {
+                    // One that is retried must not run again behind one that is not.
+                    let may_lead = |earlier| {
+                        included
+                            .get(&earlier)
+                            .is_some_and(|it| !it || attempt.part.survives_a_lost_reply())
+                    };
+                    Some(attempt.clock.timeout) == timeout
+                        && group.accepts(attempt)
+                        && ticket.upgrade().is_some_and(|ticket| ticket.waits_only_for(may_lead))
+                        && !self.database.held_keys.holds_any(attempt.part.keys())
+                });
+            if may_follow && let Some(follower) = followers.remove(&number) {
+                group.push(follower);
+            }
+        }
+    }
+
+    #[cfg(test)]
+    pub fn is_idle(&self) -> bool {
+        self.ready.lock().is_empty()
+            && self.followers.lock().is_empty()
+            && self.bytes_in_flight.available_permits() == BYTES_IN_FLIGHT
+    }
+}
+
+impl Group {
+    fn of(first: Queued) -> Self {
+        let mut group = Self::default();
+        group.push(first);
+        group
+    }
+
+    fn accepts(&self, attempt: &Attempt) -> bool {
+        let kind = |it: &Attempt| (it.part.guard.is_some(), it.hedge_after);
+        let lead = &self.queued[0].attempt;
+        lead.sender.may_share_with(&attempt.sender)
+            && kind(lead) == kind(attempt)
+            && self.load.has_room_for(&attempt.part)
+    }
+
+    fn push(&mut self, queued: Queued) {
+        self.load.add(&queued.attempt.part);
+        self.queued.push(queued);
+    }
+}
+
+/// A place among the followers, which is left on drop.
+struct Follower<'a>(&'a Dispatcher, u64);
+
+impl Follower<'_> {
+    fn leave(&self) -> Option<Queued> {
+        self.0.followers.lock().remove(&self.1)
+    }
+}
+
+impl Drop for Follower<'_> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+fn received(event: Result<Event, oneshot::error::RecvError>, attempt: &Attempt) -> Event {
+    event.unwrap_or_else(|_| attempt.cut_short(Error::internal("a joined request was dropped")))
+}

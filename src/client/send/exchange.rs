@@ -1,0 +1,281 @@
+//! One HTTP request for its attempts, sent in one copy or, hedged, in several.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::attempt::{Attempt, Sent};
+use super::hedge::{Race, race};
+use crate::client::database::Database;
+use crate::client::database::admission::{Clock, Permit};
+use crate::client::database::held_keys::Hold;
+use crate::client::database::silence::expiry;
+use crate::client::plan::event::{Event, Evidence, Failure, Outcome};
+use crate::client::plan::part::Carrier;
+use crate::client::wire::Wire;
+use crate::client::wire::verbatim::Relayed;
+use crate::error::{BadReply, ErrorKind, status};
+use crate::limits::{LARGE_BYTES, REPLY_BYTES};
+use crate::observer::Trace;
+use crate::protocol::guard::RETRY_WINDOW;
+use crate::transport::{Download, HttpRequest, HttpResponse};
+
+/// Before a hedge, a large request is given the time that it would take on such a link.
+const SLOW_LINK_BYTES_A_MILLISECOND: usize = 250;
+/// A forwarded request's own timeout is minutes, and its caller's next signal only seconds.
+const FORWARDED_HOLD: Duration = Duration::from_secs(2);
+
+type Outcomes = Result<Vec<Outcome>, Failure>;
+
+/// Owns all that it needs, since a hedge's slower copy outlives its call.
+struct Exchange {
+    attempts: Vec<Arc<Attempt>>,
+    wire: Wire,
+    timeout: Duration,
+    /// No copy leaves after this, since the guard's records may be gone.
+    expires_at: Option<Instant>,
+    download: Option<Arc<Download>>,
+    /// One copy has succeeded.
+    is_won: AtomicBool,
+    _holds: Option<Arc<Mutex<Vec<Hold>>>>,
+}
+
+/// Gives an event for each attempt.
+pub async fn exchange(
+    attempts: Vec<Arc<Attempt>>,
+    database: &Arc<Database>,
+    permit: Permit,
+) -> Vec<Event> {
+    let now = Instant::now();
+    let is_too_old = |attempt: &Arc<Attempt>| expiry_of(attempt).is_some_and(|at| at <= now);
+    if attempts.iter().any(is_too_old) {
+        // None goes, or one could overtake the part that it was to follow.
+        let outcome = |each| if is_too_old(each) { Outcome::TooOld } else { Outcome::NotRun };
+        return attempts.iter().map(outcome).map(Event::unsent).collect();
+    }
+    let exchange = Arc::new(Exchange::new(attempts, database, now));
+    database.hedge_budget.count_request();
+    let (outcomes, has_open_copy) = match exchange.attempts[0].hedge_after {
+        Some(delay) => Box::pin(exchange.send_hedged(permit, delay)).await,
+        None => (exchange.clone().send_copy(permit, false).await, false),
+    };
+    exchange.events(outcomes, has_open_copy)
+}
+
+fn expiry_of(attempt: &Attempt) -> Option<Instant> {
+    attempt.part.guard.as_ref()?.expires_at
+}
+
+impl Exchange {
+    fn new(attempts: Vec<Arc<Attempt>>, database: &Arc<Database>, now: Instant) -> Self {
+        let parts = attempts.iter().map(|attempt| attempt.part.clone()).collect();
+        let wire = Wire::new(parts, attempts[0].sender.clone(), database.clone());
+        let timeout =
+            attempts.iter().map(|attempt| attempt.clock.timeout).max().unwrap_or_default();
+        let holds = (attempts.len() > 1 && wire.id.is_none()).then(Arc::default);
+        for (place, attempt) in attempts.iter().enumerate() {
+            attempt.sender.has_sent.store(true, Relaxed);
+            *attempt.sent.lock() = Some(Sent {
+                at: now,
+                parts: attempts.len(),
+                carrier: wire.id.clone().map(|request| Carrier { request, place, sent_at: now }),
+                ends_sooner: attempt.clock.timeout < timeout,
+                holds: holds.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            });
+        }
+        let own_expiry = wire.id.as_ref().map(|_| now + RETRY_WINDOW);
+        Self {
+            expires_at: attempts.iter().filter_map(|each| expiry_of(each)).chain(own_expiry).min(),
+            download: attempts[0].hedge_after.map(|_| Arc::default()),
+            is_won: AtomicBool::new(false),
+            attempts,
+            wire,
+            timeout,
+            _holds: holds,
+        }
+    }
+
+    fn events(&self, outcomes: Outcomes, has_open_copy: bool) -> Vec<Event> {
+        let is_settled = self.wire.id.is_some() && outcomes.is_ok();
+        let is_open = has_open_copy || outcomes.as_ref().is_err_and(|it| it.error.may_have_run);
+        let outcomes = outcomes.unwrap_or_else(|failure| self.wire.outcomes_of(failure));
+        let event = |(attempt, outcome): (&Arc<Attempt>, Outcome)| {
+            let evidence = match outcome {
+                // Another copy may have run before the request was given up.
+                Outcome::Late => attempt.unanswered(),
+                _ if is_settled => Evidence::Settled,
+                _ if is_open => attempt.unanswered(),
+                _ => Evidence::Nothing,
+            };
+            Event { outcome, evidence }
+        };
+        self.attempts.iter().zip(outcomes).map(event).collect()
+    }
+
+    /// Also says whether any other copy may have run, or may still.
+    async fn send_hedged(self: &Arc<Self>, permit: Permit, delay: Duration) -> (Outcomes, bool) {
+        let hedge =
+            || async { Some(self.clone().send_copy(self.permit_for_hedge(delay).await?, true)) };
+        let invites_a_copy = |Failure { error, blame, .. }: &Failure| {
+            let is_throttled = error.kind.status() == Some(status::TOO_MANY_REQUESTS);
+            !(is_throttled || error.is_timeout() || error.kind.is_permanent() || blame.is_some())
+        };
+        let Race { success, failures, slower } =
+            race(self.clone().send_copy(permit, false), hedge, invites_a_copy).await;
+        let has_open_copy = !slower.is_empty() || failures.iter().any(|it| it.error.may_have_run);
+        self.is_won.store(true, Relaxed);
+        if self.wire.is_write() && self.wire.id.is_none() && !slower.is_empty() {
+            self.hold_keys_for(slower);
+        }
+        // A refusal or a request to slow down must not be lost.
+        let gravity = |it: &Failure| (it.error.kind.is_permanent(), it.error.kind.retry_after());
+        let gravest = || failures.into_iter().max_by_key(gravity).expect("a copy has ended");
+        (success.ok_or_else(gravest), has_open_copy)
+    }
+
+    /// The slower copy of an unguarded write could land after whatever comes next, and undo it.
+    fn hold_keys_for(&self, slower: FuturesUnordered<impl Future + Send + 'static>) {
+        let Wire { parts, database, .. } = &self.wire;
+        let keys = parts.iter().filter(|part| part.is_write()).flat_map(|part| part.keys());
+        let hold = database.held_keys.hold(keys.cloned().collect());
+        let longest =
+            parts[0].operation.forwarded.as_ref().map_or(Duration::MAX, |_| FORWARDED_HOLD);
+        tokio::spawn(async move {
+            timeout(longest, slower.count()).await.ok();
+            drop(hold);
+        });
+    }
+
+    async fn permit_for_hedge(&self, delay: Duration) -> Option<Permit> {
+        let Wire { parts, database, request, .. } = &self.wire;
+        let upload =
+            Duration::from_millis((request.bytes() / SLOW_LINK_BYTES_A_MILLISECOND) as u64);
+        sleep(delay + upload).await;
+        while let Some(active) = self.last_download()
+            && active + delay > Instant::now()
+        {
+            sleep_until(active + delay).await;
+        }
+        let permit = database.admission.admit(parts[0].operation.priority).await;
+        let is_in_time = self.expires_at.is_none_or(|at| Instant::now() < at);
+        (is_in_time && database.hedge_budget.try_spend()).then_some(permit)
+    }
+
+    async fn send_copy(self: Arc<Self>, _permit: Permit, is_hedge: bool) -> Outcomes {
+        let (Wire { sender, database, .. }, sent_at) = (&self.wire, Instant::now());
+        let mut tracer =
+            Tracer { exchange: &self, is_hedge, sent_at, outcome: "cancelled", status: None };
+        let awaited = database.admission.silence.note_request();
+        let response = tokio::select! {
+            biased;
+            response = sender.link.transport.send(self.http_request()) => response,
+            () = expiry(|| Some(self.due(sent_at, is_hedge))) => Err(ErrorKind::Timeout.into()),
+        };
+        let mut outcomes =
+            response.map_err(|error| self.wire.failure(error)).and_then(|response| {
+                awaited.note_answer();
+                tracer.status = response.status;
+                self.read(response, sent_at)
+            });
+        tracer.outcome = match outcomes.as_ref().map_err(|failure| &*failure.error.kind) {
+            Ok(_) => "ok",
+            Err(ErrorKind::Http(_)) => "http",
+            Err(ErrorKind::Reply { .. }) => "reply",
+            Err(ErrorKind::Timeout) => "timeout",
+            Err(_) => "network",
+        };
+        if let Err(Failure { error, .. }) = &mut outcomes
+            && error.kind.status() == Some(status::TOO_MANY_REQUESTS)
+        {
+            let wait = error.kind.retry_after().unwrap_or(sender.usual_pause);
+            error.pause = database.admission.pause_until(Instant::now() + wait);
+        }
+        outcomes
+    }
+
+    fn read(&self, mut response: HttpResponse, sent_at: Instant) -> Outcomes {
+        let Self { wire, attempts, .. } = self;
+        if let Some(token) = response.sync_token.take() {
+            wire.database.sync_token.offer(token, sent_at, wire.is_write());
+        }
+        let relayed = wire.parts[0].operation.forwarded.as_ref().map(|_| response.clone());
+        let outcomes = wire.read(response);
+        if let Some(mut response) = relayed {
+            let error = outcomes.as_ref().err().map(|failure| &failure.error);
+            if wire.id.is_some() && error.is_none_or(|error| error.kind.is_unrecorded()) {
+                response.body = Err(BadReply::Unexpected);
+            }
+            let says_nothing_ran = error.is_some_and(|error| !error.may_have_run);
+            let is_verbatim = wire.is_verbatim();
+            *attempts[0].relayed.lock() = Some(Relayed { response, is_verbatim, says_nothing_ran });
+        }
+        outcomes
+    }
+
+    fn last_download(&self) -> Option<Instant> {
+        self.download.as_ref()?.last_active()
+    }
+
+    fn due(&self, sent_at: Instant, is_hedge: bool) -> Instant {
+        let (Wire { database, request, .. }, timeout) = (&self.wire, self.timeout);
+        let queued_at = self.attempts.iter().map(|attempt| attempt.clock.queued_at).max();
+        let queued_at = queued_at.filter(|_| !is_hedge).unwrap_or(sent_at);
+        let due = database.admission.due(Clock { queued_at, timeout }, Some(sent_at));
+        // On a slow link, hedges make every large transfer take up to twice as long, not only theirs.
+        let shares_link =
+            database.hedge_budget.last_spent().is_some_and(|at| at + timeout > sent_at);
+        let is_large = request.bytes() > LARGE_BYTES || self.last_download().is_some();
+        if is_large && shares_link && !self.is_won.load(Relaxed) { due + timeout } else { due }
+    }
+
+    fn http_request(&self) -> HttpRequest {
+        let Wire { parts, sender, request, .. } = &self.wire;
+        HttpRequest {
+            endpoint: sender.endpoint.clone(),
+            request: request.clone(),
+            headers: self.wire.headers(),
+            timeout: self.timeout,
+            reply_limit: REPLY_BYTES,
+            needs_new_connection: parts.iter().any(|part| part.needs_new_connection),
+            is_forwarded: parts[0].operation.forwarded.is_some(),
+            download: self.download.clone(),
+        }
+    }
+}
+
+/// Traces on drop, so that an abandoned request is traced too.
+struct Tracer<'a> {
+    exchange: &'a Exchange,
+    is_hedge: bool,
+    sent_at: Instant,
+    outcome: &'static str,
+    status: Option<u16>,
+}
+
+impl Drop for Tracer<'_> {
+    fn drop(&mut self) {
+        let Exchange { attempts, wire, .. } = self.exchange;
+        let Some(attempt) = attempts.iter().find(|each| each.sender.observer.wants_traces()) else {
+            return;
+        };
+        attempt.sender.observer.trace(Trace {
+            label: match attempts.len() {
+                1 => attempt.part.operation.label.clone(),
+                calls => format!("{calls} joined calls"),
+            },
+            url: attempt.sender.endpoint.text.clone(),
+            attempt: attempt.number,
+            hedge: self.is_hedge,
+            commands: wire.parts.iter().map(|part| part.commands.len()).sum(),
+            request_bytes: wire.request.bytes(),
+            duration_ms: self.sent_at.elapsed().as_secs_f64() * 1000.0,
+            outcome: self.outcome,
+            http_status: self.status,
+        });
+    }
+}

@@ -1,0 +1,41 @@
+//! Sends a slow request again, and takes the first success.
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+/// A hedge that fails while the first copy still hangs is replaced.
+const MOST_HEDGES: usize = 3;
+
+pub struct Race<Copy, T, E> {
+    pub success: Option<T>,
+    pub failures: Vec<E>,
+    /// The copies that are still out.
+    pub slower: FuturesUnordered<Copy>,
+}
+
+/// `hedge` waits until another copy is due, and gives it if it may be sent.
+pub async fn race<Copy, Hedge, T, E>(
+    first: Copy,
+    hedge: impl Fn() -> Hedge,
+    invites_a_copy: impl Fn(&E) -> bool,
+) -> Race<Copy, T, E>
+where
+    Copy: Future<Output = Result<T, E>>,
+    Hedge: Future<Output = Option<Copy>>,
+{
+    let (mut copies, mut failures) = (FuturesUnordered::from_iter([first]), Vec::new());
+    while !copies.is_empty() {
+        let wants_hedge = copies.len() == 1
+            && failures.len() < MOST_HEDGES
+            && failures.iter().all(&invites_a_copy);
+        tokio::select! {
+            biased;
+            Some(outcome) = copies.next() => match outcome {
+                Ok(success) => return Race { success: Some(success), failures, slower: copies },
+                Err(failure) => failures.push(failure),
+            },
+            Some(copy) = hedge(), if wants_hedge => copies.push(copy),
+        }
+    }
+    Race { success: None, failures, slower: copies }
+}

@@ -1,0 +1,181 @@
+//! Turns parts into a request, and its response into an outcome for each part.
+
+mod guarded;
+mod plain;
+pub mod sender;
+pub mod verbatim;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+
+use self::sender::Sender;
+use super::database::Database;
+use super::database::process::RequestId;
+use super::operation::Form;
+use super::plan::event::{Blame, Failure, Outcome};
+use super::plan::join::judge_chain;
+use super::plan::part::Part;
+use crate::error::{BadReply, Error, ErrorKind, HttpFailure, RefusalKind, status};
+use crate::protocol::reply::{self, Reply};
+use crate::protocol::{Entry, Request};
+use crate::retry::parse_retry_after;
+use crate::transport::{Header, HttpResponse, SYNC_TOKEN};
+
+/// One HTTP request, built once however many copies of it are sent.
+pub struct Wire {
+    pub parts: Vec<Arc<Part>>,
+    pub sender: Arc<Sender>,
+    pub database: Arc<Database>,
+    pub request: Request,
+    /// If it is guarded.
+    pub id: Option<Arc<RequestId>>,
+    sync_token: Option<String>,
+}
+
+impl Wire {
+    pub fn new(parts: Vec<Arc<Part>>, sender: Arc<Sender>, database: Arc<Database>) -> Self {
+        let (request, id) = match parts[0].guard {
+            Some(_) => guarded::request(&parts, &database),
+            None => (plain::request(&parts, &database), None),
+        };
+        let sync_token =
+            database.sync_token.get().filter(|_| parts[0].operation.forwarded.is_none());
+        Self { parts, sender, database, request, id, sync_token }
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.parts.iter().any(|part| part.is_write())
+    }
+
+    /// Whether it is someone else's request, just as they wrote it.
+    pub fn is_verbatim(&self) -> bool {
+        let lead = &self.parts[0];
+        lead.operation.forwarded.is_some() && self.id.is_none() && lead.is_whole_operation()
+    }
+
+    pub fn headers(&self) -> Vec<Header> {
+        let operation = &self.parts[0].operation;
+        let mut headers = match &operation.forwarded {
+            Some(forwarded) if self.is_verbatim() => return forwarded.headers.clone(),
+            Some(forwarded) => forwarded
+                .headers
+                .iter()
+                .filter(|(name, _)| name != "content-type")
+                .cloned()
+                .collect(),
+            None => vec![("Authorization".into(), ["Bearer ", &self.sender.token].concat())],
+        };
+        if self.request.body.is_some() {
+            let kind = if self.request.is_binary { "octet-stream" } else { "json" };
+            headers.push(("Content-Type".into(), ["application/", kind].concat()));
+        }
+        if operation.in_base64 && operation.forwarded.is_none() {
+            headers.push(("Upstash-Encoding".into(), "base64".into()));
+        }
+        headers.extend(self.sync_token.clone().map(|token| (SYNC_TOKEN.into(), token)));
+        headers
+    }
+
+    /// An outcome for each part, or the failure of the whole request.
+    pub fn read(&self, response: HttpResponse) -> Result<Vec<Outcome>, Failure> {
+        let HttpResponse { ok, status, retry_after, body, .. } = response;
+        if !ok {
+            let retry_after = retry_after
+                .filter(|_| status == Some(status::TOO_MANY_REQUESTS))
+                .and_then(|header| parse_retry_after(&header, SystemTime::now()));
+            let body = body.unwrap_or_default();
+            let refusal =
+                reply::refusal_in(&body).map(|it| self.sender.redacted(it.with_status(status)));
+            let body = self.sender.redact(&body);
+            let failure =
+                HttpFailure { status, body, refusal, retry_after, ..HttpFailure::default() };
+            return Err(self.failure(ErrorKind::Http(failure).into()));
+        }
+        let outcomes = body.and_then(|body| {
+            let reply = Reply { body: &body, status: status.unwrap_or(status::OK) };
+            match &self.id {
+                Some(id) => guarded::read(reply, &self.parts, id),
+                None => plain::read(reply, &self.parts),
+            }
+        });
+        let mut outcomes = outcomes.map_err(|problem| self.failure(problem.into()))?;
+        if self.id.is_some() {
+            self.database.note_scripts(&self.sender.token, true);
+        }
+        self.finish(&mut outcomes);
+        Ok(outcomes)
+    }
+
+    /// Says whether the commands may have run, and what in the request's form was turned down.
+    pub fn failure(&self, mut error: Error) -> Failure {
+        let has_script = self.id.is_some()
+            || self.parts.iter().flat_map(|part| &part.commands).any(|command| command.is_script());
+        let is_unrecorded = error.kind.is_unrecorded();
+        let mut script_failed = false;
+        if let Some(refusal) = error.kind.refusal_mut() {
+            *refusal = self.sender.redacted(refusal.clone());
+        }
+        if has_script && error.kind.status().is_none_or(status::may_be_from_redis) && !is_unrecorded
+        {
+            script_failed =
+                error.kind.refusal_mut().is_some_and(|refusal| refusal.read_as_a_scripts());
+        }
+        let blame = match error.kind.refusal_kind() {
+            _ if self.drops_sync_token(&error) => Some(Blame::Wrapping),
+            Some(RefusalKind::NoSuchEndpoint) if self.stops_using_paths() => Some(Blame::Wrapping),
+            Some(RefusalKind::Temporary) => None,
+            _ if is_unrecorded => Some(Blame::Record),
+            _ if self.id.is_some() && guarded::is_refusal_of_scripts(&error) => Some(Blame::Script),
+            _ => None,
+        };
+        error.may_have_run = blame.is_none() && (script_failed || !error.kind.proves_nothing_ran());
+        Failure { error, parts: self.parts.len(), blame }
+    }
+
+    /// A server that will not store a record for the moment would have refused each write too.
+    pub fn outcomes_of(&self, failure: Failure) -> Vec<Outcome> {
+        let outcome = |part: &Arc<Part>| match &*failure.error.kind {
+            ErrorKind::Reply { problem: BadReply::Unrecorded(refusal), .. }
+                if failure.blame.is_none() =>
+            {
+                Outcome::answered(vec![Err(refusal.clone()); part.count])
+            }
+            _ => Outcome::Failed(failure.clone()),
+        };
+        self.parts.iter().map(outcome).collect()
+    }
+
+    fn finish(&self, outcomes: &mut [Outcome]) {
+        let mut has_refusals = false;
+        for (part, outcome) in self.parts.iter().zip(&mut *outcomes) {
+            let Outcome::Answered { entries, .. } = outcome else { continue };
+            for (at, entry) in entries.iter_mut().enumerate() {
+                let Entry::Err(refusal) = entry else { continue };
+                if part.commands.get(at).is_some_and(|command| command.is_script()) {
+                    refusal.read_as_a_scripts();
+                }
+                if part.operation.forwarded.is_none() {
+                    *refusal = self.sender.redacted(refusal.clone());
+                }
+                has_refusals = true;
+            }
+        }
+        if has_refusals {
+            judge_chain(&self.parts, outcomes);
+        }
+    }
+
+    fn drops_sync_token(&self, error: &Error) -> bool {
+        let is_refused = error.kind.status() == Some(status::HEADERS_TOO_LARGE);
+        let token = self.sync_token.as_ref().filter(|_| is_refused);
+        token.inspect(|token| self.database.sync_token.refuse(token.len())).is_some()
+    }
+
+    fn stops_using_paths(&self) -> bool {
+        let used_a_path =
+            self.parts[0].operation.form == Form::GetByPath && self.request.body.is_none();
+        self.database.lacks_paths.fetch_or(used_a_path, Relaxed);
+        used_a_path
+    }
+}

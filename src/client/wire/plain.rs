@@ -1,0 +1,55 @@
+//! Commands as they are: one alone, or several in a pipeline.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::client::database::Database;
+use crate::client::operation::{Form, Reading};
+use crate::client::plan::event::Outcome;
+use crate::client::plan::part::Part;
+use crate::error::BadReply;
+use crate::protocol::reply::{self, Reply};
+use crate::protocol::{Entry, Request, Route};
+
+pub fn request(parts: &[Arc<Part>], database: &Database) -> Request {
+    let commands: Vec<_> =
+        parts.iter().flat_map(|part| &part.commands).map(|each| &**each).collect();
+    let [part] = parts else { return Request::list(Route::Pipeline, &commands) };
+    match (&part.operation.forwarded, part.operation.form) {
+        (Some(forwarded), _) if part.is_whole_operation() => forwarded.request.clone(),
+        (_, Form::Plain(route @ (Route::Pipeline | Route::Transaction))) => {
+            Request::list(route, &commands)
+        }
+        (_, Form::GetByPath) if !database.lacks_paths.load(Relaxed) => {
+            Request::get(&commands[0].keys[0]).unwrap_or_else(|| Request::command(commands[0]))
+        }
+        _ => Request::command(commands[0]),
+    }
+}
+
+pub fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply> {
+    let [part] = parts else {
+        let mut entries =
+            reply.entries(parts.iter().map(|part| part.commands.len()).sum())?.into_iter();
+        let share =
+            |part: &Arc<Part>| answer(part, entries.by_ref().take(part.commands.len()).collect());
+        return parts.iter().map(share).collect();
+    };
+    Ok(vec![Outcome::answered(match (part.operation.form, part.operation.reading) {
+        (_, Reading::Lenient) => reply.lenient_entries(part.count)?,
+        _ if part.operation.is_list() => reply.entries(part.count)?,
+        (Form::Merged(_), _) => reply.texts(part.count)?,
+        (_, Reading::Text) => vec![Ok(reply.text()?)],
+        (_, Reading::WholeObject) => vec![Ok(reply.whole_object()?)],
+        (_, Reading::Json) => vec![Ok(reply.value()?)],
+    })])
+}
+
+/// `entries` are those of the commands as they were sent, so a merged one's is shared out.
+pub fn answer(part: &Part, entries: Vec<Entry>) -> Result<Outcome, BadReply> {
+    Ok(Outcome::answered(match (part.operation.form, &entries[..]) {
+        (Form::Merged(_), [Ok(merged)]) => reply::spread(merged, part.count)?,
+        (Form::Merged(_), [refused]) => vec![refused.clone(); part.count],
+        _ => entries,
+    }))
+}

@@ -1,0 +1,51 @@
+//! The response for a caller of `wrapFetch`.
+
+use crate::client::operation::{Form, Operation};
+use crate::client::plan::ledger::CommandState;
+use crate::error::{Error, ErrorKind, Refusal, Result, status};
+use crate::protocol::{Effect, Route, entry_json};
+use crate::transport::HttpResponse;
+
+/// The latest response to a forwarded operation.
+pub struct Relayed {
+    /// The guard's own answer is no use to the caller, and has no body here.
+    pub response: HttpResponse,
+    /// It answers the very request that the caller wrote.
+    pub is_verbatim: bool,
+    pub says_nothing_ran: bool,
+}
+
+/// What the server would have answered, had the request been sent once and as it was.
+pub fn response_of(
+    operation: &Operation,
+    states: Vec<CommandState>,
+    failure: Option<Error>,
+    latest: Option<Relayed>,
+) -> Result<HttpResponse> {
+    let error = || failure.clone().unwrap_or_else(|| Error::internal("no response"));
+    let Some(Relayed { mut response, is_verbatim, says_nothing_ran }) = latest else {
+        return Err(error());
+    };
+    // A 429 would invite the caller to run it again.
+    let misleads = says_nothing_ran
+        && states.iter().any(CommandState::is_in_doubt)
+        && operation.effect_of(&operation.commands) == Effect::NotIdempotent;
+    if failure.as_ref().is_some_and(|it| misleads || matches!(*it.kind, ErrorKind::LockLost { .. }))
+    {
+        return Err(error());
+    }
+    let entries: Vec<_> = states.into_iter().map(CommandState::into_entry).collect();
+    if entries.iter().all(Option::is_none) || (is_verbatim && failure.is_none()) {
+        return if response.body.is_ok() { Ok(response) } else { Err(error()) };
+    }
+    let is_single = operation.form == Form::Plain(Route::Command);
+    response.ok = !(is_single && matches!(entries[0], Some(Err(_))));
+    response.status = Some(if response.ok { status::OK } else { status::BAD_REQUEST });
+    let json = |entry: Option<_>| {
+        entry_json(entry.unwrap_or_else(|| Err(Refusal::new(error().to_string()))))
+    };
+    let entries = entries.into_iter().map(json).collect::<Vec<_>>().join(",");
+    response.body = Ok(if is_single { entries } else { ["[", &entries, "]"].concat() });
+    response.headers.retain(|(name, _)| !matches!(&**name, "content-length" | "content-encoding"));
+    Ok(response)
+}
