@@ -18,7 +18,7 @@ use crate::client::database::silence::expiry;
 use crate::client::plan::event::{Event, Evidence, Failure, Outcome};
 use crate::client::plan::part::Carrier;
 use crate::client::wire::Wire;
-use crate::client::wire::verbatim::Relayed;
+use crate::client::wire::verbatim::{Claim, Relayed};
 use crate::error::{BadReply, ErrorKind, status};
 use crate::limits::{LARGE_BYTES, REPLY_BYTES};
 use crate::observer::Trace;
@@ -210,9 +210,13 @@ impl Exchange {
             if wire.id.is_some() && error.is_none_or(|error| error.kind.is_unrecorded()) {
                 response.body = Err(BadReply::Unexpected);
             }
-            let says_nothing_ran = error.is_some_and(|error| !error.may_have_run);
+            let claim = match error {
+                None => Claim::Results,
+                Some(error) if error.may_have_run => Claim::None,
+                Some(_) => Claim::NothingRan,
+            };
             let is_verbatim = wire.is_verbatim();
-            *attempts[0].relayed.lock() = Some(Relayed { response, is_verbatim, says_nothing_ran });
+            *attempts[0].relayed.lock() = Some(Relayed { response, is_verbatim, claim });
         }
         outcomes
     }

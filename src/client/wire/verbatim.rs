@@ -12,7 +12,14 @@ pub struct Relayed {
     pub response: HttpResponse,
     /// It answers the very request that the caller wrote.
     pub is_verbatim: bool,
-    pub says_nothing_ran: bool,
+    pub claim: Claim,
+}
+
+/// What a response tells the caller, which a later attempt may have made untrue.
+pub enum Claim {
+    Results,
+    NothingRan,
+    None,
 }
 
 /// What the server would have answered, had the request been sent once and as it was.
@@ -23,13 +30,18 @@ pub fn response_of(
     latest: Option<Relayed>,
 ) -> Result<HttpResponse> {
     let error = || failure.clone().unwrap_or_else(|| Error::internal("no response"));
-    let Some(Relayed { mut response, is_verbatim, says_nothing_ran }) = latest else {
+    let Some(Relayed { mut response, is_verbatim, claim }) = latest else {
         return Err(error());
     };
-    // A 429 would invite the caller to run it again.
-    let misleads = says_nothing_ran
-        && states.iter().any(CommandState::is_in_doubt)
-        && operation.effect_of(&operation.commands) == Effect::NotIdempotent;
+    // A 429 would invite the caller to run it again, and so would a list of refusals.
+    let misleads = match claim {
+        Claim::NothingRan => {
+            states.iter().any(CommandState::is_in_doubt)
+                && operation.effect_of(&operation.commands) == Effect::NotIdempotent
+        }
+        Claim::Results => states.iter().all(|state| matches!(state, CommandState::MayHaveRun)),
+        Claim::None => false,
+    };
     if failure.as_ref().is_some_and(|it| misleads || matches!(*it.kind, ErrorKind::LockLost { .. }))
     {
         return Err(error());
