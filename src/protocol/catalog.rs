@@ -1,4 +1,4 @@
-//! What is known of each Redis command. `__test__/commands.test.mjs` checks it against `COMMAND`.
+//! What is known of each Redis command. `__test__/guarantees/commands.test.mjs` checks it against `COMMAND`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
