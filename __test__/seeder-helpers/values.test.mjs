@@ -50,7 +50,7 @@ onBothTransports('any key is read back from where it was written', async ({ redi
     '',
     '.',
     '..',
-    '../../pipeline',
+    '../pipeline',
     '%2e',
     'a?b#c',
     'a\\b',
