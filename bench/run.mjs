@@ -1,7 +1,9 @@
 // Measures this package against its peers, and prints the tables of docs/performance.md.
 // usage: npm run bench [-- --runs 5 --only WORKLOAD_REGEX --against baseline,https --node PATH]
+//        npm run bench -- --build FOLDER   (every row against another built checkout)
 import { cpus } from 'node:os';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { read, root } from '../scripts/run.mjs';
 import { startServer } from './server.mjs';
@@ -17,6 +19,7 @@ const { values: flags } = parseArgs({
     runs: { type: 'string', default: '5' },
     only: { type: 'string', default: '' },
     against: { type: 'string', default: 'baseline,upstash,https,exactly-once' },
+    build: { type: 'string' },
     node: { type: 'string', default: process.execPath },
   },
 });
@@ -73,7 +76,10 @@ async function contest(name, entrants) {
 
 /** @param {import('./table.mjs').Table} table */
 async function measureTable({ title, rivals: allRivals, rows: allRows }) {
-  const rivals = allRivals.filter((rival) => flags.against.split(',').includes(rival));
+  /** @type {import('./table.mjs').Contestant[]} */
+  const rivals = flags.build
+    ? ['other-build']
+    : allRivals.filter((rival) => flags.against.split(',').includes(rival));
   const rows = allRows.filter(([, workload]) => new RegExp(flags.only).test(workload));
   /** @type {Map<WorkloadName, Awaited<ReturnType<typeof contest>>>} */
   const results = new Map();
@@ -102,7 +108,7 @@ async function measureTable({ title, rivals: allRivals, rows: allRows }) {
   if (lines.length > 0) console.log(`\n## ${title}\n\n${markdownTable(heads, lines)}`);
 }
 
-const server = await startServer();
+const server = await startServer({ OTHER_BUILD: String(pathToFileURL(flags.build ?? '.')) });
 console.log(`\nNode ${nodeVersion}, ${cpus().length} × ${cpus()[0].model}, ${flags.runs} runs`);
 for (const table of TABLES) await measureTable(table);
 server.stop();

@@ -34,7 +34,8 @@ const WEATHERS = {
 };
 /** @typedef {keyof typeof WEATHERS} Weather */
 
-export async function startServer() {
+/** @param {Record<string, string>} [clientEnv] */
+export async function startServer(clientEnv) {
   const authority = createAuthority();
   const redis = await startRedis();
   /** @type {any} */
@@ -43,7 +44,7 @@ export async function startServer() {
     record: false,
     profile: fastProfile(redis.path),
   });
-  const env = { ...environmentFor(gateway), NODE_EXTRA_CA_CERTS: authority.file };
+  const env = { ...clientEnv, ...environmentFor(gateway), NODE_EXTRA_CA_CERTS: authority.file };
 
   return {
     redis,

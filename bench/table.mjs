@@ -9,6 +9,7 @@ export const CONTESTANTS = {
   baseline: '`fetch` baseline',
   upstash: '`@upstash/redis`',
   https: '`node:https`',
+  'other-build': 'The other build',
 };
 
 /**
@@ -72,7 +73,7 @@ export const TABLES = [
       ['Load and first write, ms', 'firstWrite', 'ms'],
       ['Load and 1,000 writes in series, CPU ms', 'inSeries', 'cpuMs'],
       ['The same, peak MB', 'inSeries', 'peakMb', 'idle'],
-      ['Those writes alone, CPU ms', 'inSeriesWarm', 'cpuMs'],
+      ['Those writes alone, CPU ms', 'inSeriesWarm', 'cpuMs', 'bareSocket'],
       ['The same, 64 at a time and not joined, CPU ms', 'atOnce', 'cpuMs'],
       ['The same, 64 at a time and not joined, ms', 'atOnce', 'ms'],
       ['A 3 MB write, CPU ms', 'largeWrite', 'cpuMs', 'stringify'],

@@ -223,6 +223,13 @@ export const workloads = {
 
   // The floors: what the engine costs with no client at all.
   idle: { bytes: 0, keys: () => [], run: () => measure(() => {}) },
+  bareSocket: {
+    ...smallWrites(1),
+    async run(_, value, keys) {
+      const { connectBare } = await import('./bare-socket.mjs');
+      return smallWrites(1).run(/** @type {Connect} */ (connectBare), value, keys);
+    },
+  },
   stringify: {
     bytes: 3e6,
     keys: () => [],

@@ -24,7 +24,7 @@ function createClient(settings) {
     requester: { request: asyncExport(addon.request, client) },
 
     scan: (filter, options) => scan(client, filter, options),
-};
+  };
 }
 
 /** @param {import('./call.js').Client} client @param {unknown} filter @param {unknown} options */

@@ -24,9 +24,15 @@ function read(folder, file) {
   const code = readFileSync(join(folder, file), 'utf8')
     .replace(/^\s*\/\/.*/gm, '')
     .replace(/^mod tests \{[^]*?^\}/gm, '');
-  const path = file.replace(/(\bmod)?\.rs$/, '').split(sep).filter(Boolean);
+  const path = file
+    .replace(/(\bmod)?\.rs$/, '')
+    .split(sep)
+    .filter(Boolean);
   const starts = ['crate', 'super', 'self', ...(code.match(/(?<=\bmod )\w+(?=;)/g) ?? [])];
-  const named = new RegExp(`(pub use )?(?<![\\w:])((?:${starts.join('|')})::[\\w:]*(\\{[^;]*)?)`, 'g');
+  const named = new RegExp(
+    `(pub use )?(?<![\\w:])((?:${starts.join('|')})::[\\w:]*(\\{[^;]*)?)`,
+    'g',
+  );
   /** @type {Module} */
   const module = { file, path, code, uses: [], passedOn: new Map() };
   for (const [, isPassedOn, tree] of code.matchAll(named)) {

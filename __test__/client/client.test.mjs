@@ -18,6 +18,8 @@ import {
 } from '../support/harness.mjs';
 import { SERVERS } from '../support/profiles.mjs';
 
+const emptyPage = status(200, { result: ['1', []] });
+
 const BYTES = Buffer.from([0xff, 0, 0xfe, 10]);
 const entriesOf = (count, value = 1) => range(count, (at) => ({ key: `k${at}`, value }));
 async function all(iterable) {
@@ -323,4 +325,56 @@ serverTest('@upstash/ratelimit loads its script and counts', async ({ gateway })
   });
   const verdicts = await Promise.all(range(5, () => limit.limit('user')));
   assert.equal(verdicts.filter(({ success }) => success).length, 3);
+});
+
+onBothTransports(
+  'a read whose reply is too large is sent once',
+  async ({ redis, gateway }) => {
+    await redis.run('SET', 'k', JSON.stringify('x'.repeat(60_000)));
+    const client = createClient();
+    for (const read of [
+      () => client.get('k'),
+      () => client.getMany(['k']),
+      () => client.command(['GET', 'k']),
+      () => client.pipeline([['GET', 'k']]),
+    ]) {
+      gateway.requests.length = 0;
+      await assert.rejects(read(), /max request size exceeded/);
+      assert.equal(gateway.requests.length, 1);
+    }
+  },
+  { profile: 'upstash', maxBytes: 50_000 },
+);
+
+onBothTransports('an aborted deleteMany stops a scan that finds nothing', async ({ gateway }) => {
+  const [client, controller, held] = [createClient(), new AbortController(), gate(emptyPage)];
+  gateway.script(emptyPage, held);
+  gateway.otherwise = () => emptyPage;
+  const keys = client.scan();
+  const deleted = rejectionOf(client.deleteMany(keys, { signal: controller.signal }));
+  await held.arrived;
+  controller.abort('stop');
+  assert.equal(await deleted, 'stop');
+  held.release();
+  assert.deepEqual(
+    [await keys.next(), gateway.requests.length],
+    [{ done: true, value: undefined }, 2],
+  );
+});
+
+serverTest('setMany refuses an expiry that it would ignore', async ({ redis }) => {
+  const client = createClient();
+  const entry = { key: 'k', value: 1 };
+  const refusal = { name: 'TypeError', message: /\bttl\b/ };
+  await assert.rejects(client.setMany([entry], 60), refusal);
+  for (const name of ['ttlMs', 'TTL', 'ttlSeconds', 'EX', 'pxat', 'expiresAt']) {
+    await assert.rejects(client.setMany([{ ...entry, [name]: 60 }]), refusal);
+  }
+  assert.equal(await redis.run('DBSIZE'), 0);
+  const lists = [
+    [entry],
+    [{ ...entry, extra: 1, ttl: undefined }],
+    [{ ...entry, ttl: 9, ttlMs: 1 }],
+  ];
+  assert.deepEqual(await Promise.all(lists.map(client.setMany)), [1, 1, 1]);
 });

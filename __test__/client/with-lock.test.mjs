@@ -33,6 +33,16 @@ for (const [profile, exactlyOnce] of [
       { profile },
     );
 
+  lockTest('a lock that was lost is reported', async ({ redis, gateway, logs }) => {
+    const warnings = () => logs.filter((line) => line.includes(`${LOCK} was lost`)).length;
+    const takeIt = () => redis.run('SET', LOCK, 'other', 'GET').then(() => 7);
+    assert.deepEqual(await lib.withLock('d', takeIt), { acquired: true, value: 7, lost: true });
+    assert.deepEqual([warnings(), await redis.run('GETDEL', LOCK)], [1, 'other']);
+    // A release that loses its reply has not lost the lock.
+    const outcome = await lib.withLock('d', () => gateway.script(loseReply));
+    assert.deepEqual([outcome, warnings()], [{ acquired: true, value: undefined }, 1]);
+  });
+
   lockTest(
     'the job runs under the lock, after a lost reply too',
     async ({ redis, gateway, logs }) => {

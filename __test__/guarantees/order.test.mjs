@@ -1,7 +1,7 @@
-// Writes to one key take effect in the order of the calls.
+// Calls on one key take effect in the order of the calls.
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
-import { gate, status } from '../support/faults.mjs';
+import { delay, gate, status } from '../support/faults.mjs';
 import { startGateway } from '../support/gateway.mjs';
 import { onBothTransports, rejectionOf, serverTest } from '../support/harness.mjs';
 
@@ -131,5 +131,58 @@ serverTest(
     earlier.release();
     await Promise.all(pending);
     assert.equal(await redis.run('GET', 'f'), '2');
+  },
+);
+
+onBothTransports(
+  "a client's reads and writes of a key keep their order",
+  async ({ redis, gateway }) => {
+    const client = lib.createClient();
+    const send = (line) => () => client.command(line.split(' ')).then(({ result }) => result);
+    for (const [first, second, expected] of [
+      [send('LRANGE q 0 -1'), send('DEL q'), [['item'], 1]],
+      [send('HSET h f new'), send('HGET h f'), [0, 'new']],
+      [() => client.get('k'), () => client.set('k', 2), [1, undefined]],
+      [() => client.set('k', 2), () => client.get('k'), [undefined, 2]],
+      [() => client.getMany(['k']), () => client.deleteMany(['k']), [[1], 1]],
+      [() => client.setMany([{ key: 'k', value: 2 }]), () => client.getMany(['k']), [1, [2]]],
+      [() => client.getBytes('k').then(String), send('DEL k'), ['1', 1]],
+      [() => client.pipeline([['GET', 'k']]), send('INCR k'), [[{ result: '1' }], 2]],
+    ]) {
+      for (const fault of [delay(30), status(429)]) {
+        await redis.run('FLUSHALL');
+        await redis.run('RPUSH', 'q', 'item');
+        await redis.run('HSET', 'h', 'f', 'old');
+        await redis.run('SET', 'k', 1);
+        gateway.script(fault);
+        assert.deepEqual(await Promise.all([first(), second()]), expected);
+      }
+    }
+  },
+);
+
+onBothTransports(
+  'reads wait for no read, and without autoPipeline for no write',
+  async ({ redis, gateway }) => {
+    await redis.run('SET', 'k', 1);
+    const [client, plain] = [lib.createClient(), lib.createClient({ autoPipeline: false })];
+    for (const [stalled, other, expected] of [
+      [() => client.get('k'), () => client.get('k'), 1],
+      [() => plain.set('k', 1), () => plain.get('k'), 1],
+      [() => plain.get('k'), () => plain.set('k', 1), undefined],
+      [
+        () => client.command(['BLPOP', 'q', 1]),
+        () => client.command(['RPUSH', 'q', 1]),
+        { result: 1 },
+      ],
+    ]) {
+      const held = gate();
+      gateway.script(held);
+      const first = stalled();
+      await held.arrived;
+      assert.deepEqual(await other(), expected);
+      held.release();
+      await first;
+    }
   },
 );

@@ -1,10 +1,10 @@
 //! Waits, deadlines, queues and hedges on a paused clock, against a scripted transport.
 
 use futures_util::future::join_all;
-use tokio::time::sleep;
+use tokio::time::{advance, sleep};
 
 use super::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
-use super::{CONNECTIONS, Operation, Order, Priority};
+use super::{CONNECTIONS, Execution, Operation, Order, Priority};
 use crate::error::ErrorKind;
 use crate::protocol::Command;
 use crate::retry::Policy;
@@ -200,4 +200,29 @@ async fn hedges_that_slow_the_link_fail_none_of_their_neighbours() {
     };
     let calls = (0..25).map(|at| server.send(Policy { retries: 0, ..HEDGED }, large(at)));
     assert!(join_all(calls).await.iter().all(Result::is_ok));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_that_nobody_waits_for_delays_no_timeout() {
+    let server = Server::new(&[(429, 0), STALL]);
+    let policy = Policy { retries: 0, timeout: ms(200), ..STANDARD };
+    server.send(policy, request("GET k")).await.unwrap_err();
+    let writes = join_all((0..15).map(|_| server.send(policy, hedged_set()))).await;
+    assert!(writes.iter().all(|write| write.as_ref().is_err_and(|error| error.is_timeout())));
+    assert!((200..=250).contains(&server.now()), "{} ms", server.now());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guarded_counter_is_not_retried_once_its_record_may_be_gone() {
+    let server = Server::new(&[UNAVAILABLE]);
+    let mut context = server.context();
+    context.settings.exactly_once = Some(true);
+    let counter = Execution::new(&context.call(STANDARD), request("INCR k")).value();
+    let freeze = async {
+        sleep(ms(500)).await;
+        advance(ms(605_000)).await;
+    };
+    let (outcome, ()) = tokio::join!(counter, freeze);
+    assert!(outcome.is_err_and(|error| error.may_have_run));
+    assert_eq!(server.arrivals(), [0]);
 }
