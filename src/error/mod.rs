@@ -1,6 +1,7 @@
 //! What can go wrong, and what each failure says about trying again.
 
 mod kind;
+mod redact;
 mod refusal;
 mod text;
 mod thrown;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use tokio_util::sync::DropGuard;
 
 pub use kind::{BadReply, ErrorKind, HttpFailure, PERMANENT_STATUSES, Wording, status};
+pub use redact::redact;
 pub use refusal::{Refusal, RefusalKind};
 pub use text::{cut, one_line};
 pub use thrown::{Cause, Thrown};

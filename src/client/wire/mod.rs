@@ -16,7 +16,7 @@ use super::operation::Form;
 use super::plan::event::{Blame, Failure, Outcome};
 use super::plan::join::judge_chain;
 use super::plan::part::Part;
-use crate::error::{BadReply, Error, ErrorKind, HttpFailure, RefusalKind, status};
+use crate::error::{BadReply, Error, ErrorKind, HttpFailure, RefusalKind, redact, status};
 use crate::protocol::reply::{self, Reply};
 use crate::protocol::{Entry, Request};
 use crate::retry::parse_retry_after;
@@ -87,7 +87,7 @@ impl Wire {
             let body = body.unwrap_or_default();
             let refusal =
                 reply::refusal_in(&body).map(|it| self.sender.redacted(it.with_status(status)));
-            let body = self.sender.redact(&body);
+            let body = redact(&body, &self.sender.token);
             let failure =
                 HttpFailure { status, body, refusal, retry_after, ..HttpFailure::default() };
             return Err(self.failure(ErrorKind::Http(failure).into()));

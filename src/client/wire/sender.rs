@@ -4,16 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use crate::error::{Refusal, cut};
+use crate::error::{Refusal, redact};
 use crate::observer::Observer;
 use crate::protocol::Endpoint;
 use crate::retry::Timer;
 use crate::transport::Transport;
-
-/// A shorter token, such as `token` in a test, is an ordinary word that replies may use.
-const SHORTEST_SECRET: usize = 8;
-/// No more of a server's words is kept.
-const LONGEST_QUOTE: usize = 16_000;
 
 /// A way to the server. Calls share a request only if their links have the same `id`.
 #[derive(Clone)]
@@ -40,44 +35,6 @@ impl Sender {
     }
 
     pub fn redacted(&self, refusal: Refusal) -> Refusal {
-        Refusal { text: self.redact(&refusal.text), ..refusal }
+        Refusal { text: redact(&refusal.text, &self.token), ..refusal }
     }
-
-    /// Makes the server's words safe to show. A gateway may echo the request's headers, and Redis
-    /// echoes the arguments of a command that it does not know.
-    pub fn redact(&self, text: &str) -> String {
-        // Some JSON writers escape the padding.
-        let secret = self.token.trim_end_matches('=').as_bytes();
-        let text = text.split_once(", with args beginning with").map_or(text, |(start, _)| start);
-        if secret.len() < SHORTEST_SECRET {
-            return cut(text, LONGEST_QUOTE).to_owned();
-        }
-        // Blanked before it is cut, or the start of the token could remain.
-        let (mut rest, mut redacted) = (text, String::new());
-        while let Some(next) = rest.chars().next().filter(|_| redacted.len() < LONGEST_QUOTE) {
-            if let Some(after) =
-                secret.iter().try_fold(rest, |rest, &byte| strip_any_form(rest, byte))
-            {
-                redacted.push_str("<token>");
-                rest = after;
-            } else {
-                redacted.push(next);
-                rest = &rest[next.len_utf8()..];
-            }
-        }
-        redacted
-    }
-}
-
-/// Strips an ASCII character that is written plainly, percent-encoded or JSON-escaped.
-fn strip_any_form(text: &str, byte: u8) -> Option<&str> {
-    let in_hex = |prefix| {
-        let (digits, rest) = text.strip_prefix(prefix)?.split_at_checked(2)?;
-        (u8::from_str_radix(digits, 16) == Ok(byte)).then_some(rest)
-    };
-    let plainly = || text.trim_start_matches('\\').strip_prefix(char::from(byte));
-    in_hex("%")
-        .or_else(|| in_hex("\\u00"))
-        .or_else(|| text.strip_prefix(char::from(byte)))
-        .or_else(plainly)
 }
