@@ -34,8 +34,9 @@ function scan(client, filter, options) {
     let page = { keys: [], cursor: undefined };
     do {
       page = await run(addon.scanPage, [page.cursor, filter, options], client);
+      if (isStopped) return;
       yield* page.keys;
-    } while (page.cursor !== null && !isStopped);
+    } while (page.cursor !== null);
   })();
   // A generator hears of `return` only at its next `yield`, which empty pages never reach.
   const end = keys.return.bind(keys);

@@ -1,5 +1,6 @@
 //! The one driver of an operation, and the only owner of its ledger.
 
+use std::convert::identity;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -31,7 +32,7 @@ pub struct Execution {
     call: Arc<Call>,
     ledger: Ledger,
     ticket: Option<Arc<KeyTicket>>,
-    /// It waits for held keys only once, or a retry would wait for its own earlier attempt.
+    /// A part waits for held keys only once, or a retry would wait for its own earlier attempt.
     has_had_turn: bool,
     batch_permit: Option<OwnedSemaphorePermit>,
     relayed: Option<Box<Relayed>>,
@@ -145,7 +146,7 @@ impl Execution {
                 }
                 (None, _) => {}
             }
-            number = only_attempt.unwrap_or(1);
+            (number, self.has_had_turn) = (only_attempt.unwrap_or(1), false);
         }
         Ok(())
     }
@@ -155,9 +156,9 @@ impl Execution {
         let clock = Clock { queued_at: Instant::now(), timeout: call.retrier.policy.timeout };
         let pace = operation.pace.as_deref();
         let waited = match pace {
-            Some(pace) => {
-                Box::pin(call.retrier.bounded(self.wait_in_batch(pace, clock))).await.flatten()
-            }
+            Some(pace) => Box::pin(call.retrier.bounded(self.wait_in_batch(pace, clock)))
+                .await
+                .and_then(identity),
             None => Ok(None),
         };
         let link_allows = pace.and_then(Pace::window).unwrap_or(usize::MAX);
@@ -188,7 +189,8 @@ impl Execution {
                 () = expiry(|| attempt.due(database)) => Err(ErrorKind::Timeout.into()),
             }
         });
-        let mut event = sent.await.flatten().unwrap_or_else(|error| attempt.cut_short(error));
+        let mut event =
+            sent.await.and_then(identity).unwrap_or_else(|error| attempt.cut_short(error));
         self.relayed = attempt.relayed.lock().take().map(Box::new).or(self.relayed.take());
         self.observe(&part, &mut event, started);
         event

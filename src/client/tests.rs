@@ -6,7 +6,7 @@ use tokio::time::{advance, sleep};
 use super::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
 use super::{CONNECTIONS, Execution, Operation, Order, Priority};
 use crate::error::ErrorKind;
-use crate::protocol::Command;
+use crate::protocol::{Command, Route};
 use crate::retry::Policy;
 
 const STANDARD: Policy = Policy::with_timeout_secs(10);
@@ -225,4 +225,17 @@ async fn a_guarded_counter_is_not_retried_once_its_record_may_be_gone() {
     let (outcome, ()) = tokio::join!(counter, freeze);
     assert!(outcome.is_err_and(|error| error.may_have_run));
     assert_eq!(server.arrivals(), [0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_second_half_of_a_list_waits_for_the_slower_copy_of_the_first() {
+    let one = r#"[{"result":"OK"}]"#;
+    let server = Server::answering(&[((413, 0), ""), ((200, 2000), one), (OK, one)]);
+    let sets = ["SET k old", "SET k new"].map(Command::parse).into();
+    let list = Operation {
+        order: Order::StrictAndHedged,
+        ..Operation::list(Route::Pipeline, sets, "sets")
+    };
+    Execution::new(&server.context().call(HEDGED), list).report().await;
+    assert_eq!(server.arrivals(), [0, 0, 500, 2000]);
 }

@@ -191,7 +191,7 @@ impl Caller {
         let command = command_of(self.add_any_command());
         let value = run_command(&self.context, command, CommandOptions::default());
         let outcome = value.map(|value| told(value.map(|value| vec![result_of(&value)])));
-        self.plan("command", Some(Waits::ForNone), outcome)
+        self.plan("command", Some(Waits::Never), outcome)
     }
 
     fn pipeline(mut self) -> Plan {
@@ -206,7 +206,7 @@ impl Caller {
                 Err(failure) => (failure.results.iter().map(entry).collect(), Some(failure.error)),
             });
         let name = if is_atomic { "transaction" } else { "pipeline" };
-        Plan { is_atomic, ..self.plan(name, Some(Waits::ForNone), outcome) }
+        Plan { is_atomic, ..self.plan(name, Some(Waits::Never), outcome) }
     }
 
     fn forward(mut self) -> Plan {
@@ -361,7 +361,7 @@ impl Caller {
                 )
             }
         };
-        self.plan(name, Some(Waits::ForNone), outcome)
+        self.plan(name, Some(Waits::Never), outcome)
     }
 
     fn get_many(mut self) -> Plan {
@@ -374,7 +374,7 @@ impl Caller {
             async { Ok(()) }
         });
         let outcome = read.map(move |outcome| told(outcome.map(|()| values.lock().clone())));
-        self.plan("getMany", Some(Waits::ForNone), outcome)
+        self.plan("getMany", Some(Waits::Never), outcome)
     }
 
     fn upkeep(mut self) -> Plan {

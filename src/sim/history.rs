@@ -32,7 +32,7 @@ pub struct History {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Waits {
     #[default]
-    ForNone,
+    Never,
     ForWrites,
     ForReadsAndWrites,
 }

@@ -179,8 +179,8 @@ impl Checker<'_> {
             // The order of counters does not change their sum.
             _ if earlier.is_one_of(&["INCRBY"]) && later.is_one_of(&["INCRBY"]) => false,
             _ if earlier.number == later.number => true,
-            _ if earlier.call.waits == Waits::ForNone => false,
-            (true, true) => later.call.waits != Waits::ForNone,
+            _ if earlier.call.waits == Waits::Never => false,
+            (true, true) => later.call.waits != Waits::Never,
             (true, false) => later.call.waits == Waits::ForReadsAndWrites,
             (false, true) => {
                 [earlier, later].map(|it| it.call.waits) == [Waits::ForReadsAndWrites; 2]

@@ -250,7 +250,7 @@ impl Transport for Network {
             Ok(HttpResponse {
                 ok: status == 200,
                 status: Some(status),
-                retry_after: (number % 2 == 0).then(|| "2".into()),
+                retry_after: number.is_multiple_of(2).then(|| "2".into()),
                 sync_token: None,
                 headers: Vec::new(),
                 body: Ok(body),
