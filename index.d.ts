@@ -28,8 +28,11 @@ export interface RetryOptions {
   hedgeAfterMs?: number;
   /** Lets calls of one tick share a request. Default false, but true for {@link createClient}. */
   autoPipeline?: boolean;
-  /** Makes Redis run each write once and never late, so that any can be retried. Default false. */
-  exactlyOnce?: boolean;
+  /**
+   * Makes Redis run each write once, so that any can be retried. `'auto'` leaves out plain `SET`s and
+   * `EXPIRE`s, whose repeat does no harm, and so costs far less. Default false.
+   */
+  exactlyOnce?: boolean | 'auto';
 }
 
 export interface Cancellable {

@@ -9,6 +9,8 @@ pub const VALUE_BYTES: usize = 100 * MIB;
 pub const PUBLISHED_BYTES: usize = 5 * MIB;
 pub const REPLY_BYTES: usize = 256 * MIB;
 pub const RESULT_NESTING: usize = 128;
+/// Of the scripts that callers have sent, which the guard needs for an `EVALSHA`.
+pub const REMEMBERED_SCRIPT_BYTES: usize = 16 * MIB;
 
 /// Some self-hosted proxies reset the connection on a larger body.
 pub const PROXY_BODY_BYTES: usize = MIB;

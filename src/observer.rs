@@ -22,6 +22,8 @@ pub struct Trace {
     pub attempt: u32,
     pub hedge: bool,
     pub commands: usize,
+    #[serde(skip)]
+    pub billed_commands: usize,
     pub request_bytes: usize,
     pub duration_ms: f64,
     pub outcome: &'static str,

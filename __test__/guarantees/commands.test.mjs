@@ -6,11 +6,11 @@ import { commandOn, range, rejectionOf, serverTest } from '../support/harness.mj
 
 const source = readFileSync(new URL('../../src/protocol/catalog.rs', import.meta.url), 'utf8');
 const scriptsEnd = source.indexOf('const NOT_IN_SCRIPTS');
-const table = [...source.matchAll(/\((\w+), (\w+)(?:\((\d)\))?, "([^"]+)"\)/g)].flatMap((row) =>
-  row[4].split(/\s+/).map((each) => {
+const table = [...source.matchAll(/\((\w+), (\w+)(?:\([\d, ]+\))?, "([^"]+)"\)/g)].flatMap((row) =>
+  row[3].split(/\s+/).map((each) => {
     const [name, arity] = each.split('/');
-    const [, effect, keys, countAt] = row;
-    return { name, arity: Number(arity), effect, keys, countAt, inScripts: row.index < scriptsEnd };
+    const [, effect, keys] = row;
+    return { name, arity: Number(arity), effect, keys, inScripts: row.index < scriptsEnd };
   }),
 );
 
@@ -53,6 +53,8 @@ serverTest("the table agrees with Redis's arities, flags and key positions", asy
     const ours = { First: [1], FirstTwo: [1, 2], EveryOther: [1, 3, 5], All: [1, 2, 3, 4, 5, 6] }[
       keys
     ];
+    // src/sim/catalog.rs checks the other kinds, and all of them exactly.
+    if (!ours) continue;
     assert.deepEqual(
       theirs.filter((at) => !ours.includes(at)),
       [],

@@ -5,21 +5,16 @@ import {
   commandOn,
   commands,
   dataKeys,
+  guardedTest,
   namesSent,
   onBothTransports,
   range,
   rejectionOf,
   serverTest,
+  warningsIn,
 } from '../support/harness.mjs';
 
 const write = (key, data, options) => lib.writeExtraKey(key, data, 60, null, options);
-const warningsIn = (logs) => logs.filter((line) => line.includes('exactlyOnce'));
-const guardedTest = (name, body, options) =>
-  onBothTransports(
-    name,
-    (context) => (lib.configure({ exactlyOnce: true }), body(context)),
-    options,
-  );
 
 const SCRIPT = [
   ...commands(
@@ -217,7 +212,7 @@ serverTest(
       [['EVAL', 'GET'], `"${data}"`],
     );
     const records = await redis.run('KEYS', 'seed-guard:*');
-    assert.deepEqual([records.length, await redis.run('DBSIZE')], [2, 502]);
+    assert.deepEqual([records.length, await redis.run('DBSIZE')], [1, 501]);
     for (const record of records) {
       const ttl = await redis.run('TTL', record);
       assert.ok(ttl > 0 && ttl <= 900);
@@ -280,18 +275,16 @@ guardedTest(
   },
 );
 
-guardedTest('what a script cannot run is sent as it is', async ({ gateway, logs }) => {
+guardedTest('what a script cannot run is sent as it is, and named', async ({ gateway, logs }) => {
   const send = commandOn(gateway);
-  assert.deepEqual(await send(['EVAL', 'return 7', 0]), { result: 7 });
   assert.deepEqual(await send(['RPUSH', 'q', ...range(9000)]), { result: 9000 });
   assert.deepEqual(await send('BLPOP q 1'), { result: ['q', '0'] });
   gateway.script(stall);
-  await assert.rejects(send(['EVAL', 'return 7', 0], { timeoutMs: 200, hedgeAfterMs: 10 }), {
-    attempts: 1,
-  });
+  await assert.rejects(send('BLPOP q 1', { timeoutMs: 200, hedgeAfterMs: 10 }), { attempts: 1 });
+  assert.deepEqual(namesSent(gateway), ['RPUSH', 'BLPOP', 'BLPOP']);
   assert.deepEqual(
-    [namesSent(gateway), warningsIn(logs).length],
-    [['EVAL', 'RPUSH', 'BLPOP', 'EVAL'], 1],
+    warningsIn(logs).map((line) => /off for (\w+)/.exec(line)[1]),
+    ['RPUSH', 'BLPOP'],
   );
 });
 
@@ -372,7 +365,7 @@ serverTest("a client's scan leaves the records out", async ({ redis }) => {
   assert.equal(await client.deleteMany(client.scan()), 1);
   assert.equal(
     await client.deleteMany(client.scan({ match: 'seed-guard:*' }), { exactlyOnce: false }),
-    3,
+    1,
   );
   assert.equal(await redis.run('DBSIZE'), 0);
 });

@@ -5,6 +5,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pass } from './faults.mjs';
+import { learnKeyPlaces } from './key-locking.mjs';
 import { commandsOf, PROFILES } from './profiles.mjs';
 
 export const TOKEN = 'AX-s3cret-gateway-token';
@@ -17,6 +18,7 @@ export const TOKEN = 'AX-s3cret-gateway-token';
 export async function startGateway(redis, options = {}) {
   const { tls, host = '127.0.0.1', record = true, profile = 'unlimited', maxBytes } = options;
   const server = { commandsOf, ...(PROFILES[profile] ?? profile), ...(maxBytes && { maxBytes }) };
+  await learnKeyPlaces(redis);
   const script = [];
   const gateway = {
     token: TOKEN,

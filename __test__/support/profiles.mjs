@@ -1,6 +1,7 @@
 // @ts-nocheck
 // How each kind of server answers, on top of a real Redis. Upstash's is written from its docs, and
 // the other two from what is known of their source.
+import { withKeyLocking } from './key-locking.mjs';
 
 const UPSTASH_LIMIT = 10 * 2 ** 20;
 const TOO_LARGE = 'ERR max request size exceeded';
@@ -62,15 +63,28 @@ const upstash = {
   maxBytes: UPSTASH_LIMIT,
   refuseLarge: ({ send }) => send(...failure(413, TOO_LARGE)),
   async execute(redis, request) {
-    const reply = await execute(redis, request, { inBase64: wantsBase64(request) });
+    const inBase64 = wantsBase64(request);
+    const reply = await execute(withKeyLocking(redis), request, { inBase64 });
     return Buffer.byteLength(reply[1]) > this.maxBytes ? failure(200, TOO_LARGE) : reply;
   },
 };
+
+/** Upstash in front of what `wrap` makes of Redis. */
+export const upstashWith = (wrap) => ({
+  ...upstash,
+  execute: (redis, request) => upstash.execute(wrap(redis), request),
+});
 
 export const PROFILES = {
   upstash,
   /** Upstash with no size limits. */
   unlimited: { ...upstash, maxBytes: Infinity },
+
+  /** Redis as it is, which refuses the flag for key locking. */
+  redis: {
+    maxBytes: Infinity,
+    execute: (redis, request) => execute(redis, request, { inBase64: wantsBase64(request) }),
+  },
 
   /** worldmonitor's self-hosted proxy. */
   proxy: {

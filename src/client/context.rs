@@ -8,7 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::credentials::Credentials;
 use super::database::Database;
+use super::database::abilities::{Abilities, Ability};
 use super::fence::Fence;
+use super::plan::part::ExactlyOnce;
 use super::send::dispatcher::Dispatcher;
 use super::settings::Settings;
 use super::wire::sender::{Link, Sender};
@@ -36,7 +38,7 @@ pub struct Call {
     pub(super) dispatcher: Arc<Dispatcher>,
     pub(super) fence: Option<Arc<Fence>>,
     pub(super) auto_pipeline: bool,
-    pub exactly_once: bool,
+    pub exactly_once: ExactlyOnce,
 }
 
 impl Context {
@@ -64,7 +66,7 @@ impl Context {
             dispatcher,
             fence: self.fence.clone(),
             auto_pipeline: settings.auto_pipeline == Some(true),
-            exactly_once: settings.exactly_once == Some(true),
+            exactly_once: settings.exactly_once.unwrap_or_default(),
         })
     }
 }
@@ -98,11 +100,7 @@ impl Call {
 
     /// What `command` adds to a request of this call.
     pub fn bytes_of(&self, command: &Command) -> usize {
-        if self.exactly_once || self.fence.is_some() {
-            guard::bytes_of(command)
-        } else {
-            command.bytes()
-        }
+        if self.wants_guard() { guard::bytes_of(command) } else { command.bytes() }
     }
 
     pub fn url(&self) -> &str {
@@ -124,12 +122,20 @@ impl Call {
         }
     }
 
-    pub fn allows_scripts(&self) -> Option<bool> {
-        self.database().allows_scripts(&self.sender.token)
+    pub fn lacks_scripts(&self) -> bool {
+        self.abilities().lacks(Ability::Scripts)
     }
 
-    pub fn note_scripts(&self, are_allowed: bool) {
-        self.database().note_scripts(&self.sender.token, are_allowed);
+    pub fn note_no_scripts(&self) {
+        self.database().scripting.note(&self.sender.token, Ability::Scripts, false);
+    }
+
+    pub(super) fn abilities(&self) -> Abilities {
+        self.database().scripting.of(&self.sender.token)
+    }
+
+    pub(super) fn wants_guard(&self) -> bool {
+        self.exactly_once != ExactlyOnce::Off || self.fence.is_some()
     }
 
     pub fn sends_base64(&self) -> &AtomicBool {

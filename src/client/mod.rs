@@ -27,6 +27,7 @@ pub use database::admission::{CONNECTIONS, Priority};
 pub use fence::Fence;
 pub use operation::{Forwarded, Operation, Order, Reading};
 pub use pace::{Pace, REQUESTS_AT_ONCE};
+pub use plan::part::ExactlyOnce;
 pub use run::Execution;
 pub use settings::Settings;
 pub use wire::sender::Link;

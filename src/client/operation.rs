@@ -22,6 +22,8 @@ pub struct Operation {
     pub priority: Priority,
     /// The caller's word on whether a repeat is harmless.
     pub idempotent: Option<bool>,
+    /// It is as harmless to repeat as a plain `SET`, though its commands do not show it.
+    pub is_repeatable: bool,
     /// Retries a command whatever Redis's reason for refusing it.
     pub retries_refusals: bool,
     pub in_base64: bool,
@@ -100,6 +102,7 @@ impl Operation {
             order: Order::Any,
             priority: Priority::Normal,
             idempotent: None,
+            is_repeatable: false,
             retries_refusals: false,
             in_base64: false,
             fence: None,

@@ -20,11 +20,11 @@ use super::plan::decide::{Next, decide};
 use super::plan::event::{Event, Evidence, Failure, Outcome};
 use super::plan::join::may_join;
 use super::plan::ledger::Ledger;
-use super::plan::part::{Part, Unguarded};
+use super::plan::part::{ExactlyOnce, Part};
 use super::report::Report;
 use super::send::attempt::Attempt;
 use super::wire::verbatim::Relayed;
-use crate::error::{Error, ErrorKind, RefusalKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
 use crate::protocol::{Command, Effect, Value};
 
@@ -51,7 +51,18 @@ impl Drop for Awaited<'_> {
 
 impl Execution {
     /// Reserves the operation's keys, so that operations take effect in the order of this step.
-    pub fn new(call: &Arc<Call>, operation: Operation) -> Self {
+    pub fn new(call: &Arc<Call>, mut operation: Operation) -> Self {
+        let process = &call.database().process;
+        for command in &mut operation.commands {
+            command.script.as_ref().inspect(|script| process.remember(script));
+            // The guard can run a script only from its text.
+            if call.wants_guard()
+                && let Some(in_full) = command.with_text_for_hash(|hash| process.script(hash))
+            {
+                *command = Arc::new(in_full);
+            }
+        }
+
         // A command that blocks must not hold back the write that would wake it.
         let keys = |of_reads: bool| {
             let commands = operation.commands.iter().filter(|command| !command.blocks);
@@ -115,8 +126,14 @@ impl Execution {
         let mut number = only_attempt.unwrap_or(1);
         while !self.ledger.is_done() {
             self.attempts = number;
-            let mut event = self.send_next_part().await;
+            let (part, mut event) = self.send_next_part().await;
             self.ledger.take(&mut event);
+            if part.unguarded.is_some_and(|why| {
+                !why.expects_a_refusal()
+                    || self.ledger.latest().any(|(.., state)| state.may_have_run())
+            }) {
+                self.warn_of_lost_guarantees(&part);
+            }
             let (next, change) = decide(&self.ledger, event);
             self.ledger.apply(change);
             let error = match next {
@@ -151,7 +168,7 @@ impl Execution {
         Ok(())
     }
 
-    async fn send_next_part(&mut self) -> Event {
+    async fn send_next_part(&mut self) -> (Arc<Part>, Event) {
         let (call, operation) = (self.call.clone(), self.ledger.operation.clone());
         let clock = Clock { queued_at: Instant::now(), timeout: call.retrier.policy.timeout };
         let pace = operation.pace.as_deref();
@@ -162,10 +179,10 @@ impl Execution {
             None => Ok(None),
         };
         let link_allows = pace.and_then(Pace::window).unwrap_or(usize::MAX);
-        let part = Arc::new(self.ledger.next_part(link_allows, call.allows_scripts()));
+        let part = Arc::new(self.ledger.next_part(link_allows, call.abilities()));
         let _single_file = match waited.and_then(|waited| self.check(&part).map(|()| waited)) {
             Ok(single_file) => single_file,
-            Err(error) => return Event::failed(error, Evidence::Nothing),
+            Err(error) => return (part, Event::failed(error, Evidence::Nothing)),
         };
 
         let (policy, started) = (&call.retrier.policy, Instant::now());
@@ -193,7 +210,7 @@ impl Execution {
             sent.await.and_then(identity).unwrap_or_else(|error| attempt.cut_short(error));
         self.relayed = attempt.relayed.lock().take().map(Box::new).or(self.relayed.take());
         self.observe(&part, &mut event, started);
-        event
+        (part, event)
     }
 
     /// The permit comes after the keys, so an operation that waits for its keys holds up no other.
@@ -219,7 +236,7 @@ impl Execution {
         }
     }
 
-    /// Fails if the part is not to be sent. Warns if it lacks a guarantee that was asked for.
+    /// Fails if the part is not to be sent.
     fn check(&self, part: &Part) -> Result<()> {
         // An earlier attempt may have run while the lock was held, and only the guard can tell.
         if let Some(fence) = part.fence.as_ref().filter(|fence| fence.lost.is_cancelled())
@@ -227,28 +244,25 @@ impl Execution {
         {
             return Err(fence.error());
         }
-        let Some(why) = part.unguarded.filter(|why| *why != Unguarded::Malformed) else {
-            return Ok(());
-        };
-        if part.operation.fence.is_some() {
+        if part.operation.fence.is_some() && !part.is_in_script() {
             return Err(ErrorKind::Unsupported("this server refuses scripts".into()).into());
         }
-        if self.call.exactly_once {
-            self.call.warn_once(match why {
-                Unguarded::ScriptsRefused => {
-                    "exactlyOnce is off, because this server refuses scripts"
-                }
-                Unguarded::TooLarge => {
-                    "exactlyOnce is off for a request that is too large for a script"
-                }
-                Unguarded::NoRecord => {
-                    "exactlyOnce is off while the server will not store its records"
-                }
-                _ => "exactlyOnce is off for a command that a script cannot run",
-            });
-        }
-        part.fence.as_ref().inspect(|_| self.call.warn_once(Fence::WITHOUT_SCRIPTS));
         Ok(())
+    }
+
+    /// A lock's own steps have other ways to do without the script.
+    fn warn_of_lost_guarantees(&self, part: &Part) {
+        let Some(why) =
+            part.unguarded.filter(|_| !part.may_skip_guard && part.operation.fence.is_none())
+        else {
+            return;
+        };
+        if self.call.exactly_once != ExactlyOnce::Off {
+            self.call.warn_once(&why.warning(&part.commands));
+        }
+        if part.fence.is_some() && !part.is_in_script() {
+            self.call.warn_once(Fence::WITHOUT_SCRIPTS);
+        }
     }
 
     async fn send(&mut self, attempt: &Arc<Attempt>) -> Result<Event> {
@@ -270,7 +284,7 @@ impl Execution {
         turn.await;
         // Without the script, the best that can be done is to look at the lock after every wait.
         // That look needs a spare connection.
-        let unchecked_fence = part.fence.as_ref().filter(|_| part.guard.is_none());
+        let unchecked_fence = part.fence.as_ref().filter(|_| !part.is_in_script());
         let priority = unchecked_fence.map_or(part.operation.priority, |_| Priority::Normal);
         let permit = dispatcher.database.admission.admit(priority).await;
         if let Some(fence) = unchecked_fence
@@ -281,26 +295,18 @@ impl Execution {
         Ok(dispatcher.send_alone(attempt, permit).await)
     }
 
-    /// Tells the batch, the lock and the database what `event` shows of them.
+    /// Tells the batch and the lock what `event` shows of them.
     fn observe(&self, part: &Part, event: &mut Event, started: Instant) {
         let (call, operation) = (&self.call, &part.operation);
         match &mut event.outcome {
-            Outcome::Answered { entries, .. } => {
+            Outcome::Answered { .. } => {
                 if let Some(pace) = &operation.pace {
                     pace.note_answer(
-                        part.count,
+                        part.indexes.len(),
                         part.bytes(),
                         started.elapsed(),
                         call.retrier.policy.timeout,
                     );
-                }
-                // If a command is forbidden outside the script too, the script was not what was refused.
-                if part.unguarded == Some(Unguarded::ScriptsRefused)
-                    && !entries
-                        .iter()
-                        .any(|it| it.as_ref().is_err_and(|it| it.kind == RefusalKind::Forbidden))
-                {
-                    call.note_scripts(false);
                 }
             }
             Outcome::Failed(Failure { error, .. }) => {

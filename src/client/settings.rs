@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::credentials::Credentials;
+use super::plan::part::ExactlyOnce;
 use crate::retry::Policy;
 
 /// `None` leaves a choice to the level below: the client, then the environment and the defaults.
@@ -16,7 +17,7 @@ pub struct Settings {
     pub deadline: Option<Duration>,
     pub hedge_after: Option<Duration>,
     pub auto_pipeline: Option<bool>,
-    pub exactly_once: Option<bool>,
+    pub exactly_once: Option<ExactlyOnce>,
     pub staging: Option<bool>,
 }
 

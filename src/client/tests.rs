@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use tokio::time::{advance, sleep};
 
 use super::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
-use super::{CONNECTIONS, Execution, Operation, Order, Priority};
+use super::{CONNECTIONS, ExactlyOnce, Execution, Operation, Order, Priority};
 use crate::error::ErrorKind;
 use crate::protocol::{Command, Route};
 use crate::retry::Policy;
@@ -216,7 +216,7 @@ async fn a_pause_that_nobody_waits_for_delays_no_timeout() {
 async fn a_guarded_counter_is_not_retried_once_its_record_may_be_gone() {
     let server = Server::new(&[UNAVAILABLE]);
     let mut context = server.context();
-    context.settings.exactly_once = Some(true);
+    context.settings.exactly_once = Some(ExactlyOnce::On);
     let counter = Execution::new(&context.call(STANDARD), request("INCR k")).value();
     let freeze = async {
         sleep(ms(500)).await;

@@ -11,6 +11,7 @@ use crate::limits::{MIB, PROXY_BODY_BYTES, PUBLISHED_BYTES, REPLY_BYTES, RESULT_
 pub mod status {
     pub const OK: u16 = 200;
     pub const BAD_REQUEST: u16 = 400;
+    pub const FORBIDDEN: u16 = 403;
     pub const CONTENT_TOO_LARGE: u16 = 413;
     pub const URI_TOO_LONG: u16 = 414;
     pub const TOO_MANY_REQUESTS: u16 = 429;
@@ -101,6 +102,8 @@ pub enum BadReply {
     /// The guard could not store its record, and so ran nothing.
     #[error("rejected by Upstash: {}", cut(&.0.text, QUOTED_REFUSAL_CHARACTERS))]
     Unrecorded(Refusal),
+    #[error("was begun by Redis, which did not record its results")]
+    Unfinished,
     #[error("returned an Upstash response without a result")]
     NoResult,
     #[error("returned {got} result(s) for {sent} command(s)")]
@@ -153,7 +156,7 @@ impl ErrorKind {
                 _ => status.is_some_and(|status| PERMANENT_STATUSES.contains(&status)),
             },
             Self::Reply { problem, .. } => {
-                matches!(problem, BadReply::TooLarge | BadReply::TooDeep)
+                matches!(problem, BadReply::TooLarge | BadReply::TooDeep | BadReply::Unfinished)
             }
             Self::Thrown(thrown) | Self::Network { thrown: Some(thrown), .. } => {
                 thrown.non_retryable

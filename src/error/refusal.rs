@@ -23,8 +23,25 @@ pub enum RefusalKind {
     NoSuchEndpoint,
     /// A script could not call the command.
     NotInScript,
+    /// Lua failed around the command, which may have run.
+    Interrupted,
     Other,
 }
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ScriptRefusal {
+    NotLoaded,
+    /// An ACL forbids scripts, or one of this script's keys.
+    Denied,
+    NoMemory,
+    UnknownFlag,
+    NotCompiled,
+    NoSuchCommand,
+    Unclear,
+}
+
+const NOT_COMPILED: &str = "ERR Error compiling script";
+const UNKNOWN_FLAG: &str = "ERR Unexpected flag in script shebang";
 
 const PREFIXES: &[(&str, RefusalKind)] = &[
     ("READONLY", Temporary),
@@ -55,7 +72,8 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("ERR no such key", Mistake),
     ("ERR index out of range", Mistake),
     ("ERR increment or decrement would overflow", Mistake),
-    ("ERR Error compiling script", Mistake),
+    (NOT_COMPILED, Mistake),
+    (UNKNOWN_FLAG, Mistake),
     ("ERR max requests limit exceeded", Quota),
     ("ERR max daily request limit exceeded", Quota),
     ("ERR max request size exceeded", TooLarge),
@@ -64,6 +82,9 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("ERR Unknown Redis command called from script", NotInScript),
     ("ERR Wrong number of args calling Redis command from script", NotInScript),
     ("ERR This Redis command is not allowed from script", NotInScript),
+    ("ERR Unknown command called from script", NotInScript),
+    ("ERR Wrong number of args calling command from script", NotInScript),
+    ("ERR This Valkey command is not allowed from script", NotInScript),
 ];
 
 /// A script can fail with any words, after it has written. These are the server's own, which it
@@ -89,7 +110,8 @@ const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
     "NOSCRIPT No matching script",
     "ERR unknown command",
     "ERR Command is not available",
-    "ERR Error compiling script",
+    NOT_COMPILED,
+    UNKNOWN_FLAG,
     "ERR wrong number of arguments for '",
     "EXECABORT Transaction discarded",
     "SRH: ",
@@ -119,6 +141,20 @@ impl Refusal {
             _ => self,
         }
     }
+
+    /// Why a request that is one script was refused as a whole.
+    pub fn of_a_script(&self) -> ScriptRefusal {
+        match self.text.split(' ').next() {
+            Some("NOSCRIPT") => ScriptRefusal::NotLoaded,
+            Some("NOPERM") => ScriptRefusal::Denied,
+            Some("OOM") => ScriptRefusal::NoMemory,
+            _ if self.text.starts_with(UNKNOWN_FLAG) => ScriptRefusal::UnknownFlag,
+            _ if self.text.starts_with(NOT_COMPILED) => ScriptRefusal::NotCompiled,
+            _ if self.kind == Forbidden => ScriptRefusal::NoSuchCommand,
+            _ => ScriptRefusal::Unclear,
+        }
+    }
+
     pub fn new(text: String) -> Self {
         let reason =
             text.strip_prefix("EXECABORT Transaction discarded because of: ").unwrap_or(&text);

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::STANDARD;
-use crate::client::{Call, Context, Execution, Fence, Operation, Priority};
+use crate::client::{Call, Context, ExactlyOnce, Execution, Fence, Operation, Priority};
 use crate::error::{Error, ErrorKind, RefusalKind, Result};
 use crate::observer::Observer;
 use crate::protocol::{Command, Route, Ttl, Value, Word};
@@ -130,7 +130,7 @@ impl Lock {
             }
             let since = match won_now {
                 // Its `OK` may be that of an earlier attempt.
-                true if call.exactly_once => started,
+                true if call.exactly_once != ExactlyOnce::Off => started,
                 true => sent,
                 false => earliest,
             };
@@ -169,8 +169,12 @@ impl Lock {
             if is_ours || may_be_released.load(Relaxed) { Released::Ours } else { Released::Lost }
         };
         let by_script = async |number| {
+            let sent = Instant::now();
             let outcome = self.change_by_script(call, Change::Release, number).await;
-            may_be_released.fetch_or(outcome.as_ref().is_err_and(|it| it.may_have_run), Relaxed);
+            let was_hedged = call.exactly_once == ExactlyOnce::Auto
+                && call.retrier.policy.hedge_after.is_some_and(|delay| sent.elapsed() >= delay);
+            may_be_released
+                .fetch_or(was_hedged || outcome.as_ref().is_err_and(|it| it.may_have_run), Relaxed);
             outcome
         };
         if let Some(was_ours) = call.retry(&by_script).await? {
@@ -197,14 +201,19 @@ impl Lock {
         change: Change,
         attempt: u32,
     ) -> Result<Option<bool>> {
-        if call.allows_scripts() == Some(false) {
+        if call.lacks_scripts() {
             return Ok(None);
         }
-        // The guard script cannot call another, but has a check of the holder itself.
-        let mut execution = match change {
-            _ if call.exactly_once => prepare(call, self.command(change), Some(self.fence(call))),
-            Change::Release => prepare(call, self.script(RELEASE_SCRIPT, None), None),
-            Change::Renew(ttl) => prepare(call, self.script(RENEW_SCRIPT, Some(ttl)), None),
+        // The guard has a check of the holder itself, which costs less than running ours inside it.
+        let mut execution = match (change, call.exactly_once) {
+            (_, ExactlyOnce::On) | (Change::Renew(_), ExactlyOnce::Auto) => {
+                prepare(call, self.command(change), Some(self.fence(call)))
+            }
+            (Change::Renew(ttl), _) => prepare(call, self.script(RENEW_SCRIPT, Some(ttl)), None),
+            (Change::Release, _) => Execution::new(
+                call,
+                Operation { is_repeatable: true, ..step(self.script(RELEASE_SCRIPT, None)) },
+            ),
         };
         match execution.try_once(attempt).await {
             Ok(value) => Ok(Some(is_one(value))),
@@ -213,7 +222,7 @@ impl Lock {
                 if matches!(*error.kind, ErrorKind::Unsupported(_))
                     || error.kind.refusal_kind() == Some(RefusalKind::Forbidden) =>
             {
-                call.note_scripts(false);
+                call.note_no_scripts();
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -240,13 +249,13 @@ impl Lock {
     }
 }
 
-/// Each step here is written so that a repeat does no harm.
 fn prepare(call: &Arc<Call>, command: Command, fence: Option<Arc<Fence>>) -> Execution {
-    let operation = Operation::command(command);
-    Execution::new(
-        call,
-        Operation { idempotent: Some(true), priority: Priority::Lock, fence, ..operation },
-    )
+    Execution::new(call, Operation { fence, ..step(command) })
+}
+
+/// Each step here is written so that a repeat does no harm.
+fn step(command: Command) -> Operation {
+    Operation { idempotent: Some(true), priority: Priority::Lock, ..Operation::command(command) }
 }
 
 fn is_one(value: Value) -> bool {

@@ -89,7 +89,7 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
             .warn(format_args!("WARNING: the lock {} was lost while its job ran", lock.key));
     }
     fence.lost.cancel();
-    if call.allows_scripts() == Some(false) {
+    if call.lacks_scripts() {
         call.warn_once(Fence::WITHOUT_SCRIPTS);
     }
     Ok(Some(Ran { outcome, is_lost }))

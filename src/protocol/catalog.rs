@@ -10,15 +10,27 @@ use Keys::*;
 #[derive(Clone, Copy)]
 pub enum Keys {
     Nowhere,
+    /// It names none, but may touch any.
+    Anywhere,
     First,
+    /// After a subcommand.
+    Second,
     FirstTwo,
-    /// Also for commands whose keys can stand anywhere, since a key too many does no harm.
     All,
+    /// All but so many at the start, and so many at the end.
+    Between(usize, usize),
     EveryOther,
+    EveryThird,
     /// The argument at this index counts the keys that follow it.
     Counted(usize),
+    /// The first argument counts the pairs of a key and a value that follow it.
+    CountedPairs,
     /// A destination, and then `Counted`.
     FirstAndCounted,
+    /// The first, and a destination after `STORE`, which can be no earlier than at this index.
+    FirstAndStored(usize),
+    /// Half of what follows `STREAMS`, which can be no earlier than at this index.
+    Streams(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -35,52 +47,72 @@ pub struct Facts {
 /// Each name is followed by its arity.
 #[rustfmt::skip]
 const IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
-    (Read, Nowhere, "DBSIZE/1 ECHO/2 INFO/-1 KEYS/2 LOLWUT/-1 PING/-1 RANDOMKEY/1 SCAN/-2 TIME/1"),
-    (Read, First, "BITCOUNT/-2 BITFIELD_RO/-2 BITPOS/-3 DUMP/2 EXPIRETIME/2 GEODIST/-4 GEOHASH/-2
-        GEOPOS/-2 GEORADIUS_RO/-6 GEORADIUSBYMEMBER_RO/-5 GEOSEARCH/-7 GET/2 GETBIT/3 GETRANGE/4
-        HEXISTS/3 HGET/3 HGETALL/2 HKEYS/2 HLEN/2 HMGET/-3 HPTTL/-5 HRANDFIELD/-2 HSCAN/-3 HSTRLEN/3
-        HTTL/-5 HVALS/2 JSON.ARRLEN/-2 JSON.GET/-2 JSON.OBJKEYS/-2 JSON.OBJLEN/-2 JSON.STRLEN/-2
-        JSON.TYPE/-2 LINDEX/3 LLEN/2 LPOS/-3 LRANGE/4 PEXPIRETIME/2 PTTL/2 SCARD/2 SISMEMBER/3
-        SMEMBERS/2 SMISMEMBER/-3 SORT_RO/-2 SRANDMEMBER/-2 SSCAN/-3 STRLEN/2 SUBSTR/4 TTL/2 TYPE/2
-        XLEN/2 XPENDING/-3 XRANGE/-4 XREVRANGE/-4 ZCARD/2 ZCOUNT/4 ZLEXCOUNT/4 ZMSCORE/-3
-        ZRANDMEMBER/-2 ZRANGE/-4 ZRANGEBYLEX/-4 ZRANGEBYSCORE/-4 ZRANK/-3 ZREVRANGE/-4
-        ZREVRANGEBYLEX/-4 ZREVRANGEBYSCORE/-4 ZREVRANK/-3 ZSCAN/-3 ZSCORE/3"),
+    (Read, Nowhere, "ECHO/2 INFO/-1 LOLWUT/-1 PING/-1 PUBSUB/-2 TIME/1"),
+    (Read, Anywhere, "DBSIZE/1 KEYS/2 RANDOMKEY/1 SCAN/-2 SEARCH.AGGREGATE/-2 SEARCH.COUNT/-2
+        SEARCH.DESCRIBE/-2 SEARCH.LISTALIASES/-1 SEARCH.LISTINDEXES/-1 SEARCH.QUERY/-2"),
+    (Read, First, "BITCOUNT/-2 BITFIELD_RO/-2 BITPOS/-3 DIGEST/2 DUMP/2 EXPIRETIME/2 GEODIST/-4
+        GEOHASH/-2 GEOPOS/-2 GEORADIUS_RO/-6 GEORADIUSBYMEMBER_RO/-5 GEOSEARCH/-7 GET/2 GETBIT/3
+        GETRANGE/4 HEXISTS/3 HEXPIRETIME/-5 HGET/3 HGETALL/2 HKEYS/2 HLEN/2 HMGET/-3 HPEXPIRETIME/-5
+        HPTTL/-5 HRANDFIELD/-2 HSCAN/-3 HSTRLEN/3 HTTL/-5 HVALS/2 JSON.ARRINDEX/-4 JSON.ARRLEN/-2
+        JSON.GET/-2 JSON.OBJKEYS/-2 JSON.OBJLEN/-2 JSON.RESP/-2 JSON.STRLEN/-2 JSON.TYPE/-2 LINDEX/3
+        LLEN/2 LPOS/-3 LRANGE/4 PEXPIRETIME/2 PTTL/2 SCARD/2 SISMEMBER/3 SMEMBERS/2 SMISMEMBER/-3
+        SORT_RO/-2 SRANDMEMBER/-2 SSCAN/-3 STRLEN/2 SUBSTR/4 TTL/2 TYPE/2 XLEN/2 XPENDING/-3
+        XRANGE/-4 XREVRANGE/-4 ZCARD/2 ZCOUNT/4 ZLEXCOUNT/4 ZMSCORE/-3 ZRANDMEMBER/-2 ZRANGE/-4
+        ZRANGEBYLEX/-4 ZRANGEBYSCORE/-4 ZRANK/-3 ZREVRANGE/-4 ZREVRANGEBYLEX/-4 ZREVRANGEBYSCORE/-4
+        ZREVRANK/-3 ZSCAN/-3 ZSCORE/3"),
+    (Read, Second, "JSON.DEBUG/-2 OBJECT/-2 XINFO/-2"),
     (Read, FirstTwo, "LCS/-3"),
-    (Read, All, "EXISTS/-2 JSON.MGET/-3 MGET/-2 OBJECT/-2 PFCOUNT/-2 SDIFF/-2 SINTER/-2 SUNION/-2
-        TOUCH/-2 XINFO/-2 XREAD/-4"),
+    (Read, All, "EXISTS/-2 MGET/-2 PFCOUNT/-2 SDIFF/-2 SINTER/-2 SUNION/-2 TOUCH/-2"),
+    (Read, Between(0, 1), "JSON.MGET/-3"),
     (Read, Counted(0), "SINTERCARD/-3 ZDIFF/-3 ZINTER/-3 ZINTERCARD/-3 ZUNION/-3"),
+    (Read, Streams(0), "XREAD/-4"),
     (Idempotent, First, "EXPIRE/-3 EXPIREAT/-3 GEOADD/-5 HDEL/-3 HMSET/-4 HSET/-4 LSET/4 PERSIST/2
         PEXPIRE/-3 PEXPIREAT/-3 PFADD/-2 PSETEX/4 SADD/-3 SET/-3 SETBIT/4 SETEX/4 SETRANGE/4 SREM/-3
         XACK/-4 XDEL/-3 ZADD/-4 ZREM/-3 ZREMRANGEBYLEX/4 ZREMRANGEBYSCORE/4"),
     (Idempotent, All, "DEL/-2 PFMERGE/-2 UNLINK/-2"),
     (Idempotent, EveryOther, "MSET/-3"),
-    (NotIdempotent, Nowhere, "FLUSHALL/-1 FLUSHDB/-1 PUBLISH/3"),
-    (NotIdempotent, First, "APPEND/3 DECR/2 DECRBY/3 GETDEL/2 GETEX/-2 GETSET/3 HEXPIRE/-6 HINCRBY/4
-        HINCRBYFLOAT/4 HPERSIST/-5 HPEXPIRE/-6 HSETNX/4 INCR/2 INCRBY/3 INCRBYFLOAT/3
-        JSON.ARRAPPEND/-3 JSON.DEL/-2 JSON.MERGE/4 JSON.NUMINCRBY/4 JSON.SET/-4 LINSERT/5 LPOP/-2
-        LPUSH/-3 LPUSHX/-3 LREM/4 LTRIM/4 MOVE/3 RESTORE/-4 RPOP/-2 RPUSH/-3 RPUSHX/-3 SETNX/3
-        SPOP/-2 XADD/-5 XAUTOCLAIM/-6 XCLAIM/-6 XSETID/-3 XTRIM/-4 ZINCRBY/4 ZPOPMAX/-2 ZPOPMIN/-2
-        ZREMRANGEBYRANK/4"),
+    (NotIdempotent, Nowhere, "PUBLISH/3"),
+    (NotIdempotent, Anywhere, "FLUSHALL/-1 FLUSHDB/-1"),
+    (NotIdempotent, First, "APPEND/3 DECR/2 DECRBY/3 DELEX/-2 GETDEL/2 GETEX/-2 GETSET/3 HEXPIRE/-6
+        HEXPIREAT/-6 HGETDEL/-5 HGETEX/-5 HINCRBY/4 HINCRBYFLOAT/4 HPERSIST/-5 HPEXPIRE/-6
+        HPEXPIREAT/-6 HSETEX/-6 HSETNX/4 INCR/2 INCRBY/3 INCRBYFLOAT/3 JSON.ARRAPPEND/-3
+        JSON.ARRINSERT/-5 JSON.ARRPOP/-2 JSON.ARRTRIM/5 JSON.CLEAR/-2 JSON.DEL/-2 JSON.FORGET/-2
+        JSON.MERGE/4 JSON.NUMINCRBY/4 JSON.NUMMULTBY/4 JSON.SET/-4 JSON.STRAPPEND/-3 JSON.TOGGLE/-2
+        LINSERT/5 LPOP/-2 LPUSH/-3 LPUSHX/-3 LREM/4 LTRIM/4 MOVE/3 RESTORE/-4 RPOP/-2 RPUSH/-3
+        RPUSHX/-3 SETNX/3 SPOP/-2 XACKDEL/-6 XADD/-5 XAUTOCLAIM/-6 XCLAIM/-6 XDELEX/-5 XSETID/-3
+        XTRIM/-4 ZINCRBY/4 ZPOPMAX/-2 ZPOPMIN/-2 ZREMRANGEBYRANK/4"),
+    (NotIdempotent, Second, "MEMORY/-2 XGROUP/-2"),
     (NotIdempotent, FirstTwo, "COPY/-3 GEOSEARCHSTORE/-8 LMOVE/5 RENAME/3 RENAMENX/3 RPOPLPUSH/3
-        SMOVE/4 XGROUP/-2 ZRANGESTORE/-5"),
-    (NotIdempotent, All, "BITOP/-4 GEORADIUS/-6 GEORADIUSBYMEMBER/-5 SDIFFSTORE/-3 SINTERSTORE/-3
-        SORT/-2 SUNIONSTORE/-3 XREADGROUP/-7"),
+        SMOVE/4 ZRANGESTORE/-5"),
+    (NotIdempotent, All, "SDIFFSTORE/-3 SINTERSTORE/-3 SUNIONSTORE/-3"),
+    (NotIdempotent, Between(1, 0), "BITOP/-4"),
     (NotIdempotent, EveryOther, "MSETNX/-3"),
+    (NotIdempotent, EveryThird, "JSON.MSET/-4"),
     (NotIdempotent, Counted(0), "LMPOP/-4 ZMPOP/-4"),
+    (NotIdempotent, CountedPairs, "MSETEX/-4"),
     (NotIdempotent, FirstAndCounted, "ZDIFFSTORE/-4 ZINTERSTORE/-4 ZUNIONSTORE/-4"),
+    (NotIdempotent, FirstAndStored(1), "SORT/-2"),
+    (NotIdempotent, FirstAndStored(4), "GEORADIUS/-6 GEORADIUSBYMEMBER/-5"),
+    (NotIdempotent, Streams(3), "XREADGROUP/-7"),
 ];
 
-/// Redis forbids these in a script, or would not let them block there. `BITFIELD` can give integers
-/// that Lua would round.
+/// Redis forbids these in a script, or they would wait there. `BITFIELD` can give integers that Lua
+/// would round, and `SELECT` would move the rest of the script.
 #[rustfmt::skip]
 const NOT_IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
     (Read, Counted(1), "EVAL_RO/-3 EVALSHA_RO/-3 FCALL_RO/-3"),
-    (NotIdempotent, Nowhere, "FUNCTION/-2 SCRIPT/-2 WAIT/3"),
+    (NotIdempotent, Nowhere, "FUNCTION/-2 SCRIPT/-2 SEARCH.REINDEX/-2 SEARCH.WAITINDEXING/-2 SELECT/2
+        WAIT/3 WAITAOF/4"),
     (NotIdempotent, First, "BITFIELD/-2"),
     (NotIdempotent, FirstTwo, "BLMOVE/6 BRPOPLPUSH/4"),
-    (NotIdempotent, All, "BLPOP/-3 BRPOP/-3 BZPOPMAX/-3 BZPOPMIN/-3"),
+    (NotIdempotent, Between(0, 1), "BLPOP/-3 BRPOP/-3 BZPOPMAX/-3 BZPOPMIN/-3"),
     (NotIdempotent, Counted(1), "BLMPOP/-5 BZMPOP/-5 EVAL/-3 EVALSHA/-3 FCALL/-3"),
 ];
+
+/// A `MULTI` may refuse these where the table would let them pass: Upstash lacks them, or their
+/// number of words depends on a subcommand or on the version.
+const DOUBTFUL_IN_TRANSACTIONS: &str =
+    "LCS LOLWUT MEMORY MOVE OBJECT PUBSUB SORT SORT_RO SUBSTR XGROUP XINFO XSETID ZRANK ZREVRANK";
 
 static BY_NAME: LazyLock<HashMap<&str, Facts>> = LazyLock::new(|| {
     let mut by_name = HashMap::with_capacity(256);
@@ -104,27 +136,52 @@ impl Facts {
         BY_NAME.get(name).or_else(|| BY_NAME.get(&*name.to_ascii_uppercase())).copied()
     }
 
+    /// Whether its arguments name every key that it can touch. Those of `SORT` may be patterns.
+    pub fn names_all_its_keys(&self) -> bool {
+        !matches!(self.keys, Anywhere) && !matches!(self.name, "" | "SORT" | "SORT_RO")
+    }
+
     pub fn takes(&self, words: usize) -> bool {
         let needed = usize::from(self.arity.unsigned_abs());
         if self.arity < 0 { words >= needed } else { words == needed }
     }
 }
 
+/// A module's command is doubtful too.
+pub fn is_doubtful_in_transactions(name: &str) -> bool {
+    name.contains('.') || DOUBTFUL_IN_TRANSACTIONS.split(' ').any(|doubtful| doubtful == name)
+}
+
 impl Keys {
     pub fn among<'a>(self, arguments: &[&'a str]) -> Vec<&'a str> {
         let all = arguments.iter().copied();
-        let counted = |at: usize| {
-            let count = arguments.get(at).and_then(|count| count.parse().ok());
-            all.clone().skip(at + 1).take(count.unwrap_or(0))
-        };
+        let count = |at: usize| arguments.get(at).and_then(|count| count.parse().ok()).unwrap_or(0);
+        let counted = |at: usize| all.clone().skip(at + 1).take(count(at));
+        let is_at = |at: usize, word| arguments[at].eq_ignore_ascii_case(word);
         match self {
-            Nowhere => Vec::new(),
+            Nowhere | Anywhere => Vec::new(),
             First => all.take(1).collect(),
+            Second => all.skip(1).take(1).collect(),
             FirstTwo => all.take(2).collect(),
             All => all.collect(),
+            Between(start, end) => {
+                all.take(arguments.len().saturating_sub(end)).skip(start).collect()
+            }
             EveryOther => all.step_by(2).collect(),
+            EveryThird => all.step_by(3).collect(),
             Counted(at) => counted(at).collect(),
+            CountedPairs => all.skip(1).step_by(2).take(count(0)).collect(),
             FirstAndCounted => counted(1).chain(arguments.first().copied()).collect(),
+            FirstAndStored(from) => {
+                let stores = (from + 1..arguments.len())
+                    .filter(|at| is_at(at - 1, "STORE") || is_at(at - 1, "STOREDIST"));
+                all.take(1).chain(stores.map(|at| arguments[at])).collect()
+            }
+            Streams(from) => {
+                let start = (from..arguments.len()).find(|&at| is_at(at, "STREAMS"));
+                let rest = start.map_or(&[][..], |at| &arguments[at + 1..]);
+                rest[..rest.len() / 2].to_vec()
+            }
         }
     }
 }

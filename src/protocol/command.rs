@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde_json::value::RawValue;
 
-use super::catalog::Facts;
+use super::catalog::{Facts, is_doubtful_in_transactions};
 use super::effect::Effect;
+use super::script::{KEY_LOCKING, Script};
 use super::word::{Ttl, Word};
 use crate::error::{Refusal, RefusalKind};
 
-/// Lua's `unpack` takes fewer than 8,000 values.
-const MOST_WORDS_IN_A_SCRIPT: usize = 7900;
+/// `unpack` ends near 5,000 values in gopher-lua, which Upstash seems to use.
+const MOST_WORDS_IN_A_SCRIPT: usize = 4000;
 
 pub type Key = Arc<str>;
 
@@ -20,7 +22,14 @@ pub struct Command {
     pub name: Cow<'static, str>,
     pub keys: Vec<Key>,
     pub effect: Effect,
+    /// Whether the guard can carry it.
     pub runs_in_scripts: bool,
+    /// It can touch no key but `keys`.
+    pub names_all_its_keys: bool,
+    /// That of an `EVAL`, or of a `SCRIPT LOAD`.
+    pub script: Option<Arc<Script>>,
+    /// A `SET` or an `EXPIRE` that depends on no condition.
+    is_plain_write: bool,
     /// It may wait on the server for another command.
     pub blocks: bool,
     /// Redis knows the name, and the number of words is right.
@@ -99,18 +108,55 @@ impl Command {
             }
             name => ["BL", "BR", "BZ"].iter().any(|prefix| name.starts_with(prefix)),
         };
+        let keys = facts.keys.among(arguments);
+        let script = match (facts.name, arguments, &encoding) {
+            ("EVAL", [text, count, ..], Encoding::Json(_)) if **count == keys.len().to_string() => {
+                Some(text)
+            }
+            ("SCRIPT", [action, text], _) if action.eq_ignore_ascii_case("LOAD") => Some(text),
+            _ => None,
+        };
+        let script = script.map(|text| Script::new(text));
+        let evaluated = script.as_ref().filter(|_| facts.name == "EVAL");
+        let effect = match evaluated {
+            Some(script) if script.has_flag("no-writes") => Effect::Read,
+            _ => facts.effect.with_flags(facts.name, arguments),
+        };
         Self {
             name: known.map_or_else(|| name.to_ascii_uppercase().into(), |facts| facts.name.into()),
-            keys: facts.keys.among(arguments).into_iter().map(Key::from).collect(),
-            effect: facts.effect.with_flags(facts.name, arguments),
-            runs_in_scripts: facts.runs_in_scripts
-                && !blocks
-                && words.len() <= MOST_WORDS_IN_A_SCRIPT,
+            keys: keys.into_iter().map(Key::from).collect(),
+            effect,
+            runs_in_scripts: evaluated.map_or(
+                facts.runs_in_scripts && !blocks && words.len() <= MOST_WORDS_IN_A_SCRIPT,
+                |script| script.can_be_embedded(),
+            ),
+            names_all_its_keys: evaluated
+                .map_or(facts.names_all_its_keys(), |script| script.has_flag(KEY_LOCKING)),
+            is_plain_write: effect == Effect::Idempotent && is_plain_write(facts.name, arguments),
+            script,
             blocks,
             is_well_formed: facts.takes(words.len()),
             word_count: words.len(),
             encoding,
         }
+    }
+
+    /// The same `EVALSHA` as an `EVAL`, if `find` has the script with that hash.
+    pub fn with_text_for_hash(
+        &self,
+        find: impl FnOnce(&str) -> Option<Arc<Script>>,
+    ) -> Option<Self> {
+        let mut words = (self.name == "EVALSHA").then(|| self.words()).filter(|it| it.len() > 2)?;
+        let script = find(&words[1].as_str().to_ascii_lowercase())?;
+        words.splice(..2, ["EVAL".into(), script.text.to_string().into()]);
+        Some(Self::new(&words))
+    }
+
+    /// Reads its JSON again, so it is for rare cases. A binary command has none.
+    pub(super) fn words(&self) -> Vec<Word<'static>> {
+        let Encoding::Json(json) = &self.encoding else { return Vec::new() };
+        let words: Vec<&RawValue> = serde_json::from_slice(json).unwrap_or_default();
+        words.into_iter().filter_map(Word::from_json).collect()
     }
 
     /// What it adds to a request's body.
@@ -135,27 +181,32 @@ impl Command {
 
     /// Whether a repeat also gives the same result, which that of `DEL` or `SADD` does not.
     pub fn has_repeatable_result(&self) -> bool {
-        let is_plain =
-            matches!(&*self.name, "SET" | "SETEX" | "PSETEX" | "MSET" | "EXPIRE" | "PEXPIRE");
-        self.effect == Effect::Read || (self.effect == Effect::Idempotent && is_plain)
+        self.effect == Effect::Read || self.is_plain_write
     }
 
-    /// Whether any Redis 7 takes it into a transaction. It may lack modules and later commands.
+    /// Whether a `MULTI` takes it, if the server has it and the token may use it.
     pub fn is_sure_to_be_queued(&self) -> bool {
-        let is_later =
-            matches!(&*self.name, "HEXPIRE" | "HPEXPIRE" | "HPERSIST" | "HTTL" | "HPTTL");
-        self.is_well_formed && !is_later && !self.name.contains('.')
+        self.is_well_formed && !is_doubtful_in_transactions(&self.name)
     }
 
     /// Whether it may have had its effect although this was the answer.
     pub fn may_have_run_despite(&self, refusal: &Refusal) -> bool {
-        refusal.kind == RefusalKind::TooLarge
+        matches!(refusal.kind, RefusalKind::TooLarge | RefusalKind::Interrupted)
             || (self.is_script() && refusal.may_come_from_a_script())
     }
 
     /// A script that fails keeps what it did until then.
     pub fn is_script(&self) -> bool {
         matches!(&*self.name, "EVAL" | "EVALSHA" | "FCALL")
+    }
+}
+
+fn is_plain_write(name: &str, arguments: &[&str]) -> bool {
+    match (name, arguments) {
+        ("SET", [_, _, flags @ ..]) => !flags.iter().any(|flag| flag.eq_ignore_ascii_case("XX")),
+        // One that is over already deletes its key.
+        ("EXPIRE" | "PEXPIRE", [_, ttl]) => ttl.parse::<u64>().is_ok_and(|ttl| ttl > 0),
+        _ => matches!(name, "SETEX" | "PSETEX" | "MSET"),
     }
 }
 
@@ -173,6 +224,10 @@ fn a_command_knows_its_keys() {
         ("MSET a 1 b 2", "a b"),
         ("EVAL script 2 a b c", "a b"),
         ("ZUNIONSTORE d 2 a b WEIGHTS 1 2", "a b d"),
+        ("JSON.MSET a $ 1 b $ 2", "a b"),
+        ("JSON.MGET a b $", "a b"),
+        ("JSON.DEBUG MEMORY a $", "a"),
+        ("BLPOP a b 0", "a b"),
         ("PUBLISH channel text", ""),
         ("NEW.COMMAND k v", "k"),
     ] {

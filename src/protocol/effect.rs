@@ -32,6 +32,9 @@ impl Effect {
             }
             ("SCRIPT", [action, ..]) if is_one_of(action, &["EXISTS"]) => Self::Read,
             ("SCRIPT", [action, ..]) if is_one_of(action, &["LOAD"]) => Self::Idempotent,
+            ("MEMORY", [action, ..]) if is_one_of(action, &["USAGE", "STATS", "DOCTOR"]) => {
+                Self::Read
+            }
             ("GETEX", _) => Self::Idempotent,
             _ => self,
         }

@@ -1,57 +1,59 @@
-//! The request and the reply of `guard.lua`, the script behind `exactlyOnce` and fenced writes.
+//! The request for `guard.lua`, the script behind `exactlyOnce` and fenced writes.
 
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::value::RawValue;
-
 use super::command::{Command, Encoding};
-use super::reply::{Entry, of_length};
 use super::request::Request;
-use super::value::Value;
+use super::script::{KEY_LOCKING, Script};
 use super::word::Word;
-use crate::error::{BadReply, Refusal};
-use crate::limits::PROXY_BODY_BYTES;
+use crate::limits::{KIB, PROXY_BODY_BYTES};
 
 pub const RECORD_PREFIX: &str = "seed-guard:";
 const RECORD_LIFE: Duration = Duration::from_secs(600);
 /// For how long a request may be sent again, with a margin for the time that the retry takes.
 pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2);
 /// More than the script and its fixed arguments take.
-const SCRIPT_BYTES: usize = 4096;
+const SCRIPT_BYTES: usize = 8 * KIB;
+/// The script's own commands in a request with no fault: a read, and two writes of the record.
+pub const OWN_COMMANDS: usize = 3;
 
-static SCRIPT: LazyLock<String> = LazyLock::new(|| {
+static CODE: LazyLock<String> = LazyLock::new(|| {
     let lines = include_str!("guard.lua").lines().map(str::trim);
-    let code: Vec<_> = lines.filter(|line| !line.starts_with("--")).collect();
+    let code: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("--")).collect();
     code.join(" ").replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
+/// Without key locking, and with it.
+static USUAL_SCRIPTS: LazyLock<[Arc<Script>; 2]> =
+    LazyLock::new(|| [false, true].map(|locks_keys| assemble(&[], locks_keys)));
+
+/// Where a request's results are kept, and how they are told from those of the slot's other users.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Record {
+    pub number: u64,
+    pub slot: usize,
+}
 
 /// Where a request stands among the others of its process.
 pub struct Position<'a> {
     pub process: u64,
-    pub number: u64,
-    /// The earlier requests that are still awaited. Any other earlier one has been given up.
-    pub awaited: &'a [u64],
+    pub record: Record,
+    /// If it is to cancel the requests that were given up: the earlier ones that are still awaited.
+    pub awaited: Option<&'a [u64]>,
 }
 
 /// Commands that run once, together.
 pub struct Guarded<'a> {
     /// The unanswered requests that carried them before, each with their place in it.
-    pub earlier: Vec<(u64, usize)>,
+    pub earlier: Vec<(Record, usize)>,
     /// Which of their results are wanted.
     pub results: Range<usize>,
     /// A lock's key, and the holder that it must have.
     pub lock: Option<(&'a str, &'a str)>,
+    pub is_transaction: bool,
     pub commands: Vec<&'a Command>,
-}
-
-pub enum Ruling {
-    Ran(Vec<Entry>),
-    /// Its lock is not held, or it has no commands and no record has its results.
-    NotRun,
 }
 
 /// Whether `commands` fit a proxy's limit as they are, but not inside the script.
@@ -66,116 +68,124 @@ pub fn bytes_of(command: &Command) -> usize {
     command.bytes() + command.keys.iter().map(|key| key.len() + "\"\",".len()).sum::<usize>() + 4
 }
 
-pub fn request(position: &Position, operations: &[Guarded]) -> Request {
-    let Position { process, number, awaited } = position;
-    let mut earlier: Vec<_> =
-        operations.iter().flat_map(|each| &each.earlier).map(|it| it.0).collect();
-    earlier.sort_unstable();
-    earlier.dedup();
-    let record = |number: &u64| Word::from(format!("{RECORD_PREFIX}{process:016x}:{number}"));
-    let mut keys = vec![format!("{RECORD_PREFIX}{process:016x}").into(), record(number)];
-    keys.extend(earlier.iter().map(record));
-    let records = keys.len();
+/// The key of the list of awaited requests. Those of the slots start with it.
+pub fn list_key(process: u64) -> String {
+    format!("{RECORD_PREFIX}{process:016x}")
+}
 
-    let mut locks: Vec<_> = operations.iter().filter_map(|each| Some(each.lock?.0)).collect();
+pub fn shebang(locks_keys: bool) -> String {
+    if locks_keys { format!("#!lua flags={KEY_LOCKING}\n") } else { String::new() }
+}
+
+/// The guard, with the callers' scripts that `parts` run.
+pub fn script_for(parts: &[Guarded], locks_keys: bool) -> Arc<Script> {
+    match &embedded_in(parts)[..] {
+        [] => USUAL_SCRIPTS[usize::from(locks_keys)].clone(),
+        embedded => assemble(embedded, locks_keys),
+    }
+}
+
+/// They come first, so that they see none of our locals.
+fn assemble(embedded: &[&Script], locks_keys: bool) -> Arc<Script> {
+    let functions: String = embedded.iter().map(|script| script.as_function() + ",").collect();
+    Script::new(&format!("{}local scripts = {{{functions}}} {}", shebang(locks_keys), *CODE))
+}
+
+/// By hash, so that the same scripts in another order make the same guard.
+fn embedded_in<'a>(parts: &[Guarded<'a>]) -> Vec<&'a Script> {
+    let commands = parts.iter().flat_map(|part| &part.commands);
+    let mut scripts: Vec<_> = commands.filter_map(|command| command.script.as_deref()).collect();
+    scripts.sort_unstable_by_key(|script| &script.hash);
+    scripts.dedup_by_key(|script| &script.hash);
+    scripts
+}
+
+/// `call` is `EVAL` and the script, or `EVALSHA` and its hash. With no position nothing is recorded.
+pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) -> Request {
+    let mut records: Vec<_> = parts.iter().flat_map(|part| &part.earlier).map(|it| it.0).collect();
+    records.sort_unstable();
+    records.dedup();
+    let mut locks: Vec<_> = parts.iter().filter_map(|part| Some(part.lock?.0)).collect();
     locks.sort_unstable();
     locks.dedup();
-    let commands = operations.iter().flat_map(|each| &each.commands);
-    let mut seen = HashSet::new();
-    let own_keys = commands.clone().flat_map(|command| &command.keys).map(|key| &**key);
-    keys.extend(
-        locks.iter().copied().chain(own_keys.filter(|key| seen.insert(*key))).map(Word::from),
-    );
 
-    let flying: String = [number].into_iter().chain(*awaited).map(|n| format!(",{n}")).collect();
-    let mut head = vec!["EVAL".into(), SCRIPT.as_str().into(), keys.len().into()];
-    head.extend(keys);
-    head.extend([records.into(), locks.len().into(), (flying + ",").into()]);
-
-    let head_of = |operation: &Guarded| -> [Word; 2] {
-        let lock = operation.lock.and_then(|(key, _)| locks.binary_search(&key).ok());
-        let lock = lock.map_or(0, |index| records + index + 1);
-        let Range { start, end } = operation.results;
-        let mut numbers = format!("{},{},{end},{lock}", operation.commands.len(), start + 1);
-        for (request, place) in &operation.earlier {
-            let record = earlier.partition_point(|other| other < request) + 3;
-            numbers += &format!(",{record},{}", place + 1);
+    let (mut keys, mut numbers, mut list) = (Vec::<Word>::new(), String::new(), String::from("-"));
+    if let Some(Position { process, record: own, awaited }) = position {
+        keys.push(list_key(*process).into());
+        for Record { number, slot } in [own].into_iter().chain(&records) {
+            keys.push(format!("{}:{slot}", keys[0].as_str()).into());
+            numbers += &format!(",{number}");
         }
-        [numbers.into(), operation.lock.map_or("-", |(_, holder)| holder).to_owned().into()]
+        if let Some(awaited) = awaited {
+            list = [&own.number]
+                .into_iter()
+                .chain(*awaited)
+                .map(|it| format!(",{it}"))
+                .collect::<String>()
+                + ",";
+        }
+    }
+    let first_lock = keys.len() + 1;
+    let numbers = format!("{}{numbers}", keys.len() + locks.len());
+    let commands = parts.iter().flat_map(|part| &part.commands);
+    let mut seen = HashSet::new();
+    let declared =
+        commands.clone().filter(|it| it.is_well_formed).flat_map(|it| &it.keys).map(|key| &**key);
+    keys.extend(
+        locks.iter().copied().chain(declared.filter(|key| seen.insert(*key))).map(Word::from),
+    );
+    let mut head = vec![call[0].into(), call[1].into(), keys.len().into()];
+    head.extend(keys);
+    head.extend([numbers.into(), list.into()]);
+
+    let head_of = |part: &Guarded| -> [Word; 2] {
+        let lock = part.lock.and_then(|(key, _)| locks.binary_search(&key).ok());
+        let (lock, Range { start, end }) =
+            (lock.map_or(0, |index| first_lock + index), &part.results);
+        let (count, is_transaction) = (part.commands.len(), u8::from(part.is_transaction));
+        let mut numbers = format!("{count},{},{end},{lock},{is_transaction}", start + 1);
+        for (record, place) in &part.earlier {
+            let index = records.partition_point(|other| other < record) + 3;
+            numbers += &format!(",{index},{}", place + 1);
+        }
+        [numbers.into(), part.lock.map_or("-", |(_, holder)| holder).to_owned().into()]
     };
-    if let [operation] = operations
-        && let [command] = operation.commands[..]
+    if let [part] = parts
+        && let [command] = part.commands[..]
         && let Encoding::Binary { before, bytes, after } = &command.encoding
     {
-        let words = head.into_iter().chain(head_of(operation)).chain([command.word_count.into()]);
+        let words = head.into_iter().chain(head_of(part)).chain([command.word_count.into()]);
         let words = words.map(|word| word.as_str().to_owned()).chain(before.iter().cloned());
         return Request::binary(&words.collect::<Vec<_>>(), bytes, after);
     }
 
-    let size = commands.map(|command| bytes_of(command)).sum::<usize>() + 32 * operations.len();
-    let mut body = Vec::with_capacity(size + 6 * SCRIPT_BYTES);
+    let size = commands.map(|command| bytes_of(command)).sum::<usize>() + 32 * parts.len();
+    let (mut body, embedded) =
+        (Vec::with_capacity(size + head[1].room_needed() + KIB), embedded_in(parts));
     write_words(&head, &mut body);
-    for operation in operations {
-        write_words(&head_of(operation), &mut body);
-        for command in &operation.commands {
-            if let Encoding::Json(json) = &command.encoding {
-                write_words(&[command.word_count.into()], &mut body);
-                body.push(b',');
-                body.extend_from_slice(&json[1..json.len() - 1]);
-            }
-        }
+    for part in parts {
+        write_words(&head_of(part), &mut body);
+        part.commands.iter().for_each(|command| write_command(command, &embedded, &mut body));
     }
     body.push(b']');
     Request::json("", body.into())
+}
+
+fn write_command(command: &Command, embedded: &[&Script], body: &mut Vec<u8>) {
+    write_words(&[command.word_count.into()], body);
+    if let Some(script) = &command.script {
+        let index = embedded.partition_point(|other| other.hash < script.hash) + 1;
+        write_words(&["EVAL".into(), index.into()], body);
+        write_words(&command.words()[2..], body);
+    } else if let Encoding::Json(json) = &command.encoding {
+        body.push(b',');
+        body.extend_from_slice(&json[1..json.len() - 1]);
+    }
 }
 
 fn write_words(words: &[Word], body: &mut Vec<u8>) {
     for word in words {
         body.push(if body.is_empty() { b'[' } else { b',' });
         word.write_json(body);
-    }
-}
-
-/// Reads the script's result, given the number of commands in each operation.
-/// `None` means that the request had been given up when it arrived.
-pub fn rulings(
-    result: &str,
-    counts: &[usize],
-    in_base64: bool,
-) -> Result<Option<Vec<Ruling>>, BadReply> {
-    if result == "0" {
-        return Ok(None);
-    }
-    if result.starts_with('"') {
-        let text = text_of(result, in_base64).ok_or(BadReply::Unexpected)?;
-        return Err(BadReply::Unrecorded(Refusal::new(text)));
-    }
-    let list = |json| serde_json::from_str::<Vec<&RawValue>>(json).or(Err(BadReply::Unexpected));
-    let ruling = |(reply, count): (&RawValue, &usize)| {
-        if reply.get() == "0" {
-            return Ok(Ruling::NotRun);
-        }
-        let pairs = of_length(2 * count, serde_json::from_str(reply.get()).unwrap_or_default())?;
-        let entries: Option<_> = pairs.chunks(2).map(|pair| entry(pair, in_base64)).collect();
-        entries.map(Ruling::Ran).ok_or(BadReply::Unexpected)
-    };
-    let replies = of_length(counts.len(), list(result)?)?;
-    replies.into_iter().zip(counts).map(ruling).collect::<Result<_, _>>().map(Some)
-}
-
-fn text_of(json: &str, in_base64: bool) -> Option<String> {
-    let text: String = serde_json::from_str(json).ok()?;
-    // Some servers ignore the header.
-    let decoded = in_base64.then(|| String::from_utf8(BASE64_STANDARD.decode(&text).ok()?).ok());
-    Some(decoded.flatten().unwrap_or(text))
-}
-
-fn entry(pair: &[&RawValue], in_base64: bool) -> Option<Entry> {
-    let text = || text_of(pair[1].get(), in_base64);
-    match pair[0].get() {
-        "0" => Some(Ok(Value::Json(pair[1].get().to_owned()))),
-        "1" => Some(Err(Refusal::new(text()?))),
-        "2" => Some(Ok(Value::Json(text()?.parse::<i64>().ok()?.to_string()))),
-        _ => None,
     }
 }

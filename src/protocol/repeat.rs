@@ -23,6 +23,20 @@ pub fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
     greatest
 }
 
+/// Whether a repeat of the whole list would give the same results. An `EXPIRE`'s depends on its key
+/// being there, as a read's does.
+pub fn have_repeatable_results(commands: &[impl Borrow<Command>]) -> bool {
+    let mut consulted = HashSet::new();
+    commands.iter().map(Borrow::borrow).all(|command| {
+        let sets = command.effect != Effect::Read && !is_expiry(command);
+        if !sets && commands.len() > 1 {
+            consulted.extend(&command.keys);
+        }
+        command.has_repeatable_result()
+            && !(sets && command.keys.iter().any(|key| consulted.contains(key)))
+    })
+}
+
 /// Which commands of a pipeline to send again, when some were `refused` for the moment.
 ///
 /// A refused command would now run after the later ones on its keys. So those are repeated after
@@ -100,6 +114,20 @@ mod tests {
             ("LRANGE a 0 -1; DEL b a", NotIdempotent),
         ] {
             assert_eq!(effect_of_all(&parse(lines)), effect, "{lines}");
+        }
+    }
+
+    #[test]
+    fn only_plain_sets_and_expiries_give_the_same_results_again() {
+        for (lines, is_repeatable) in [
+            ("SET a 1 EX 9; EXPIRE a 60; GET a; MSET b 1", true),
+            ("SET a 1 XX", false),
+            ("EXPIRE a 60 NX", false),
+            ("EXPIRE a 0", false),
+            ("EXPIRE a 60; SET a 1", false),
+            ("DEL a", false),
+        ] {
+            assert_eq!(have_repeatable_results(&parse(lines)), is_repeatable, "{lines}");
         }
     }
 

@@ -147,11 +147,6 @@ fn path_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 fn from_json(words: &[&RawValue]) -> Option<Command> {
-    let word = |raw: &&RawValue| match raw.get().as_bytes().first()? {
-        b'"' => serde_json::from_str::<String>(raw.get()).ok().map(Word::from),
-        b'n' | b'[' | b'{' => None,
-        _ => Some(Word::Literal(raw.get().to_owned())),
-    };
-    let words: Vec<_> = words.iter().map(word).collect::<Option<_>>()?;
+    let words: Vec<_> = words.iter().copied().map(Word::from_json).collect::<Option<_>>()?;
     matches!(words.first(), Some(Word::Text(_))).then(|| Command::new(&words))
 }

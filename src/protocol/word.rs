@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 
+use serde_json::value::RawValue;
+
 use crate::limits::MIB;
 
 /// The escaper reserves six times its input, so longer text is given to it in parts.
@@ -23,6 +25,15 @@ pub struct Ttl {
 }
 
 impl Word<'_> {
+    /// `None` for JSON that is no word.
+    pub fn from_json(raw: &RawValue) -> Option<Word<'static>> {
+        match raw.get().as_bytes().first()? {
+            b'"' => serde_json::from_str::<String>(raw.get()).ok().map(Word::from),
+            b'n' | b'[' | b'{' => None,
+            _ => Some(Word::Literal(raw.get().to_owned())),
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         match self {
             Self::Text(text) => text,

@@ -26,6 +26,7 @@ use crate::helpers::publish::Publisher;
 use crate::helpers::with_lock::{LockOptions, with_lock};
 use crate::helpers::write::{self, Write};
 use crate::helpers::{BatchOptions, bytes, forward, read, scan, ttl, write_many};
+use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Entry, Stored, Ttl, Value, Word};
 
 const TTL: Ttl = Ttl::new(9000);
@@ -33,6 +34,9 @@ const LOCK_TTL: Ttl = Ttl::new(2 * AGE_STEP.as_millis() as u64);
 const COUNT: &str = "return redis.call('INCRBY', KEYS[1], ARGV[1])";
 const COUNT_AND_FAIL: &str =
     "redis.call('INCRBY', KEYS[1], ARGV[1]) return redis.error_reply('BUSY the job is running')";
+
+const COUNT_WITH_KEY_LOCKING: &str = "#!lua flags=allow-key-locking\nreturn redis.call('INCRBY', KEYS[1], ARGV[1]) -- ends in a comment";
+const BROKEN: &str = "return redis.call('INCRBY', KEYS[1], ARGV[1]) end";
 
 /// What a call said of each of its steps, and its error.
 type Outcome = (Vec<Told>, Option<Error>);
@@ -62,6 +66,8 @@ struct Caller {
     context: Context,
     random: Rng,
     steps: Vec<Words>,
+    /// It has a script that the server may not know or not take. A `MULTI` then runs the rest.
+    may_skip_a_step: bool,
 }
 
 pub fn start(
@@ -96,7 +102,7 @@ pub fn start(
         1 if context.fence.is_none() => Caller::lock_and_release,
         _ => random.choice(on_data).unwrap(),
     };
-    call(Caller { world, number, context, random, steps: Vec::new() })
+    call(Caller { world, number, context, random, steps: Vec::new(), may_skip_a_step: false })
 }
 
 /// What another process does meanwhile.
@@ -142,7 +148,7 @@ impl Caller {
 
     /// Some are large enough for a few to pass the server's limit.
     fn value(&mut self) -> String {
-        let padding = if self.random.u8(..4) == 0 { 2800 } else { 0 };
+        let padding = if self.random.u8(..4) == 0 { 4000 } else { 0 };
         format!("{}{}", self.tag(), ".".repeat(padding))
     }
 
@@ -176,9 +182,17 @@ impl Caller {
             _ => format!("INCRBY {count} {tag}"),
         };
         self.steps.push(words(&line));
-        if line.starts_with("INCRBY") && self.random.u8(..4) == 0 {
-            let script = self.random.choice([COUNT, COUNT, COUNT_AND_FAIL]).unwrap();
-            return ["EVAL", script, "1", &count, &tag.to_string()].map(String::from).into();
+        if line.starts_with("INCRBY") && self.random.u8(..3) == 0 {
+            let script = self
+                .random
+                .choice([COUNT, COUNT, COUNT_AND_FAIL, COUNT_WITH_KEY_LOCKING, BROKEN])
+                .unwrap();
+            let (hash, tag) = (hash_of(script), tag.to_string());
+            let [name, script] =
+                if self.random.u8(..3) == 0 { ["EVALSHA", &hash] } else { ["EVAL", script] };
+            self.may_skip_a_step |=
+                name == "EVALSHA" || [BROKEN, COUNT_WITH_KEY_LOCKING].contains(&script);
+            return [name, script, "1", &count, &tag].map(String::from).into();
         }
         line.split(' ').map(String::from).collect()
     }
@@ -206,6 +220,7 @@ impl Caller {
                 Err(failure) => (failure.results.iter().map(entry).collect(), Some(failure.error)),
             });
         let name = if is_atomic { "transaction" } else { "pipeline" };
+        let is_atomic = is_atomic && !self.may_skip_a_step;
         Plan { is_atomic, ..self.plan(name, Some(Waits::Never), outcome) }
     }
 
@@ -216,7 +231,9 @@ impl Caller {
         } else {
             json!(self.add_commands())
         };
-        let fails_by_itself = body.to_string().contains(COUNT_AND_FAIL);
+        let fails_by_itself = [COUNT_AND_FAIL, &hash_of(COUNT_AND_FAIL)]
+            .iter()
+            .any(|it| body.to_string().contains(it));
         let fetch = forward::Fetch {
             url: [&self.context.credentials.endpoint.text, path].concat(),
             method: "POST".into(),
@@ -244,7 +261,8 @@ impl Caller {
                 |entry: &Json| entry.get("result").cloned().map_or(Told::Nothing, Told::Result);
             (entries.iter().map(result).collect(), None)
         });
-        Plan { is_atomic: path == "/multi-exec", ..self.plan("wrapFetch", None, outcome) }
+        let is_atomic = path == "/multi-exec" && !self.may_skip_a_step;
+        Plan { is_atomic, ..self.plan("wrapFetch", None, outcome) }
     }
 
     fn write(mut self) -> Plan {
@@ -318,7 +336,7 @@ impl Caller {
 
     fn delete_many(mut self) -> Plan {
         let feed = Feed::of_deletions(&self.context, BatchOptions::default(), None);
-        let padding = ".".repeat(self.random.choice([0, 0, 1500, 6000]).unwrap());
+        let padding = ".".repeat(self.random.choice([0, 0, 2500, 6000]).unwrap());
         for _ in 0..3 {
             let key = format!("doomed{}{padding}", self.tag());
             self.world.network().run_elsewhere(&format!("SET {key} 1"));

@@ -1,12 +1,16 @@
 //! Upstash's REST protocol on top of `Redis`, and the states that the server can be in.
 
+use std::collections::HashMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 
 use super::redis::{Redis, Reply, Words, words};
+use crate::protocol::script::{KEY_LOCKING, hash_of};
 use crate::transport::HttpRequest;
 
+pub const ALL_RIGHTS: &str = "~*";
 const TOO_LARGE: &str = "ERR max request size exceeded";
 
 /// What the server is like while it runs one request.
@@ -14,6 +18,9 @@ const TOO_LARGE: &str = "ERR max request size exceeded";
 pub enum Health {
     Good,
     ReadOnly,
+    Full,
+    /// It has just lost its scripts.
+    Restarted,
     /// It refuses the command at this place, if the request is a pipeline.
     RefusesCommand(usize),
 }
@@ -24,12 +31,16 @@ pub struct Profile {
     /// The limit on a request, and on a reply.
     pub max_bytes: usize,
     pub allows_scripts: bool,
+    /// As Upstash does. Plain Redis refuses the flag.
+    pub takes_key_locking: bool,
+    /// What the token may do, as `ACL SETUSER` takes it.
+    pub acl: &'static str,
 }
 
 pub struct Request {
     path: String,
     commands: Vec<Words>,
-    bytes: usize,
+    pub bytes: usize,
     in_base64: bool,
 }
 
@@ -77,6 +88,18 @@ impl Request {
         self.commands[0].iter().any(|word| word.starts_with(b"seed-guard:"))
     }
 
+    /// Puts a flag that plain Redis knows in its place. `hashes` has what that does to each hash.
+    pub fn replace_key_locking(&mut self, hashes: &mut HashMap<Vec<u8>, Vec<u8>>) {
+        for words in self.commands.iter_mut().filter(|words| words[0].starts_with(b"EVAL")) {
+            let text = String::from_utf8_lossy(&words[1]).into_owned();
+            let known = text.replacen(KEY_LOCKING, "no-cluster", 1);
+            if known != text {
+                hashes.insert(hash_of(&text).into(), hash_of(&known).into());
+            }
+            words[1] = hashes.get(&words[1]).cloned().unwrap_or(known.into());
+        }
+    }
+
     pub fn summary(&self) -> String {
         let names = self.commands.iter().map(|words| String::from_utf8_lossy(&words[0]));
         format!("{} ({} bytes)", names.collect::<Vec<_>>().join(" "), self.bytes)
@@ -89,6 +112,8 @@ impl Request {
         }
         let (before, after) = match health {
             Health::ReadOnly => ("REPLICAOF 127.0.0.1 0", "REPLICAOF NO ONE"),
+            Health::Full => ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
+            Health::Restarted => ("SCRIPT FLUSH", ""),
             Health::Good | Health::RefusesCommand(_) => ("", ""),
         };
         let switch = |redis: &mut Redis, line: &str| {
@@ -96,7 +121,10 @@ impl Request {
             assert!(!matches!(replies[..], [Reply::Error(_)]), "{line}: {replies:?}");
         };
         switch(redis, before);
+        let has_acl = profile.acl != ALL_RIGHTS;
+        switch(redis, if has_acl { "AUTH token any" } else { "" });
         let (status, body) = self.answer(redis, profile, health);
+        switch(redis, if has_acl { "AUTH default any" } else { "" });
         switch(redis, after);
         if body.len() > profile.max_bytes { failure(200, TOO_LARGE) } else { (status, body) }
     }

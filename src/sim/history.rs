@@ -11,8 +11,8 @@ use super::redis::{Redis, Reply, Words, words};
 const LANDING_MARK: &str = "ECHO next-landing";
 const AGING: &str = "time";
 /// These change no data themselves. What they run is in the log too.
-const NOT_REPLAYED: [&str; 9] =
-    ["EVAL", "EVALSHA", "SCRIPT", "MULTI", "EXEC", "KEYS", "SCAN", "PTTL", "TTL"];
+const NOT_REPLAYED: [&str; 10] =
+    ["AUTH", "EVAL", "EVALSHA", "SCRIPT", "MULTI", "EXEC", "KEYS", "SCAN", "PTTL", "TTL"];
 
 #[derive(Default)]
 pub struct History {
@@ -23,6 +23,8 @@ pub struct History {
     pub freezes: Vec<Range<Duration>>,
     /// What was still queued when all calls had settled.
     pub leftovers: Vec<&'static str>,
+    /// The server has taken every record that it was asked to.
+    pub can_record: bool,
     pub requests: usize,
     pub faults: usize,
     notes: Vec<(Duration, String)>,
@@ -44,6 +46,8 @@ pub struct CallRecord {
     pub waits: Waits,
     pub is_atomic: bool,
     pub is_guarded: bool,
+    /// It has `exactlyOnce`, if only as `'auto'`.
+    pub cancels_late_requests: bool,
     /// The key and the holder of the lock that its writes depend on.
     pub fence: Option<(String, String)>,
     /// The key of a lock that it said another run holds.

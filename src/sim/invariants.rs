@@ -111,9 +111,14 @@ impl Checker<'_> {
     }
 
     fn runs_at_most_once(&mut self, traced: &Traced) {
-        let is_unguarded = !traced.call.is_guarded
-            || (traced.runs.iter().any(|&run| !self.landing(run).is_guarded)
-                && (self.has_warned("exactlyOnce is off") || self.has_warned("withLock cannot")));
+        let CallRecord { is_guarded, cancels_late_requests: has_option, .. } = *traced.call;
+        let wants_guard = is_guarded || (has_option && !traced.is_one_of(&["SET", "EXPIRE"]));
+        // A lock alone promises no record.
+        let is_excused = !has_option || self.has_warned("exactlyOnce is off");
+        let is_unguarded = !wants_guard
+            || (is_excused && traced.runs.iter().any(|&run| !self.landing(run).is_guarded))
+            // Between two guarded runs, it may have left the guard in vain.
+            || self.has_warned("will not store its records");
         let may_repeat = traced.is_one_of(&IDEMPOTENT)
             && (is_unguarded || self.time_frozen_during(traced.call) > HARMLESS_FREEZE);
         self.require(traced.runs.len() <= 1 || may_repeat || !traced.is_write(), || {
@@ -194,7 +199,8 @@ impl Checker<'_> {
             let is_seen =
                 |run| !later.is_write() && earlier.runs.first().is_some_and(|&own| own < run);
             let follows = |run| {
-                is_seen(run) || earlier.runs.iter().all(|&own| self.may_precede(earlier, own, run))
+                is_seen(run)
+                    || earlier.runs.iter().all(|&own| self.may_precede(earlier, own, later, run))
             };
             later.step.told == Told::Nothing || self.answering_runs(later).into_iter().any(follows)
         } else {
@@ -208,14 +214,19 @@ impl Checker<'_> {
     }
 
     /// Only the guard stops a request that was given up, and only after a later guarded write.
-    fn may_precede(&self, write: &Traced, own: usize, later: usize) -> bool {
-        let (landing, next) = (self.landing(own), self.landing(later));
-        let is_write =
-            !READS.iter().any(|name| name.as_bytes() == self.history.executions[later].words[0]);
+    fn may_precede(&self, write: &Traced, own: usize, later: &Traced, run: usize) -> bool {
+        let (landing, next) = (self.landing(own), self.landing(run));
+        let (is_write, is_always_guarded) =
+            (later.is_write(), !self.has_warned("exactlyOnce is off"));
+        // Under `'auto'` a plain write is guarded while there is a request to cancel.
+        let would_cancel =
+            later.call.cancels_late_requests && is_always_guarded && self.history.can_record;
         // A joined request goes on for its other calls, and holds back only writes.
         let had_ended = write.call.ended.is_some_and(|ended| ended <= landing.at);
         let was_given_up = landing.is_late || (had_ended && (landing.is_guarded || !is_write));
-        own < later || (was_given_up && !(landing.is_guarded && next.is_guarded && is_write))
+        own < run
+            || (was_given_up
+                && !(landing.is_guarded && (next.is_guarded || would_cancel) && is_write))
     }
 
     fn settles_in_time(&mut self, number: usize, call: &CallRecord) {

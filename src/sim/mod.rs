@@ -5,6 +5,7 @@
 //! `SIM_SEEDS=200..300` chooses the seeds, and `SIM_TRACE=1` prints each trace.
 
 mod calls;
+mod catalog;
 mod gateway;
 mod history;
 mod invariants;

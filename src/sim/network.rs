@@ -1,6 +1,6 @@
 //! The transport of the simulation. A seed chooses each request's delays and fault.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::gateway::{Health, Profile, Request, failure};
+use super::gateway::{ALL_RIGHTS, Health, Profile, Request, failure};
 use super::history::{History, Landing};
 use super::redis::{Redis, Words, words};
 use crate::error::{ErrorKind, Result};
@@ -38,6 +38,16 @@ const GATEWAY_TEXTS: [&str; 8] = [
     "WRONGTYPE upstream",
     "ERR max request size exceeded",
     "LOADING Redis is loading the dataset in memory",
+];
+
+/// Tokens that lack a key, the guard's keys, or a command.
+const ACLS: [&str; 6] = [
+    "~[^c]* ~count0",
+    "~[^s]* ~seed-lock:*",
+    "~* -unlink",
+    "~* -set",
+    "~* -evalsha",
+    "~* -eval -evalsha",
 ];
 
 /// What the client sees of a request that goes wrong.
@@ -81,6 +91,7 @@ struct State {
     fault_percent: u8,
     started: Instant,
     age_steps: u32,
+    hashes: HashMap<Vec<u8>, Vec<u8>>,
     /// By their time of arrival.
     in_transit: BTreeMap<(Instant, usize), InTransit>,
     history: History,
@@ -88,12 +99,18 @@ struct State {
 
 impl Network {
     pub fn new(mut redis: Redis, mut random: Rng) -> Self {
-        redis.run(&[words("FLUSHALL"), words("SCRIPT FLUSH")]);
+        let profile = Profile {
+            max_bytes: if random.bool() { 12_000 } else { usize::MAX },
+            allows_scripts: random.u8(..12) > 0,
+            takes_key_locking: random.bool(),
+            acl: random.choice(ACLS).filter(|_| random.u8(..4) == 0).unwrap_or(ALL_RIGHTS),
+        };
+        let user = format!("ACL SETUSER token reset on nopass +@all {}", profile.acl);
+        redis.run(&[words("FLUSHALL"), words("SCRIPT FLUSH"), words(&user)]);
         redis.take_log();
-        let max_bytes = if random.bool() { 8000 } else { usize::MAX };
-        let profile = Profile { max_bytes, allows_scripts: random.u8(..10) > 0 };
         let fault_percent = random.choice([5, 20, 20, 45]).unwrap();
         let mut history = History::default();
+        history.can_record = profile.allows_scripts && profile.acl == ALL_RIGHTS;
         history.note(Duration::ZERO, format!("{profile:?}, {fault_percent}% faults"));
         Self(Arc::new(Mutex::new(State {
             redis: Some(redis),
@@ -102,6 +119,7 @@ impl Network {
             fault_percent,
             started: Instant::now(),
             age_steps: 0,
+            hashes: HashMap::new(),
             in_transit: BTreeMap::new(),
             history,
         })))
@@ -164,6 +182,7 @@ impl State {
             Fault::SlowRequest(delay),
             Fault::SlowReply(delay),
             Fault::Server(Health::ReadOnly),
+            Fault::Server(random.choice([Health::Full, Health::Restarted]).unwrap()),
             Fault::Server(Health::RefusesCommand(random.usize(..16))),
         ];
         random.choice(faults).filter(|_| random.u8(..100) < self.fault_percent)
@@ -175,10 +194,14 @@ impl State {
         while let Some(first) = self.in_transit.first_entry()
             && first.key().0 <= Instant::now()
         {
-            let ((at, _), InTransit { number, request, health, reply }) = first.remove_entry();
+            let ((at, _), InTransit { number, mut request, health, reply }) = first.remove_entry();
             let name = format!("request {number}");
             self.begin_landing(at, name, request.is_guarded(), reply.is_closed());
             let profile = self.profile;
+            self.history.can_record &= health != Health::Full && request.bytes <= profile.max_bytes;
+            if profile.takes_key_locking {
+                request.replace_key_locking(&mut self.hashes);
+            }
             let (status, body) = request.run(self.redis(), profile, health);
             self.history.landings.last_mut().unwrap().status = Some(status);
             reply.send((status, body)).ok();

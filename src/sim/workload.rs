@@ -14,7 +14,7 @@ use super::calls::{self, Plan, Surroundings};
 use super::history::{CallRecord, Failure, History, Step, Told, Waits, show};
 use super::network::Network;
 use super::redis::Redis;
-use crate::client::{Context, Credentials, Databases, Fence, Link, Settings};
+use crate::client::{Context, Credentials, Databases, ExactlyOnce, Fence, Link, Settings};
 use crate::observer::{Level, Observer, Trace};
 
 /// Longer than the slowest call can take: a forwarded request, frozen twice.
@@ -95,7 +95,8 @@ impl Surroundings for World {
                     waits => waits.unwrap_or_default(),
                 },
                 is_atomic,
-                is_guarded: exactly_once == Some(true) || fence.is_some(),
+                is_guarded: exactly_once == Some(ExactlyOnce::On) || fence.is_some(),
+                cancels_late_requests: exactly_once != Some(ExactlyOnce::Off),
                 fence: fence.map(|fence| (fence.key.clone(), fence.holder.clone())),
                 started: now,
                 due: limit.filter(|_| is_bounded).map(|limit| now + limit),
@@ -145,7 +146,11 @@ impl World {
             retries: random.choice([None, None, Some(0), Some(4)]).unwrap(),
             jitter: random.bool().then_some(0.5),
             auto_pipeline: Some(joins),
-            exactly_once: Some(is_guarded),
+            exactly_once: Some(match is_guarded {
+                true if random.u8(..3) == 0 => ExactlyOnce::Auto,
+                true => ExactlyOnce::On,
+                false => ExactlyOnce::Off,
+            }),
             staging: Some(random.bool()),
             credentials: None,
         };
@@ -166,7 +171,8 @@ fn options_of(context: &Context, abort_after: Option<Duration>) -> String {
     let settings = &context.settings;
     let flags = [
         ("autoPipeline", settings.auto_pipeline == Some(true)),
-        ("exactlyOnce", settings.exactly_once == Some(true)),
+        ("exactlyOnce", settings.exactly_once == Some(ExactlyOnce::On)),
+        ("exactlyOnce=auto", settings.exactly_once == Some(ExactlyOnce::Auto)),
         ("lock", context.fence.is_some()),
     ];
     let times = [

@@ -28,6 +28,10 @@ pub fn decide(ledger: &Ledger, event: Event) -> (Next, Change) {
         Outcome::NotRun | Outcome::Late | Outcome::TooOld => {
             (fail_with(ledger.doubt().cloned()), Change::None)
         }
+        Outcome::Unknown => {
+            (Next::Fail(Error::reply(&ledger.operation.label, BadReply::Unfinished)), Change::None)
+        }
+        Outcome::Unsure => (Next::SendAgain, Change::Unguard(Unguarded::UnsureTransaction)),
         Outcome::LockNotHeld => {
             (fail_with(ledger.fence.as_ref().map(|it| it.error())), Change::None)
         }
@@ -76,6 +80,8 @@ fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> O
         Some(Blame::Wrapping) => return Some(Change::None),
         Some(Blame::Script) => Unguarded::ScriptsRefused,
         Some(Blame::Record) => Unguarded::NoRecord,
+        Some(Blame::Commands) if *parts > 1 => return Some(Change::JoinAtMost(1)),
+        Some(Blame::Commands) => Unguarded::Refused,
         None if *parts > 1 && kind.is_too_large() => return Some(Change::JoinAtMost(parts / 2)),
         None if *parts > 1 && is_one_parts_fault => return Some(Change::JoinAtMost(1)),
         None if kind.is_too_large() && ledger.half().is_some() => {
@@ -84,7 +90,7 @@ fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> O
         None if kind.is_too_large() || kind.is_head_too_large() => Unguarded::TooLarge,
         None => return None,
     };
-    (ledger.was_guarded() && ledger.is_harmless_to_repeat()).then_some(Change::Unguard(why))
+    (ledger.was_in_script() && ledger.is_harmless_to_repeat()).then_some(Change::Unguard(why))
 }
 
 fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Change) {
@@ -96,7 +102,7 @@ fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Chang
     let (mut kept, mut retried, mut refused) = (Vec::new(), None, None);
     for ((index, _, state), repeats) in latest.zip(repeats(ledger, repeats_in_chain)) {
         // What the script could not call goes outside it, for the server's own answer.
-        let goes_outside = ledger.was_guarded() && !operation.is_atomic() && state.is_malformed();
+        let goes_outside = ledger.was_in_script() && !operation.is_atomic() && state.is_malformed();
         let error = || state.refusal().map(|refusal| operation.refused(index, refusal.clone()));
         match (repeats, goes_outside) {
             (_, true) => {}

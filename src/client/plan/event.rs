@@ -7,6 +7,7 @@ use crate::protocol::Entry;
 pub struct Event {
     pub outcome: Outcome,
     pub evidence: Evidence,
+    pub was_in_script: bool,
 }
 
 pub enum Outcome {
@@ -21,6 +22,10 @@ pub enum Outcome {
     /// The guard found that the request had been given up, and ran nothing.
     Late,
     LockNotHeld,
+    /// The guard began to run it in some request, and recorded no results.
+    Unknown,
+    /// The guard did not run this transaction, since a `MULTI` might refuse one of its commands.
+    Unsure,
     /// It was not sent, since the records of its earlier requests may have expired.
     TooOld,
     Failed(Failure),
@@ -52,6 +57,8 @@ pub enum Blame {
     Wrapping,
     Script,
     Record,
+    /// One of the commands in the script, or one of their keys.
+    Commands,
 }
 
 impl Outcome {
@@ -62,10 +69,14 @@ impl Outcome {
 
 impl Event {
     pub fn failed(error: Error, evidence: Evidence) -> Self {
-        Self { outcome: Outcome::Failed(Failure { error, parts: 1, blame: None }), evidence }
+        Self {
+            outcome: Outcome::Failed(Failure { error, parts: 1, blame: None }),
+            evidence,
+            was_in_script: false,
+        }
     }
 
     pub fn unsent(outcome: Outcome) -> Self {
-        Self { outcome, evidence: Evidence::Nothing }
+        Self { outcome, evidence: Evidence::Nothing, was_in_script: false }
     }
 }

@@ -11,6 +11,9 @@ use crate::protocol::{MAX_COMMANDS, Tally, commands_to_repeat, guard};
 /// A joined request must not time out on a slow link where the calls alone would not.
 pub const REQUEST_BYTES: usize = 256 * KIB;
 
+/// More than it takes to name one, which keeps their records few enough for one `MGET` in Lua.
+const EARLIER_REQUEST_BYTES: usize = 100;
+
 /// What the parts of one request add up to.
 #[derive(Default)]
 pub struct Load {
@@ -25,7 +28,7 @@ pub fn may_join(part: &Part) -> bool {
     part.most_joined > 1
         && part.operation.may_be_split()
         && !part.operation.in_base64
-        && part.count < MAX_COMMANDS / 2
+        && part.indexes.len() < MAX_COMMANDS / 2
         && part.bytes() < REQUEST_BYTES / 2
         && !part.commands.iter().any(|command| command.is_binary() || command.blocks)
         && (part.has_repeatable_result() || !part.returns_data())
@@ -52,8 +55,11 @@ impl Load {
 }
 
 fn bytes_of(part: &Part) -> usize {
-    let guarded = || part.commands.iter().map(|command| guard::bytes_of(command)).sum();
-    if part.guard.is_some() { guarded() } else { part.bytes() }
+    let guarded = || part.commands.iter().map(|command| guard::bytes_of(command)).sum::<usize>();
+    part.guard.as_ref().map_or_else(
+        || part.bytes(),
+        |guard| guarded() + EARLIER_REQUEST_BYTES * guard.earlier.len(),
+    )
 }
 
 /// Single commands that follow each other on a key are judged together, as a pipeline's are.

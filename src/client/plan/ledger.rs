@@ -7,12 +7,14 @@ use std::mem::take;
 use std::sync::Arc;
 
 use super::event::{Event, Evidence, Outcome};
-use super::part::{Carrier, Guard, Part, Unguarded};
+use super::obstacle::{fits_guard, obstacle};
+use super::part::{Carrier, ExactlyOnce, Guard, Part, Unguarded};
+use crate::client::database::abilities::{Abilities, Ability};
 use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
 use crate::error::{Error, Refusal, RefusalKind};
-use crate::protocol::guard::{self, RETRY_WINDOW};
-use crate::protocol::{Command, Effect, Entry, Value};
+use crate::protocol::guard::RETRY_WINDOW;
+use crate::protocol::{Command, Effect, Entry, Value, have_repeatable_results};
 
 #[derive(Clone, Debug)]
 pub enum CommandState {
@@ -42,12 +44,12 @@ pub enum Change {
 pub struct Ledger {
     pub operation: Arc<Operation>,
     pub fence: Option<Arc<Fence>>,
-    exactly_once: bool,
+    exactly_once: ExactlyOnce,
     states: Vec<CommandState>,
     /// The commands that are still to be sent, by index, and those in the latest part.
     pending: Vec<usize>,
     latest: Vec<usize>,
-    was_guarded: bool,
+    was_in_script: bool,
     was_answered: bool,
     /// Commands that may have run in guarded requests, whose records can still tell.
     recorded: Option<(Vec<usize>, Guard)>,
@@ -93,7 +95,11 @@ impl CommandState {
 }
 
 impl Ledger {
-    pub fn new(operation: Arc<Operation>, exactly_once: bool, fence: Option<Arc<Fence>>) -> Self {
+    pub fn new(
+        operation: Arc<Operation>,
+        exactly_once: ExactlyOnce,
+        fence: Option<Arc<Fence>>,
+    ) -> Self {
         let count = operation.commands.len();
         Self {
             fence: operation.fence.clone().or(fence),
@@ -102,7 +108,7 @@ impl Ledger {
             states: vec![CommandState::Unsent; count],
             pending: (0..count).collect(),
             latest: Vec::new(),
-            was_guarded: false,
+            was_in_script: false,
             was_answered: false,
             recorded: None,
             doubt: None,
@@ -116,27 +122,10 @@ impl Ledger {
     // What is sent
 
     /// A slow link may allow fewer commands than the server does.
-    pub fn next_part(&mut self, link_allows: usize, allows_scripts: Option<bool>) -> Part {
+    pub fn next_part(&mut self, link_allows: usize, abilities: Abilities) -> Part {
         let operation = self.operation.clone();
-        let most = self.most_commands.min(link_allows);
-        let is_malformed = |index: usize| self.states[index].is_malformed();
-        let (latest, asks_only) = match &self.recorded {
-            // Cut anew, they would not be recognised. So a smaller request asks what became of them.
-            Some((all, guard)) if all.len() > most || guard.skipped > 0 => {
-                let count = if operation.is_list() { self.most_commands } else { usize::MAX };
-                (all.iter().copied().take(count).collect(), true)
-            }
-            Some((all, _)) => (all.clone(), false),
-            None => {
-                let alike = |&index: &usize| is_malformed(index) == is_malformed(self.pending[0]);
-                let most = if operation.may_be_split() { most } else { usize::MAX };
-                (
-                    self.pending.iter().copied().take_while(alike).take(most).collect::<Vec<_>>(),
-                    false,
-                )
-            }
-        };
-        let chosen = latest.iter().map(|&index| &operation.commands[index]);
+        let asks_only = self.choose(link_allows, abilities);
+        let chosen = self.latest.iter().map(|&index| &operation.commands[index]);
         let commands = match operation.form {
             _ if asks_only => Vec::new(),
             Form::Merged(name) => vec![Arc::new(Command::merged(name, chosen.map(|each| &**each)))],
@@ -144,29 +133,62 @@ impl Ledger {
         };
         let effect = if asks_only { Effect::Idempotent } else { operation.effect_of(&commands) };
         let fence = self.fence.clone().filter(|_| effect != Effect::Read);
-        let wants_guard = effect != Effect::Read && (self.exactly_once || fence.is_some());
+        let wants_guard = effect != Effect::Read && self.wants_guard();
+        let may_skip_guard = self.exactly_once == ExactlyOnce::Auto
+            && effect == Effect::Idempotent
+            && (fence.is_none() && self.recorded.is_none())
+            && (operation.is_repeatable || have_repeatable_results(&commands));
         let unguarded = match self.unguarded {
             _ if !wants_guard || self.recorded.is_some() => None,
-            None if is_malformed(latest[0]) => Some(Unguarded::Malformed),
-            None => obstacle(&commands, operation.is_atomic(), allows_scripts),
+            None if self.states[self.latest[0]].is_malformed() => Some(Unguarded::Malformed),
+            None => obstacle(&commands, operation.is_atomic(), abilities),
             why => why,
         };
         let guard = (wants_guard && unguarded.is_none())
             .then(|| self.recorded.as_ref().map(|(_, guard)| guard.clone()).unwrap_or_default());
-        let Self { most_joined, needs_new_connection, .. } = *self;
-        let count = latest.len();
-        (self.latest, self.was_guarded) = (latest, guard.is_some());
+
         Part {
             operation,
             commands,
-            count,
+            indexes: self.latest.clone(),
             effect,
             guard,
+            may_skip_guard,
             unguarded,
             fence,
-            most_joined,
-            needs_new_connection,
+            most_joined: self.most_joined,
+            needs_new_connection: self.needs_new_connection,
         }
+    }
+
+    /// Chooses the commands of the next part. True if it is only to ask what became of them.
+    fn choose(&mut self, link_allows: usize, abilities: Abilities) -> bool {
+        let (operation, most) = (&self.operation, self.most_commands.min(link_allows));
+        if let Some((all, guard)) = &self.recorded {
+            // Cut anew, they would not be recognised. So a smaller request asks for their results.
+            let asks_only = all.len() > most || guard.skipped > 0;
+            let count =
+                if asks_only && operation.is_list() { self.most_commands } else { usize::MAX };
+            self.latest = all.iter().copied().take(count).collect();
+            return asks_only;
+        }
+        // What a script cannot run goes apart, so that its neighbours keep their guard.
+        let may_be_split = operation.may_be_split();
+        let sorts = may_be_split && self.wants_guard() && !abilities.lacks(Ability::Scripts);
+        let kind = |index: usize| {
+            (
+                self.states[index].is_malformed(),
+                sorts && fits_guard(&operation.commands[index], abilities),
+            )
+        };
+        let alike =
+            self.pending.iter().copied().take_while(|&index| kind(index) == kind(self.pending[0]));
+        self.latest = alike.take(if may_be_split { most } else { usize::MAX }).collect();
+        false
+    }
+
+    fn wants_guard(&self) -> bool {
+        self.exactly_once != ExactlyOnce::Off || self.fence.is_some()
     }
 
     // What it learns
@@ -174,6 +196,7 @@ impl Ledger {
     /// Takes the entries out of `event`.
     pub fn take(&mut self, event: &mut Event) {
         self.was_answered = matches!(event.outcome, Outcome::Answered { .. });
+        self.was_in_script = event.was_in_script;
         match &event.evidence {
             Evidence::Nothing => {}
             Evidence::Unanswered(Some(carrier)) => self.add_carrier(carrier),
@@ -203,7 +226,11 @@ impl Ledger {
                 }
             }
             Outcome::TooOld => self.stop_asking(),
-            Outcome::NotRun | Outcome::Late | Outcome::LockNotHeld => {}
+            Outcome::Unknown => {
+                self.stop_asking();
+                self.leave_in_doubt(&self.latest.clone());
+            }
+            Outcome::NotRun | Outcome::Late | Outcome::LockNotHeld | Outcome::Unsure => {}
         }
     }
 
@@ -321,8 +348,8 @@ impl Ledger {
             .map(|&index| (index, &*self.operation.commands[index], &self.states[index]))
     }
 
-    pub fn was_guarded(&self) -> bool {
-        self.was_guarded
+    pub fn was_in_script(&self) -> bool {
+        self.was_in_script
     }
 
     /// Whether the guard can still tell what became of the commands in doubt.
@@ -351,23 +378,5 @@ impl Ledger {
 
     pub fn doubt(&self) -> Option<&Error> {
         self.doubt.as_ref()
-    }
-}
-
-/// What keeps `commands` out of the guard script, if anything does.
-fn obstacle(
-    commands: &[Arc<Command>],
-    is_atomic: bool,
-    allows_scripts: Option<bool>,
-) -> Option<Unguarded> {
-    // Redis discards a whole transaction for one malformed command. A script would not.
-    let runs =
-        |each: &Arc<Command>| each.runs_in_scripts && (each.is_sure_to_be_queued() || !is_atomic);
-    match allows_scripts {
-        Some(false) => Some(Unguarded::ScriptsRefused),
-        _ if !commands.iter().all(runs) => Some(Unguarded::NotInScripts),
-        // A proxy that resets on the script's extra bytes would never get to refuse it.
-        None if guard::outgrows_proxy(commands) => Some(Unguarded::TooLarge),
-        _ => None,
     }
 }

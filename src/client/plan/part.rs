@@ -7,16 +7,27 @@ use tokio::time::Instant;
 use crate::client::database::process::RequestId;
 use crate::client::fence::Fence;
 use crate::client::operation::{Operation, Order};
-use crate::protocol::{Command, Effect, Key};
+use crate::protocol::{Command, Effect, Key, have_repeatable_results};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum ExactlyOnce {
+    #[default]
+    Off,
+    /// For every write but those whose repeat does no harm and gives the same result.
+    Auto,
+    On,
+}
 
 pub struct Part {
     pub operation: Arc<Operation>,
     /// As they are sent: merged into one, or none if the part only asks what became of them.
     pub commands: Vec<Arc<Command>>,
-    /// How many of the operation's commands it stands for.
-    pub count: usize,
+    /// Those of the operation's commands that it stands for.
+    pub indexes: Vec<usize>,
     pub effect: Effect,
     pub guard: Option<Guard>,
+    /// Under `ExactlyOnce::Auto`: it needs its guard only to cancel another request.
+    pub may_skip_guard: bool,
     /// Why it has no guard, if it should have one.
     pub unguarded: Option<Unguarded>,
     pub fence: Option<Arc<Fence>>,
@@ -50,6 +61,10 @@ pub enum Unguarded {
     TooLarge,
     /// The server would not store the guard's record.
     NoRecord,
+    /// A `MULTI` might refuse one of its commands, and then run none.
+    UnsureTransaction,
+    /// The server refused the script because of these commands or their keys.
+    Refused,
     /// The script could not call it, so it is sent alone for the server's own answer.
     Malformed,
 }
@@ -64,7 +79,16 @@ impl Part {
     }
 
     pub fn is_whole_operation(&self) -> bool {
-        self.count == self.operation.commands.len()
+        self.indexes.len() == self.operation.commands.len()
+    }
+
+    /// With no record, a script can still check the lock. It cannot undo half a transaction, though,
+    /// which is what a full Redis would run.
+    pub fn is_in_script(&self) -> bool {
+        self.guard.is_some()
+            || (self.fence.is_some()
+                && self.unguarded == Some(Unguarded::NoRecord)
+                && !self.operation.is_atomic())
     }
 
     pub fn is_write(&self) -> bool {
@@ -79,12 +103,12 @@ impl Part {
     /// Whether sending it again would also give the same results.
     pub fn has_repeatable_result(&self) -> bool {
         self.guard.is_some()
-            || (self.effect != Effect::NotIdempotent
-                && self.commands.iter().all(|command| command.has_repeatable_result()))
+            || (self.effect != Effect::NotIdempotent && have_repeatable_results(&self.commands))
     }
 
     pub fn may_be_hedged(&self) -> bool {
         self.guard.is_some()
+            || self.may_skip_guard
             || !self.is_write()
             || self.operation.order == Order::StrictAndHedged
             || (self.operation.forwarded.is_some() && self.has_repeatable_result())

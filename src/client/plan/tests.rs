@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::decide::{Next, decide};
 use super::event::{Blame, Event, Evidence, Failure, Outcome};
 use super::ledger::Ledger;
-use super::part::{Carrier, Part};
+use super::part::{Carrier, ExactlyOnce, Part};
 use crate::client::database::process::Process;
 use crate::client::operation::Operation;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal};
@@ -26,6 +26,10 @@ enum Meets {
     JoinedStatus(u16),
     ReplyTooLarge,
     NoScripts,
+    /// The guard could not write its record, and ran nothing.
+    NoRecord,
+    /// The guard finds a record that was begun, and has no results.
+    NoResults,
     /// The guard's records are so old that they may have expired.
     LongFreeze,
 }
@@ -81,11 +85,15 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("once INCR a", &[LostReply, Refuses(0, WRONGTYPE)], "fail"),
     ("once LPOP a; LPOP b", &[ReplyTooLarge], "resend nothing guarded, naming 1"),
     ("once GET a; INCR b", &[ReplyTooLarge, ReplyTooLarge], "fail, may have run"),
+    ("once SET a 1", &[LostReply, NoResults], "fail, may have run"),
+    ("once INCR a; BLPOP b 1", &[LostReply], "retry INCR guarded, naming 1"),
     ("once GET a", &[LostReply], "retry GET"),
 
     // It leaves the guard only if it has not run there, or a repeat does no harm.
     ("once INCR a", &[NoScripts], "resend INCR"),
     ("once INCR a", &[Status(413)], "resend INCR"),
+    ("once LPOP a", &[NoRecord], "resend LPOP"),
+    ("once LPOP a", &[LostReply, NoRecord], "fail, may have run"),
     ("once SET a 1", &[LostReply, NoScripts], "resend SET"),
     ("once INCR a", &[LostReply, NoScripts], "fail, may have run"),
     ("once SET a 1", &[LostReply, LongFreeze], "resend SET guarded, naming 0"),
@@ -105,17 +113,21 @@ fn follow(call: &str, events: &[Meets]) -> String {
         mut one if one.len() == 1 => Operation::command(one.remove(0)),
         several => Operation::list(Route::Pipeline, several, "pipeline"),
     };
-    let mut ledger = Ledger::new(Arc::new(operation), call.starts_with("once "), None);
+    let mut ledger = Ledger::new(
+        Arc::new(operation),
+        if call.starts_with("once ") { ExactlyOnce::On } else { ExactlyOnce::Off },
+        None,
+    );
     let mut next = Next::Done;
     for &meets in events {
-        let mut event = event_of(meets, &ledger.next_part(usize::MAX, Some(true)));
+        let mut event = event_of(meets, &ledger.next_part(usize::MAX, Default::default()));
         ledger.take(&mut event);
         let change;
         (next, change) = decide(&ledger, event);
         ledger.apply(change);
     }
     let mut next_part = || {
-        let Part { commands, guard, .. } = ledger.next_part(usize::MAX, Some(true));
+        let Part { commands, guard, .. } = ledger.next_part(usize::MAX, Default::default());
         let names: Vec<_> = commands.iter().map(|command| &*command.name).collect();
         let guard = guard.map(|guard| format!(" guarded, naming {}", guard.earlier.len()));
         (if names.is_empty() { "nothing".into() } else { names.join(" ") })
@@ -132,17 +144,22 @@ fn follow(call: &str, events: &[Meets]) -> String {
 
 /// As `wire` and `send` make it.
 fn event_of(meets: Meets, part: &Part) -> Event {
+    let was_in_script = part.is_in_script();
     let answered = |refused: Option<(usize, &str)>| {
         let entry = |at| match refused {
             Some((place, text)) if place == at => Err(Refusal::new(text.into())),
             _ => Ok(Value::Json("1".into())),
         };
         let evidence = if part.guard.is_some() { Evidence::Settled } else { Evidence::Nothing };
-        Event { outcome: Outcome::answered((0..part.count).map(entry).collect()), evidence }
+        Event {
+            outcome: Outcome::answered((0..part.indexes.len()).map(entry).collect()),
+            evidence,
+            was_in_script,
+        }
     };
     let failed = |error: Error, parts, blame| {
         let carrier = |_| Carrier {
-            request: Process::new(0).begin_request().0,
+            request: Process::new(0).begin_request(&Arc::default()).0,
             place: 0,
             sent_at: Instant::now(),
         };
@@ -150,7 +167,7 @@ fn event_of(meets: Meets, part: &Part) -> Event {
             true => Evidence::Nothing,
             false => Evidence::Unanswered(part.guard.as_ref().map(carrier)),
         };
-        Event { outcome: Outcome::Failed(Failure { error, parts, blame }), evidence }
+        Event { outcome: Outcome::Failed(Failure { error, parts, blame }), evidence, was_in_script }
     };
     let http = |status| {
         ErrorKind::Http(HttpFailure { status: Some(status), ..HttpFailure::default() }).into()
@@ -167,6 +184,8 @@ fn event_of(meets: Meets, part: &Part) -> Event {
         LostReply => failed(broken(true), 1, None),
         ReplyTooLarge => failed(BadReply::Rejected(Refusal::new(TOO_LARGE.into())).into(), 1, None),
         NoScripts => failed(http(403), 1, Some(Blame::Script)),
+        NoRecord => failed(http(400), 1, Some(Blame::Record)),
+        NoResults => Event::unsent(Outcome::Unknown),
         LongFreeze => Event::unsent(Outcome::TooOld),
     }
 }

@@ -58,6 +58,7 @@ impl Attempt {
         Event {
             outcome: Outcome::Failed(Failure { error, parts, blame: None }),
             evidence: self.unanswered(),
+            was_in_script: false,
         }
     }
 

@@ -15,13 +15,16 @@ use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
 use crate::client::database::held_keys::Hold;
 use crate::client::database::silence::expiry;
+use crate::client::operation::Operation;
 use crate::client::plan::event::{Event, Evidence, Failure, Outcome};
-use crate::client::plan::part::Carrier;
+use crate::client::plan::ledger::Ledger;
+use crate::client::plan::part::{Carrier, ExactlyOnce};
 use crate::client::wire::Wire;
 use crate::client::wire::verbatim::{Claim, Relayed};
-use crate::error::{BadReply, ErrorKind, status};
+use crate::error::{BadReply, Error, ErrorKind, status};
 use crate::limits::{LARGE_BYTES, REPLY_BYTES};
 use crate::observer::Trace;
+use crate::protocol::Route;
 use crate::protocol::guard::RETRY_WINDOW;
 use crate::transport::{Download, HttpRequest, HttpResponse};
 
@@ -60,10 +63,13 @@ pub async fn exchange(
     }
     let exchange = Arc::new(Exchange::new(attempts, database, now));
     database.hedge_budget.count_request();
-    let (outcomes, has_open_copy) = match exchange.attempts[0].hedge_after {
+    let (mut outcomes, has_open_copy) = match exchange.attempts[0].hedge_after {
         Some(delay) => Box::pin(exchange.send_hedged(permit, delay)).await,
         None => (exchange.clone().send_copy(permit, false).await, false),
     };
+    if let Err(failure) = outcomes {
+        outcomes = Err(Box::pin(exchange.look_into(failure)).await);
+    }
     exchange.events(outcomes, has_open_copy)
 }
 
@@ -77,18 +83,18 @@ impl Exchange {
         let wire = Wire::new(parts, attempts[0].sender.clone(), database.clone());
         let timeout =
             attempts.iter().map(|attempt| attempt.clock.timeout).max().unwrap_or_default();
-        let holds = (attempts.len() > 1 && wire.id.is_none()).then(Arc::default);
+        let holds = (attempts.len() > 1 && wire.id().is_none()).then(Arc::default);
         for (place, attempt) in attempts.iter().enumerate() {
             attempt.sender.has_sent.store(true, Relaxed);
             *attempt.sent.lock() = Some(Sent {
                 at: now,
                 parts: attempts.len(),
-                carrier: wire.id.clone().map(|request| Carrier { request, place, sent_at: now }),
+                carrier: wire.id().cloned().map(|request| Carrier { request, place, sent_at: now }),
                 ends_sooner: attempt.clock.timeout < timeout,
                 holds: holds.as_ref().map(Arc::downgrade).unwrap_or_default(),
             });
         }
-        let own_expiry = wire.id.as_ref().map(|_| now + RETRY_WINDOW);
+        let own_expiry = wire.id().map(|_| now + RETRY_WINDOW);
         Self {
             expires_at: attempts.iter().filter_map(|each| expiry_of(each)).chain(own_expiry).min(),
             download: attempts[0].hedge_after.map(|_| Arc::default()),
@@ -101,20 +107,66 @@ impl Exchange {
     }
 
     fn events(&self, outcomes: Outcomes, has_open_copy: bool) -> Vec<Event> {
-        let is_settled = self.wire.id.is_some() && outcomes.is_ok();
+        let is_settled = self.wire.id().is_some() && outcomes.is_ok();
         let is_open = has_open_copy || outcomes.as_ref().is_err_and(|it| it.error.may_have_run);
         let outcomes = outcomes.unwrap_or_else(|failure| self.wire.outcomes_of(failure));
+        if let Some(id) = self.wire.id().filter(|_| is_settled || !is_open) {
+            id.end(is_settled && !matches!(outcomes[0], Outcome::Late));
+        }
         let event = |(attempt, outcome): (&Arc<Attempt>, Outcome)| {
             let evidence = match outcome {
                 // Another copy may have run before the request was given up.
                 Outcome::Late => attempt.unanswered(),
+                Outcome::Unknown => Evidence::Nothing,
                 _ if is_settled => Evidence::Settled,
                 _ if is_open => attempt.unanswered(),
                 _ => Evidence::Nothing,
             };
-            Event { outcome, evidence }
+            Event { outcome, evidence, was_in_script: self.wire.is_in_script() }
         };
         self.attempts.iter().zip(outcomes).map(event).collect()
+    }
+
+    /// Asks the server why it refused the script, if that is open, and judges the failure again.
+    async fn look_into(&self, failure: Failure) -> Failure {
+        let (Wire { parts, database, sender, .. }, lead) = (&self.wire, &self.attempts[0]);
+        let is_simple = parts.len() == 1 && parts[0].fence.is_none();
+        let Some((refused, questions)) = self.wire.refused().and_then(|it| {
+            it.questions(&failure.error, is_simple).map(|questions| (it, questions))
+        }) else {
+            return failure;
+        };
+        let operation = Operation::list(Route::Pipeline, questions, "Script check");
+        let attempt = Attempt {
+            part: Arc::new(
+                Ledger::new(Arc::new(operation), ExactlyOnce::Off, None)
+                    .next_part(usize::MAX, Default::default()),
+            ),
+            sender: sender.clone(),
+            clock: Clock { queued_at: Instant::now(), timeout: self.timeout },
+            number: lead.number,
+            hedge_after: None,
+            may_join: false,
+            sent: Mutex::default(),
+            relayed: Mutex::default(),
+        };
+        let permit = database.admission.admit(parts[0].operation.priority).await;
+        let asking = Arc::new(Self::new(vec![Arc::new(attempt)], database, Instant::now()));
+        let learnt = match asking.send_copy(permit, false).await.map(|mut outcomes| outcomes.pop())
+        {
+            Ok(Some(Outcome::Answered { entries, .. })) => refused.learn(entries),
+            Ok(_) => Ok(()),
+            Err(Failure { error, .. }) => refused.learn_from_failure(error),
+        };
+        match learnt {
+            Ok(()) => self.wire.failure(failure.error),
+            // The retry will ask again.
+            Err(error) => Failure {
+                error: Error { may_have_run: failure.error.may_have_run, ..error },
+                blame: None,
+                ..failure
+            },
+        }
     }
 
     /// Also says whether any other copy may have run, or may still.
@@ -129,7 +181,7 @@ impl Exchange {
             race(self.clone().send_copy(permit, false), hedge, invites_a_copy).await;
         let has_open_copy = !slower.is_empty() || failures.iter().any(|it| it.error.may_have_run);
         self.is_won.store(true, Relaxed);
-        if self.wire.is_write() && self.wire.id.is_none() && !slower.is_empty() {
+        if self.wire.is_write() && self.wire.id().is_none() && !slower.is_empty() {
             self.hold_keys_for(slower);
         }
         // A refusal or a request to slow down must not be lost.
@@ -168,8 +220,15 @@ impl Exchange {
 
     async fn send_copy(self: Arc<Self>, _permit: Permit, is_hedge: bool) -> Outcomes {
         let (Wire { sender, database, .. }, sent_at) = (&self.wire, Instant::now());
-        let mut tracer =
-            Tracer { exchange: &self, is_hedge, sent_at, outcome: "cancelled", status: None };
+        let mut tracer = Tracer {
+            exchange: &self,
+            is_hedge,
+            sent_at,
+            outcome: "cancelled",
+            status: None,
+            cost: self.wire.full_cost(),
+        };
+        let mut inner_commands = None;
         let awaited = database.admission.silence.note_request();
         let response = tokio::select! {
             biased;
@@ -180,8 +239,13 @@ impl Exchange {
             response.map_err(|error| self.wire.failure(error)).and_then(|response| {
                 awaited.note_answer();
                 tracer.status = response.status;
-                self.read(response, sent_at)
+                self.read(response, sent_at, &mut inner_commands)
             });
+        tracer.cost = match (inner_commands, &outcomes) {
+            (Some(count), _) => 1 + count,
+            (None, Err(failure)) if !failure.error.may_have_run => 0,
+            _ => tracer.cost,
+        };
         tracer.outcome = match outcomes.as_ref().map_err(|failure| &*failure.error.kind) {
             Ok(_) => "ok",
             Err(ErrorKind::Http(_)) => "http",
@@ -198,16 +262,21 @@ impl Exchange {
         outcomes
     }
 
-    fn read(&self, mut response: HttpResponse, sent_at: Instant) -> Outcomes {
+    fn read(
+        &self,
+        mut response: HttpResponse,
+        sent_at: Instant,
+        inner_commands: &mut Option<usize>,
+    ) -> Outcomes {
         let Self { wire, attempts, .. } = self;
         if let Some(token) = response.sync_token.take() {
             wire.database.sync_token.offer(token, sent_at, wire.is_write());
         }
         let relayed = wire.parts[0].operation.forwarded.as_ref().map(|_| response.clone());
-        let outcomes = wire.read(response);
+        let outcomes = wire.read(response, inner_commands);
         if let Some(mut response) = relayed {
             let error = outcomes.as_ref().err().map(|failure| &failure.error);
-            if wire.id.is_some() && error.is_none_or(|error| error.kind.is_unrecorded()) {
+            if wire.is_in_script() && error.is_none_or(|error| error.kind.is_unrecorded()) {
                 response.body = Err(BadReply::Unexpected);
             }
             let claim = match error {
@@ -259,6 +328,7 @@ struct Tracer<'a> {
     sent_at: Instant,
     outcome: &'static str,
     status: Option<u16>,
+    cost: usize,
 }
 
 impl Drop for Tracer<'_> {
@@ -280,6 +350,7 @@ impl Drop for Tracer<'_> {
             duration_ms: self.sent_at.elapsed().as_secs_f64() * 1000.0,
             outcome: self.outcome,
             http_status: self.status,
+            billed_commands: self.cost,
         });
     }
 }

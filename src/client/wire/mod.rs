@@ -2,6 +2,7 @@
 
 mod guarded;
 mod plain;
+pub mod refused;
 pub mod sender;
 pub mod verbatim;
 
@@ -9,6 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
+use self::guarded::ScriptUse;
+use self::refused::Refused;
 use self::sender::Sender;
 use super::database::Database;
 use super::database::process::RequestId;
@@ -18,7 +21,7 @@ use super::plan::join::judge_chain;
 use super::plan::part::Part;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, RefusalKind, redact, status};
 use crate::protocol::reply::{self, Reply};
-use crate::protocol::{Entry, Request};
+use crate::protocol::{Entry, Request, guard};
 use crate::retry::parse_retry_after;
 use crate::transport::{Header, HttpResponse, SYNC_TOKEN};
 
@@ -28,20 +31,53 @@ pub struct Wire {
     pub sender: Arc<Sender>,
     pub database: Arc<Database>,
     pub request: Request,
-    /// If it is guarded.
-    pub id: Option<Arc<RequestId>>,
+    script: Option<ScriptUse>,
     sync_token: Option<String>,
 }
 
 impl Wire {
     pub fn new(parts: Vec<Arc<Part>>, sender: Arc<Sender>, database: Arc<Database>) -> Self {
-        let (request, id) = match parts[0].guard {
-            Some(_) => guarded::request(&parts, &database),
-            None => (plain::request(&parts, &database), None),
+        // Decided only now, since a request may have been given up while these parts waited.
+        let skips_guard =
+            parts.iter().all(|part| part.may_skip_guard) && !database.abandoned.can_still_run();
+        let (script, request) = if parts[0].is_in_script() && !skips_guard {
+            let (script, request) = ScriptUse::new(&parts, &database, &sender.token);
+            (Some(script), request)
+        } else {
+            (None, plain::request(&parts, &database))
         };
         let sync_token =
             database.sync_token.get().filter(|_| parts[0].operation.forwarded.is_none());
-        Self { parts, sender, database, request, id, sync_token }
+        Self { parts, sender, database, request, script, sync_token }
+    }
+
+    /// If it is guarded.
+    pub fn id(&self) -> Option<&Arc<RequestId>> {
+        self.script.as_ref()?.id.as_ref()
+    }
+
+    pub fn is_in_script(&self) -> bool {
+        self.script.is_some()
+    }
+
+    pub fn refused(&self) -> Option<Refused<'_>> {
+        Some(Refused {
+            script: self.script.as_ref()?,
+            database: &self.database,
+            token: &self.sender.token,
+        })
+    }
+
+    /// What Upstash bills if it all runs. It cannot see inside a caller's script.
+    pub fn full_cost(&self) -> usize {
+        let commands = self.parts.iter().flat_map(|part| &part.commands);
+        match &self.script {
+            Some(script) => {
+                let own = if script.id.is_some() { guard::OWN_COMMANDS } else { 1 };
+                1 + own + commands.filter(|command| command.script.is_none()).count()
+            }
+            None => commands.count(),
+        }
     }
 
     pub fn is_write(&self) -> bool {
@@ -51,7 +87,7 @@ impl Wire {
     /// Whether it is someone else's request, just as they wrote it.
     pub fn is_verbatim(&self) -> bool {
         let lead = &self.parts[0];
-        lead.operation.forwarded.is_some() && self.id.is_none() && lead.is_whole_operation()
+        lead.operation.forwarded.is_some() && self.script.is_none() && lead.is_whole_operation()
     }
 
     pub fn headers(&self) -> Vec<Header> {
@@ -77,8 +113,13 @@ impl Wire {
         headers
     }
 
-    /// An outcome for each part, or the failure of the whole request.
-    pub fn read(&self, response: HttpResponse) -> Result<Vec<Outcome>, Failure> {
+    /// An outcome for each part, or the failure of the whole request. The guard also tells
+    /// `inner_commands` how many commands it ran.
+    pub fn read(
+        &self,
+        response: HttpResponse,
+        inner_commands: &mut Option<usize>,
+    ) -> Result<Vec<Outcome>, Failure> {
         let HttpResponse { ok, status, retry_after, body, .. } = response;
         if !ok {
             let retry_after = retry_after
@@ -94,22 +135,26 @@ impl Wire {
         }
         let outcomes = body.and_then(|body| {
             let reply = Reply { body: &body, status: status.unwrap_or(status::OK) };
-            match &self.id {
-                Some(id) => guarded::read(reply, &self.parts, id),
+            match &self.script {
+                Some(script) => script.read(reply, &self.parts, inner_commands),
                 None => plain::read(reply, &self.parts),
             }
         });
-        let mut outcomes = outcomes.map_err(|problem| self.failure(problem.into()))?;
-        if self.id.is_some() {
-            self.database.note_scripts(&self.sender.token, true);
+        if let Some(script) = self.script.as_ref().filter(|_| inner_commands.is_some()) {
+            let scripting = &self.database.scripting;
+            script.needs().for_each(|ability| scripting.note(&self.sender.token, ability, true));
+            if !script.is_by_hash {
+                scripting.note_loaded(&script.script.hash);
+            }
         }
+        let mut outcomes = outcomes.map_err(|problem| self.failure(problem.into()))?;
         self.finish(&mut outcomes);
         Ok(outcomes)
     }
 
     /// Says whether the commands may have run, and what in the request's form was turned down.
     pub fn failure(&self, mut error: Error) -> Failure {
-        let has_script = self.id.is_some()
+        let has_script = self.script.is_some()
             || self.parts.iter().flat_map(|part| &part.commands).any(|command| command.is_script());
         let is_unrecorded = error.kind.is_unrecorded();
         let mut script_failed = false;
@@ -124,10 +169,7 @@ impl Wire {
         let blame = match error.kind.refusal_kind() {
             _ if self.drops_sync_token(&error) => Some(Blame::Wrapping),
             Some(RefusalKind::NoSuchEndpoint) if self.stops_using_paths() => Some(Blame::Wrapping),
-            Some(RefusalKind::Temporary) => None,
-            _ if is_unrecorded => Some(Blame::Record),
-            _ if self.id.is_some() && guarded::is_refusal_of_scripts(&error) => Some(Blame::Script),
-            _ => None,
+            _ => self.refused().and_then(|refused| refused.blame(&error)),
         };
         error.may_have_run = blame.is_none() && (script_failed || !error.kind.proves_nothing_ran());
         Failure { error, parts: self.parts.len(), blame }
@@ -139,7 +181,7 @@ impl Wire {
             ErrorKind::Reply { problem: BadReply::Unrecorded(refusal), .. }
                 if failure.blame.is_none() =>
             {
-                Outcome::answered(vec![Err(refusal.clone()); part.count])
+                Outcome::answered(vec![Err(refusal.clone()); part.indexes.len()])
             }
             _ => Outcome::Failed(failure.clone()),
         };

@@ -1,7 +1,7 @@
 //! Reads options: those that a client and a call have in common, and a helper's own.
 
 use super::argument::Arg;
-use crate::client::{Credentials, Settings};
+use crate::client::{Credentials, ExactlyOnce, Settings};
 use crate::error::{Error, Result};
 use crate::node::bridge::thread::Thread;
 use crate::node::bridge::value::{Js, Type};
@@ -99,7 +99,7 @@ pub fn set_shared(
         "deadlineMs" => settings.deadline = if_defined(option, Arg::time_limit)?,
         "hedgeAfterMs" => settings.hedge_after = if_defined(option, Arg::time_limit)?,
         "autoPipeline" => settings.auto_pipeline = if_defined(option, Arg::flag)?,
-        "exactlyOnce" => settings.exactly_once = if_defined(option, Arg::flag)?,
+        "exactlyOnce" => settings.exactly_once = if_defined(option, read_exactly_once)?,
         _ => return Ok(false),
     }
     Ok(true)
@@ -147,6 +147,15 @@ pub fn refuse_misplaced_options(argument: &Arg, is_telling: impl Fn(&str) -> boo
 fn is_signal(value: Js) -> Result<bool> {
     Ok(value.field(c"aborted")?.kind() == Type::Boolean
         && value.field(c"addEventListener")?.kind() == Type::Function)
+}
+
+fn read_exactly_once(option: &Arg) -> Result<ExactlyOnce> {
+    match option.boolean() {
+        Some(true) => Ok(ExactlyOnce::On),
+        Some(false) => Ok(ExactlyOnce::Off),
+        None if option.text().is_some_and(|text| text == "auto") => Ok(ExactlyOnce::Auto),
+        None => Err(option.must_be("true or false, or 'auto'")),
+    }
 }
 
 fn read_share(option: &Arg) -> Result<f64> {

@@ -1,0 +1,89 @@
+import assert from 'node:assert/strict';
+import * as lib from 'seed-redis-native';
+import { late, loseReply, stall, status } from '../support/faults.mjs';
+import {
+  commandOn,
+  commands,
+  isGuarded,
+  namesSent,
+  onBothTransports,
+  rejectionOf,
+} from '../support/harness.mjs';
+
+const autoTest = (name, body) =>
+  onBothTransports(name, (context) => (lib.configure({ exactlyOnce: 'auto' }), body(context)));
+
+const PLAIN = [
+  (key) => lib.writeExtraKey(key, 1, 60),
+  (key) => lib.writeExtraKeys([{ key, data: 1, ttl: 60 }]),
+  (key) => lib.atomicPublish(key, 1, null, 60, { staging: false }),
+  (key) => lib.extendExistingTtl(key),
+  (key) => lib.redisPipeline(commands(`SET ${key} 1`, `EXPIRE ${key} 60`, `GET ${key}`)),
+  (key) => lib.releaseLock(key, 'run'),
+];
+
+autoTest('plain writes are sent as they are, retried and hedged', async ({ gateway }) => {
+  for (const [fault, settings] of [
+    [loseReply, {}],
+    [stall, { hedgeAfterMs: 30, retries: 0 }],
+  ]) {
+    lib.configure(settings);
+    for (const [at, call] of PLAIN.entries()) {
+      gateway.requests.length = 0;
+      gateway.script(fault);
+      await call(`k${at}`);
+      assert.deepEqual(gateway.requests.map(isGuarded), [false, false], String(call));
+    }
+  }
+});
+
+autoTest(
+  'every other write is guarded, and so is what shares its request',
+  async ({ redis, gateway }) => {
+    await redis.run('SET', 'old', 1);
+    const send = (line) => commandOn(gateway)(line, { autoPipeline: true });
+    for (const [call, expected] of [
+      [() => send('INCR n'), { result: 1 }],
+      [() => send('DEL old'), { result: 1 }],
+      [() => send('SET once 1 NX'), { result: 'OK' }],
+      [() => send('EXPIRE once 60 NX'), { result: 1 }],
+      [() => Promise.all(['SET k 1', 'INCR n'].map(send)), [{ result: 'OK' }, { result: 2 }]],
+      [() => lib.redisPipeline(commands('GET k', 'SET k 2')), [{ result: '1' }, { result: 'OK' }]],
+    ]) {
+      gateway.requests.length = 0;
+      gateway.script(loseReply);
+      assert.deepEqual(await call(), expected);
+      assert.ok(gateway.requests.length > 1 && gateway.requests.every(isGuarded), String(call));
+    }
+  },
+);
+
+autoTest('a plain write with a lock is guarded', async ({ gateway }) => {
+  await lib.withLock('d', (lock) => lib.writeExtraKey('k', 1, 60, null, { lock }));
+  assert.deepEqual(gateway.requests.map(isGuarded), [true, true, false]);
+});
+
+autoTest(
+  'a plain write is guarded while there is a request to cancel',
+  async ({ redis, gateway }) => {
+    const givenUp = late(status(504));
+    gateway.script(givenUp);
+    await rejectionOf(commandOn(gateway)('APPEND k old', { retries: 0 }));
+    await commandOn(gateway)('SET k new');
+    await commandOn(gateway)('SET other 1');
+    await givenUp.land();
+    assert.deepEqual(
+      [await redis.run('GET', 'k'), namesSent(gateway)],
+      ['new', ['EVAL', 'EVAL', 'SET']],
+    );
+  },
+);
+
+autoTest('what it gives up: a late SET replaces a newer one', async ({ redis, gateway }) => {
+  const givenUp = late(status(504));
+  gateway.script(givenUp);
+  await lib.writeExtraKey('k', 'old', 60);
+  await lib.writeExtraKey('k', 'new', 60);
+  await givenUp.land();
+  assert.equal(await redis.run('GET', 'k'), '"old"');
+});

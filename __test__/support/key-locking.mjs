@@ -1,0 +1,41 @@
+// @ts-nocheck
+// Upstash's script flag `allow-key-locking`, on a Redis that lacks it. The flag is taken out, and the
+// script gets a `redis` of its own, which refuses what Upstash's docs say that it refuses.
+import { rewritingScripts } from './scripts.mjs';
+
+const FLAG = 'allow-key-locking';
+let checker;
+
+/** Reads where each command has its keys. Only the fixed places of a command are known so. */
+export async function learnKeyPlaces(redis) {
+  if (checker) return;
+  const places = (await redis.run('COMMAND'))
+    .filter(([, , , first]) => first > 0)
+    .map(([name, , , first, last, step]) => `["${name}"]={${first + 1},${last + 1},${step}}`);
+  checker = `local redis = (function (real)
+    local places, declared = {${places}}, {}
+    for _, key in ipairs(KEYS) do declared[key] = true end
+    local function refusal(words)
+      local name = string.lower(words[1] or '')
+      if name == 'flushdb' or name == 'flushall' then return 'ERR ' .. name .. ' is not allowed with ${FLAG}' end
+      local place = places[name] or { 1, -#words, 1 }
+      for at = place[1], math.min(#words, place[2] > 0 and place[2] or #words + place[2]), place[3] do
+        if not declared[tostring(words[at])] then return 'ERR undeclared key with ${FLAG}: ' .. words[at] end
+      end
+    end
+    return setmetatable({
+      call = function (...) local err = refusal({...}) if err then error({ err = err }) end return real.call(...) end,
+      pcall = function (...) local err = refusal({...}) return err and { err = err } or real.pcall(...) end,
+    }, { __index = real })
+  end)(redis) `.replaceAll(/\n */g, ' ');
+}
+
+function withoutFlag(script) {
+  const [, flags, body] = /^#!lua +flags=(\S+)[^\n]*\n([^]*)/.exec(script) ?? [];
+  if (!flags?.split(',').includes(FLAG)) return script;
+  const others = flags.split(',').filter((flag) => flag !== FLAG);
+  return `#!lua flags=${others}\n${checker}${body}`;
+}
+
+/** Gives `redis`, as if it knew the flag. */
+export const withKeyLocking = rewritingScripts(withoutFlag);
