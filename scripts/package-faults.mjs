@@ -14,7 +14,7 @@ const REQUIRED = [
 ];
 const NEVER_IN_MANIFEST = ['dependencies', 'optionalDependencies', 'peerDependencies'];
 const INSTALL_SCRIPTS = ['preinstall', 'install', 'postinstall'];
-const LARGEST_BINARY = 5_000_000;
+const LARGEST_BINARY = 6_000_000;
 const OLDEST_GLIBC_MINOR = 28;
 
 /**

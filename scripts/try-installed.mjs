@@ -116,6 +116,8 @@ export async function tryInstalled(commands, project) {
       assert.equal(await redis.run('GET', 'k'), '[1]');
       console.log(`${name}: wrote and read a key over HTTPS`);
     }
+    assert.match(await outputOf(['npx', '--no', manifest.name, 'check']), /runs once +works/);
+    console.log('check: passed');
     await outputOf([process.execPath, 'examples/load-file.mjs', 'examples/ports.ndjson', 'port:']);
     assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
     console.log('examples/load-file.mjs: loaded its file');

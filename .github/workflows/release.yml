@@ -124,9 +124,30 @@ jobs:
             npm ci --ignore-scripts
             npm run check:package -- seed-redis-native-*.tgz'
 
+  upstash:
+    needs: pack
+    runs-on: ubuntu-latest
+    env:
+      HAS_DATABASE: ${{ secrets.UPSTASH_REDIS_REST_URL != '' && secrets.UPSTASH_REDIS_REST_TOKEN != '' }}
+    steps:
+      - uses: actions/setup-node@v6
+        with:
+          node-version: 24
+      - uses: actions/download-artifact@v7
+        with:
+          name: package
+      - name: Check a real Upstash database, if the repository has one
+        if: env.HAS_DATABASE == 'true'
+        run: |
+          npm install --ignore-scripts ./seed-redis-native-*.tgz
+          npx --no seed-redis-native check
+        env:
+          UPSTASH_REDIS_REST_URL: ${{ secrets.UPSTASH_REDIS_REST_URL }}
+          UPSTASH_REDIS_REST_TOKEN: ${{ secrets.UPSTASH_REDIS_REST_TOKEN }}
+
   publish:
     if: github.ref_type == 'tag'
-    needs: [check, test]
+    needs: [check, test, upstash]
     runs-on: ubuntu-latest
     permissions:
       id-token: write

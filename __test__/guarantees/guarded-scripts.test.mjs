@@ -42,7 +42,8 @@ const ODD_SCRIPTS = [
 ];
 
 /** Without the script's hash and the line. */
-const plain = (error) => error.replace(/ script: (\w{40}, )?on @.*/, '').replaceAll(/user_script:\d+/g, '');
+const plain = (error) =>
+  error.replace(/ script: (\w{40}, )?on @.*/, '').replaceAll(/user_script:\d+/g, '');
 
 for (const profile of ['upstash', 'redis']) {
   serverTest(

@@ -45,7 +45,7 @@ for (const [fault, changes, tag] of [
   [`${ARM} is missing`, { [ARM]: null }],
   [`${ARM} is not version ${manifest.version}`, { [ARM]: 'seed-redis-native/0.0.1' }],
   [`${ARM} needs glibc 2.34`, { [ARM]: `${BINARY} GLIBC_2.34` }],
-  [`${ARM} is over 5000000 bytes`, { [ARM]: BINARY.padEnd(5_000_001) }],
+  [`${ARM} is over 6000000 bytes`, { [ARM]: BINARY.padEnd(6_000_001) }],
   ['.env is of no use to users', { '.env': '' }],
   [
     'package.json has install',

@@ -60,10 +60,16 @@ export const rejectionOf = (promise) =>
     (reason) => reason,
   );
 
-/** Runs ES module source in a new process, which is killed if it hangs. */
-export function startScript(source, env = {}, { flags = [], under = [], cwd } = {}) {
-  const [program, ...args] = [...under, process.execPath, ...flags, '--input-type=module'];
-  const child = spawn(program, [...args, '--eval', source], {
+/** Runs ES module source in a new process. */
+export const startScript = (source, env, { flags = [], under = [], cwd } = {}) =>
+  start([...under, process.execPath, ...flags, '--input-type=module', '--eval', source], env, cwd);
+
+/** Runs the package's command line. */
+export const startCli = (args, env) => start([process.execPath, 'lib/cli/main.js', ...args], env);
+
+/** The process is killed if it hangs. */
+function start([program, ...args], env, cwd) {
+  const child = spawn(program, args, {
     cwd: cwd ?? new URL('../..', import.meta.url),
     env: { ...process.env, ...env },
     timeout: 60_000,

@@ -76,8 +76,14 @@ export const upstashWith = (wrap) => ({
 });
 
 export const PROFILES = {
-  upstash,
-  /** Upstash with no size limits. */
+  upstash: {
+    ...upstash,
+    async execute(redis, request) {
+      const reply = await upstash.execute.call(this, redis, request);
+      return [...reply, { 'Upstash-Sync-Token': process.hrtime.bigint().toString(36) }];
+    },
+  },
+  /** Upstash with no size limits and no sync token. */
   unlimited: { ...upstash, maxBytes: Infinity },
 
   /** Redis as it is, which refuses the flag for key locking. */

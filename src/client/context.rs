@@ -126,6 +126,10 @@ impl Call {
         self.abilities().lacks(Ability::Scripts)
     }
 
+    pub fn lacks_guard(&self) -> bool {
+        self.lacks_scripts() || self.abilities().lacks(Ability::Records)
+    }
+
     pub fn note_no_scripts(&self) {
         self.database().scripting.note(&self.sender.token, Ability::Scripts, false);
     }

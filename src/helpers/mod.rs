@@ -5,6 +5,7 @@
 
 mod batch;
 pub mod bytes;
+pub mod check;
 pub mod command;
 pub mod feed;
 pub mod forward;

@@ -34,6 +34,7 @@ pub trait Transport: Send + Sync {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>>;
 }
 
+#[derive(Clone)]
 pub struct HttpRequest {
     pub endpoint: Arc<Endpoint>,
     pub request: Request,

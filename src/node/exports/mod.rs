@@ -3,6 +3,7 @@
 //! An export reads its arguments, calls a helper, and says what becomes of the result.
 
 pub mod bulk;
+pub mod check;
 pub mod commands;
 pub mod locks;
 pub mod plumbing;

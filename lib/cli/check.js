@@ -1,0 +1,34 @@
+'use strict';
+// `seed-redis-native check` prints the report that src/helpers/check/ makes.
+
+const { addon } = require('../addon.js');
+const { run } = require('../call.js');
+
+/** @typedef {{ name: string, status: string, detail: string }} Row */
+
+/** @param {{ json?: boolean }} options */
+async function check({ json }) {
+  /** @type {{ ok: boolean, url?: string, rows: Row[], billedCommands: number }} */
+  const report = await run(addon.checkDatabase, []);
+  const width = Math.max(...report.rows.map(({ name }) => name.length));
+  const line = (/** @type {Row} */ { name, status, detail }) =>
+    `${name.padEnd(width)}  ${status.padEnd(11)}  ${detail}`.trimEnd();
+  const cost = `It cost about ${report.billedCommands} billed commands. Its keys expire by themselves.`;
+  const table = [report.url, report.rows.map(line).join('\n'), cost].filter(Boolean).join('\n\n');
+  console.log(json ? JSON.stringify(report) : table);
+  return report.ok;
+}
+
+/** @type {import('./main.js').Subcommand} */
+module.exports = {
+  usage: 'check [--json]',
+  summary: 'Try what the database offers, and prove exactlyOnce there',
+  help: `Tries the database, and says of each feature whether it works, is not offered, or is broken.
+It is safe on a production database: it touches only keys of its own, which expire, and costs at
+most 200 billed commands. It exits with 1 if a feature is broken or the database cannot be reached.
+
+  --json  Print the report as JSON`,
+  options: { json: { type: 'boolean' } },
+  operands: 0,
+  run: check,
+};

@@ -1,0 +1,87 @@
+//! The rows for what a server offers.
+
+use tokio::time::Instant;
+
+use super::trial::{Finding, Shortfall, TTL, Trial, expect};
+use crate::error::{Result, ScriptRefusal};
+use crate::helpers::STANDARD;
+use crate::helpers::bytes::{get_bytes, set_bytes};
+use crate::helpers::with_lock::{LockOptions, with_lock};
+use crate::protocol::{Command, guard};
+
+pub async fn credentials(trial: &Trial) -> Finding {
+    expect("SET gave", &*trial.send(&trial.context, "SET @text Zürich EX TTL").await?, r#""OK""#)
+}
+
+pub async fn round_trip(trial: &Trial) -> Finding {
+    let mut times = Vec::new();
+    for _ in 0..3 {
+        let sent = Instant::now();
+        expect("GET gave", &*trial.send(&trial.context, "GET @text").await?, r#""Zürich""#)?;
+        times.push(sent.elapsed());
+    }
+    times.sort();
+    Ok(format!("{:.1} ms", times[1].as_secs_f64() * 1000.0))
+}
+
+pub async fn pipeline(trial: &Trial, atomic: bool) -> Finding {
+    let set = format!("SET @list {atomic} EX TTL");
+    let entries = trial.send_all(&trial.context, &[&set, "GET @list"], atomic).await?;
+    expect("it gave", entries.concat(), format!(r#"{{"result":"OK"}}{{"result":"{atomic}"}}"#))
+}
+
+/// A value with every byte.
+pub async fn write_bytes(trial: &Trial) -> Finding {
+    let bytes = Vec::from_iter(0..=u8::MAX);
+    set_bytes(&trial.context, trial.key("bytes"), bytes.into(), Some(TTL))?.await?;
+    expect("its length is", &*trial.send(&trial.context, "STRLEN @bytes").await?, "256")
+}
+
+/// Where bytes could not be written, it reads the text.
+pub async fn read_bytes(trial: &Trial) -> Finding {
+    match get_bytes(&trial.context, trial.key("bytes")).await? {
+        Some(bytes) => expect("they are the same:", bytes.into_iter().eq(0..=u8::MAX), true),
+        None => expect(
+            "it gave",
+            get_bytes(&trial.context, trial.key("text")).await?,
+            Some("Zürich".into()),
+        ),
+    }
+}
+
+pub async fn sync_token(trial: &Trial) -> Finding {
+    trial.tap.has_seen_sync_token().then(String::new).ok_or(Shortfall::NotOffered(String::new()))
+}
+
+pub async fn script(trial: &Trial, locks_keys: bool) -> Finding {
+    let script = guard::shebang(locks_keys) + "return #KEYS";
+    let eval = Command::new(&["EVAL".into(), script.into(), 1.into(), trial.key("text").into()]);
+    match trial.send_command(&trial.context, eval).await {
+        // Servers have no common words for refusing a script or a flag.
+        Err(error)
+            if error.kind.is_permanent()
+                && error
+                    .kind
+                    .refusal()
+                    .is_some_and(|it| it.of_a_script() != ScriptRefusal::NoMemory) =>
+        {
+            Err(Shortfall::NotOffered(error.to_string()))
+        }
+        result => expect("it gave", &*result?, "1"),
+    }
+}
+
+pub async fn lock(trial: &Trial) -> Finding {
+    let second = take_lock(trial, take_lock(trial, async {})).await?.transpose()?;
+    expect("a first run won it:", second.is_some(), true)?;
+    expect("a second run won it too:", second.flatten().is_some(), false)?;
+    expect("it was released:", take_lock(trial, async {}).await?.is_some(), true)?;
+    let lacks_scripts = trial.context.call(STANDARD).lacks_scripts();
+    Ok(if lacks_scripts { "by plain commands".into() } else { String::new() })
+}
+
+async fn take_lock<T>(trial: &Trial, job: impl Future<Output = T>) -> Result<Option<T>> {
+    let (context, options) = (trial.context.clone(), LockOptions::default());
+    let ended = context.cancelled.clone();
+    Ok(with_lock(context, ended, trial.key("job"), options, |_| job).await?.map(|ran| ran.outcome))
+}

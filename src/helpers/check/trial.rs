@@ -1,0 +1,108 @@
+//! What the rows of the check share: keys of their own, and ways to send and to judge.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::tap::Tap;
+use crate::client::{Context, ExactlyOnce, Link, Settings};
+use crate::error::{Error, ErrorKind, RefusalKind, Result, cut};
+use crate::helpers::STANDARD;
+use crate::helpers::command::{CommandOptions, run_command};
+use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
+use crate::protocol::{Command, Ttl, Word, entry_json};
+
+pub const TTL: Ttl = Ttl::new(60);
+
+/// For a row that works, what there is to add.
+pub type Finding = std::result::Result<String, Shortfall>;
+
+pub enum Shortfall {
+    NotOffered(String),
+    Broken(String),
+}
+
+pub struct Trial {
+    pub context: Context,
+    pub tap: Arc<Tap>,
+    prefix: String,
+}
+
+impl Trial {
+    pub fn new(context: Context) -> Self {
+        let tap = Tap::new(context.link.transport.clone());
+        // One retry outlasts a hiccup, and keeps the cost within its bound.
+        let settings = Settings {
+            retries: Some(1),
+            base_delay: Some(Duration::from_millis(200)),
+            timeout: Some(Duration::from_secs(5)),
+            ..Settings::default()
+        };
+        let link = Link { transport: tap.clone(), ..context.link };
+        let context = Context { settings, link, observer: tap.clone(), ..context };
+        let prefix = format!("seed-check:{}", context.call(STANDARD).unique_id());
+        Self { context, tap, prefix }
+    }
+
+    pub fn key(&self, name: &str) -> String {
+        format!("{}:{name}", self.prefix)
+    }
+
+    pub fn guarded(&self) -> Context {
+        let mut context = self.context.clone();
+        context.settings.exactly_once = Some(ExactlyOnce::On);
+        context
+    }
+
+    /// Gives the result as JSON.
+    pub async fn send(&self, context: &Context, line: &str) -> Result<String> {
+        self.send_command(context, self.parse(line)).await
+    }
+
+    pub async fn send_command(&self, context: &Context, command: Command) -> Result<String> {
+        Ok(run_command(context, command, CommandOptions::default()).await?.json().into())
+    }
+
+    /// Gives each entry as JSON.
+    pub async fn send_all(
+        &self,
+        context: &Context,
+        lines: &[&str],
+        atomic: bool,
+    ) -> Result<Vec<String>> {
+        let commands = lines.iter().map(|line| self.parse(line)).collect();
+        let options = PipelineOptions { atomic, keep_errors: true, ..Default::default() };
+        let entries = run_pipeline(context, commands, options).await.map_err(|it| it.error)?;
+        Ok(entries.into_iter().map(entry_json).collect())
+    }
+
+    /// `@name` is one of our keys, and `TTL` their time to live.
+    fn parse(&self, line: &str) -> Command {
+        let word = |word| match word {
+            "TTL" => Word::from(TTL),
+            word => word.strip_prefix('@').map_or(word.into(), |name| self.key(name).into()),
+        };
+        Command::new(&line.split(' ').map(word).collect::<Vec<_>>())
+    }
+}
+
+pub fn expect<T: Debug + PartialEq>(what: &str, got: T, wanted: T) -> Finding {
+    if got == wanted {
+        return Ok(String::new());
+    }
+    let got = format!("{got:?}");
+    Err(Shortfall::Broken(format!("{what} {}, not {wanted:?}", cut(&got, 80))))
+}
+
+impl From<Error> for Shortfall {
+    fn from(error: Error) -> Self {
+        let is_refused = matches!(*error.kind, ErrorKind::Unsupported(_))
+            || error.kind.status() == Some(404)
+            || error.kind.refusal_kind() == Some(RefusalKind::Forbidden);
+        if is_refused {
+            Self::NotOffered(error.to_string())
+        } else {
+            Self::Broken(error.with_cause())
+        }
+    }
+}
