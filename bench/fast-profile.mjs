@@ -2,6 +2,7 @@
 // which shares its two cores. It carries UTF-8 through as Latin-1, and speaks RESP to Redis itself.
 import { connect } from 'node:net';
 import { commandsOf } from '../__test__/support/profiles.mjs';
+import { hashOf } from '../__test__/support/scripts.mjs';
 
 /** @typedef {string | number | null | Error | Reply[]} Reply */
 
@@ -52,6 +53,17 @@ export function fastProfile(socketPath) {
     return new Promise((resolve) => waiting.push({ count: commands.length, replies: [], resolve }));
   }
 
+  /** Redis lacks Upstash's flag for key locking, so a harmless one stands in for it. */
+  const hashes = new Map();
+  /** @param {unknown[]} words */
+  function replaceKeyLocking(words) {
+    if (words[0] === 'EVALSHA') words[1] = hashes.get(words[1]) ?? words[1];
+    if (words[0] !== 'EVAL') return;
+    const sent = String(words[1]);
+    words[1] = sent.replace('allow-key-locking', 'no-cluster');
+    hashes.set(hashOf(sent), hashOf(words[1]));
+  }
+
   /** @type {(reply: Reply) => Reply} */
   const inBase64 = (reply) => {
     if (Array.isArray(reply)) return reply.map(inBase64);
@@ -64,6 +76,7 @@ export function fastProfile(socketPath) {
       commandsOf(path, body.toString('latin1')),
     /** @param {unknown} _redis @param {{ path: string, headers: Record<string, string>, commands: unknown[][] }} request */
     async execute(_redis, { path, headers, commands }) {
+      replaceKeyLocking(commands[0]);
       const isAtomic = path === '/multi-exec';
       const replies = await run(isAtomic ? [['MULTI'], ...commands, ['EXEC']] : commands);
       const entries = (isAtomic ? /** @type {Reply[]} */ (replies.at(-1)) : replies).map((reply) =>
