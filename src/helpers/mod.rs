@@ -9,7 +9,7 @@ pub mod check;
 pub mod command;
 pub mod feed;
 pub mod forward;
-pub mod lock;
+pub mod locks;
 pub mod pipeline;
 mod progress;
 pub mod publish;
@@ -18,7 +18,6 @@ pub mod scan;
 #[cfg(test)]
 mod tests;
 pub mod ttl;
-pub mod with_lock;
 pub mod write;
 pub mod write_many;
 

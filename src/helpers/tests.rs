@@ -7,10 +7,11 @@ use tokio::time::sleep;
 
 use super::command::{CommandOptions, run_command};
 use super::feed::{Demand, Feed, Source};
-use super::lock::{Acquired, Lock, acquire_lock, acquire_lock_safely, release_lock};
+use super::locks::{
+    Acquired, Lock, LockOptions, Ran, acquire_lock, acquire_lock_safely, release_lock, with_lock,
+};
 use super::pipeline::{PipelineOptions, run_pipeline};
 use super::publish::Publisher;
-use super::with_lock::{LockOptions, Ran, with_lock};
 use super::write::{Write, write_extra_key, write_seed_meta};
 use super::{BatchOptions, bytes, forward, read, scan, ttl, write_many};
 use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};

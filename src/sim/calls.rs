@@ -20,10 +20,9 @@ use crate::client::{Context, Fence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::command::{CommandOptions, run_command};
 use crate::helpers::feed::{Demand, Feed, Source};
-use crate::helpers::lock::{self, Acquired, Lock};
+use crate::helpers::locks::{self, Acquired, Lock, LockOptions, with_lock};
 use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
 use crate::helpers::publish::Publisher;
-use crate::helpers::with_lock::{LockOptions, with_lock};
 use crate::helpers::write::{self, Write};
 use crate::helpers::{BatchOptions, bytes, forward, read, scan, ttl, write_many};
 use crate::protocol::script::hash_of;
@@ -416,13 +415,13 @@ impl Caller {
         let outcome = async move {
             let lock = || Lock::new(&domain, run.clone().into());
             let locked = if is_safe {
-                lock::acquire_lock_safely(&context, lock(), LOCK_TTL, domain.clone()).await?
+                locks::acquire_lock_safely(&context, lock(), LOCK_TTL, domain.clone()).await?
             } else {
-                Acquired::Locked(lock::acquire_lock(context.clone(), lock(), LOCK_TTL).await?)
+                Acquired::Locked(locks::acquire_lock(context.clone(), lock(), LOCK_TTL).await?)
             };
             if locked == Acquired::Locked(true) {
                 sleep(Duration::from_millis(random.u64(..3000))).await;
-                lock::release_lock(&context, lock()).await?;
+                locks::release_lock(&context, lock()).await?;
             }
             Ok(Vec::new())
         };

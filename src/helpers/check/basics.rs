@@ -6,7 +6,7 @@ use super::trial::{Finding, Shortfall, TTL, Trial, expect};
 use crate::error::{Result, ScriptRefusal};
 use crate::helpers::STANDARD;
 use crate::helpers::bytes::{get_bytes, set_bytes};
-use crate::helpers::with_lock::{LockOptions, with_lock};
+use crate::helpers::locks::{LockOptions, with_lock};
 use crate::protocol::{Command, guard};
 
 pub async fn credentials(trial: &Trial) -> Finding {

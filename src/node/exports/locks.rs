@@ -8,8 +8,7 @@ use serde_json::json;
 
 use crate::client::Fence;
 use crate::error::{ErrorKind, Result};
-use crate::helpers::lock::{self, Acquired, Lock};
-use crate::helpers::with_lock::{LockOptions, Ran};
+use crate::helpers::locks::{self, Acquired, Lock, LockOptions, Ran};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Kept;
 use crate::node::input::argument::Arg;
@@ -23,7 +22,7 @@ pub fn acquire_lock(call: JsCall) {
         let [domain, run_id, ttl, options] =
             invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
         let (lock, ttl) = (Lock::new(&domain.string()?, run_id.word()?), ttl.ttl()?);
-        resolve(lock::acquire_lock(invocation.plain_context(&options)?, lock, ttl), |won| {
+        resolve(locks::acquire_lock(invocation.plain_context(&options)?, lock, ttl), |won| {
             Output::of(&won)
         })
     });
@@ -43,7 +42,7 @@ pub fn acquire_lock_safely(call: JsCall) {
         let delay = options.get("delayMs", |delay| delay.numeric()?.delay())?;
         options.settings.retries = retries.or(options.settings.retries);
         options.settings.base_delay = delay.or(options.settings.base_delay);
-        let acquired = lock::acquire_lock_safely(
+        let acquired = locks::acquire_lock_safely(
             &invocation.context(&options)?,
             lock,
             ttl,
@@ -68,12 +67,12 @@ pub fn release_lock(call: JsCall) {
         let release = || {
             let [domain, run_id, options] = invocation.arguments(["domain", "runId", "options"])?;
             let lock = Lock::new(&domain.string()?, run_id.word()?);
-            resolve(lock::release_lock(&invocation.plain_context(&options)?, lock), |()| {
+            resolve(locks::release_lock(&invocation.plain_context(&options)?, lock), |()| {
                 Output::undefined()
             })
         };
         invocation.recover(release, |observer, error| {
-            lock::warn_of_failed_release(observer, error);
+            locks::warn_of_failed_release(observer, error);
             Output::undefined()
         })
     });
@@ -98,9 +97,7 @@ pub fn with_lock(call: JsCall) {
         let ended = invocation.client.thread.ended.clone();
         task(async move {
             let job = |fence| ended.run_until_cancelled(run_job(caller, job, fence));
-            let ran =
-                crate::helpers::with_lock::with_lock(context, ended.clone(), domain, own, job)
-                    .await?;
+            let ran = locks::with_lock(context, ended.clone(), domain, own, job).await?;
             let is_lost = ran.as_ref().is_some_and(|ran| ran.is_lost);
             let value = ran
                 .map(|Ran { outcome, .. }| {

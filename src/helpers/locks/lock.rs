@@ -1,4 +1,4 @@
-//! The lock that keeps two runs of one seeder apart. Its value is the id of the run that holds it.
+//! The steps of taking, renewing and releasing a lock. Its value is the id of the run that holds it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -7,8 +7,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::STANDARD;
-use crate::client::{Call, Context, ExactlyOnce, Execution, Fence, Operation, Priority};
+use crate::client::{Call, ExactlyOnce, Execution, Fence, Operation, Priority};
 use crate::error::{Error, ErrorKind, RefusalKind, Result};
 use crate::observer::Observer;
 use crate::protocol::{Command, Route, Ttl, Value, Word};
@@ -22,19 +21,10 @@ const RENEW_SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return
                             return redis.call('PEXPIRE', KEYS[1], ARGV[2])";
 /// An ordinary round trip is no reason to renew, however short the TTL.
 const SLOW_REPLY: Duration = Duration::from_millis(250);
-/// `TTL` rounds to the nearest second.
-const TTL_ROUNDING: Duration = Duration::from_secs(1);
 
 pub struct Lock {
     pub(super) key: String,
     pub(super) run_id: Word<'static>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Acquired {
-    Locked(bool),
-    /// Redis could not be reached.
-    Skipped,
 }
 
 /// What a release found.
@@ -50,41 +40,6 @@ pub(super) enum Released {
 pub(super) enum Change {
     Renew(Ttl),
     Release,
-}
-
-pub fn acquire_lock(
-    mut context: Context,
-    lock: Lock,
-    ttl: Ttl,
-) -> impl Future<Output = Result<bool>> {
-    context.settings.retries = Some(0);
-    let call = context.call(STANDARD);
-    async move { Ok(lock.acquire(&call, ttl, &OnceLock::new()).await?.is_some()) }
-}
-
-pub fn acquire_lock_safely(
-    context: &Context,
-    lock: Lock,
-    ttl: Ttl,
-    label: String,
-) -> impl Future<Output = Result<Acquired>> + use<> {
-    let call = context.call(STANDARD);
-    async move {
-        match lock.acquire(&call, ttl, &OnceLock::new()).await {
-            Err(error) if error.kind.is_transient() => {
-                let line =
-                    format!("SKIPPED: Redis unavailable during lock acquisition for {label}");
-                call.observer().warn(format_args!("{line}"));
-                Ok(Acquired::Skipped)
-            }
-            lease => Ok(Acquired::Locked(lease?.is_some())),
-        }
-    }
-}
-
-pub fn release_lock(context: &Context, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
-    let call = context.call(RELEASE_CONTRACT);
-    async move { lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await.map(drop) }
 }
 
 pub fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {

@@ -4,13 +4,14 @@ use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::STANDARD;
 use super::lock::{Lock, RELEASE_CONTRACT, Released, warn_of_failed_release};
+use super::renewal::keep_renewing;
 use crate::client::{Context, Fence, Settings};
 use crate::error::{Error, Result};
+use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
 const DEFAULT_TTL: Ttl = Ttl::new(60_000);
@@ -116,38 +117,5 @@ async fn wait_for(
         let next_try = Instant::now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
         call.retrier.bounded(sleep_until(next_try.min(give_up_at))).await.map_err(with_doubt)?;
         pause = SLOWEST_POLL.min(2 * pause);
-    }
-}
-
-/// Ends when the lock is another's, or has run out without a renewal.
-async fn keep_renewing(
-    lock: &Lock,
-    context: &Context,
-    ttl: Ttl,
-    mut lease_start: Instant,
-    renew_until: Instant,
-) {
-    let lease = Duration::from_millis(ttl.amount);
-    let mut context = Context { logs_retries: false, ..context.clone() };
-    // Two attempts fit in what is left of a lease, unless taking the lock has shown a slower link.
-    let usual = RELEASE_CONTRACT.timeout.max(context.settings.timeout.unwrap_or_default());
-    context.settings.timeout = Some(usual.min((lease / 3).max(2 * lease_start.elapsed())));
-    let call = context.call(STANDARD);
-    let mut next_renewal = lease_start + lease / 4;
-    loop {
-        let lease_end = lease_start + lease;
-        if next_renewal >= renew_until.min(lease_end) {
-            return sleep_until(lease_end).await;
-        }
-        sleep_until(next_renewal).await;
-        let sent = Instant::now();
-        match timeout_at(lease_end, lock.renew(&call, ttl, 1)).await {
-            Ok(Ok(true)) => (lease_start, next_renewal) = (sent, sent + lease / 4),
-            Ok(Ok(false)) | Err(_) => return,
-            Ok(Err(_)) => {
-                sleep(SLOWEST_POLL.min(lease / 20)).await;
-                next_renewal = Instant::now();
-            }
-        }
     }
 }

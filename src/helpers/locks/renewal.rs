@@ -1,0 +1,45 @@
+//! Keeps a lock from expiring while its run goes on.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::lock::{Lock, RELEASE_CONTRACT};
+use crate::client::Context;
+use crate::helpers::STANDARD;
+use crate::protocol::Ttl;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Ends when the lock is another's, or has run out without a renewal.
+pub async fn keep_renewing(
+    lock: &Lock,
+    context: &Context,
+    ttl: Ttl,
+    mut lease_start: Instant,
+    renew_until: Instant,
+) {
+    let lease = Duration::from_millis(ttl.amount);
+    let mut context = Context { logs_retries: false, ..context.clone() };
+    // Two attempts fit in what is left of a lease, unless taking the lock has shown a slower link.
+    let usual = RELEASE_CONTRACT.timeout.max(context.settings.timeout.unwrap_or_default());
+    context.settings.timeout = Some(usual.min((lease / 3).max(2 * lease_start.elapsed())));
+    let call = context.call(STANDARD);
+    let mut next_renewal = lease_start + lease / 4;
+    loop {
+        let lease_end = lease_start + lease;
+        if next_renewal >= renew_until.min(lease_end) {
+            return sleep_until(lease_end).await;
+        }
+        sleep_until(next_renewal).await;
+        let sent = Instant::now();
+        match timeout_at(lease_end, lock.renew(&call, ttl, 1)).await {
+            Ok(Ok(true)) => (lease_start, next_renewal) = (sent, sent + lease / 4),
+            Ok(Ok(false)) | Err(_) => return,
+            Ok(Err(_)) => {
+                sleep(LONGEST_PAUSE.min(lease / 20)).await;
+                next_renewal = Instant::now();
+            }
+        }
+    }
+}
