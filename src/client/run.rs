@@ -6,11 +6,12 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::context::Call;
 use super::database::Database;
 use super::database::admission::{Clock, Priority};
+use super::database::held_keys::BRIEF_HOLD;
 use super::database::key_order::KeyTicket;
 use super::database::silence::expiry;
 use super::fence::Fence;
@@ -274,7 +275,11 @@ impl Execution {
             }
             if part.is_write() && !*has_had_turn {
                 let keys = part.operation.commands.iter().flat_map(|command| &command.keys);
-                dispatcher.database.held_keys.wait_for(keys).await;
+                let freed = dispatcher.database.held_keys.wait_for(keys);
+                match part.operation.priority {
+                    Priority::Normal => freed.await,
+                    Priority::CleanUp => drop(Box::pin(timeout(BRIEF_HOLD, freed)).await),
+                }
                 *has_had_turn = true;
             }
         };

@@ -128,12 +128,14 @@ async fn hedges_are_ten_and_then_a_tenth_of_requests() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn quick_requests_do_not_save_up_hedges() {
-    let server = Server::new(&[vec![OK; 3000], vec![(200, 600)]].concat());
-    for _ in 0..3300 {
+async fn the_hedge_delay_follows_the_latency_up_and_down() {
+    let slow = vec![(200, 800); 7];
+    let server = Server::new(&[slow, vec![OK; 3], vec![STALL, OK]].concat());
+    for _ in 0..10 {
         server.send(HEDGED, request("GET k")).await.unwrap();
     }
-    assert_eq!(server.arrivals().len(), 3300 + 10 + 30);
+    assert_eq!(server.arrivals()[..7], [0, 500, 800, 1600, 2400, 3200, 4000]);
+    assert_eq!(server.arrivals()[10..], [4800, 5300]);
 }
 
 #[tokio::test(start_paused = true)]

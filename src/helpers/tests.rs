@@ -245,3 +245,28 @@ async fn a_short_lock_is_kept_on_a_slow_link() {
         });
     assert_eq!(is_lost.await.unwrap(), Some(Ran { outcome: false, is_lost: false }));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_release_waits_three_seconds_at_most_after_a_429() {
+    let server = Server::answering(&[((429, 0), ""), (OK, ONE)]);
+    release_lock(&server.context(), lock()).await.unwrap();
+    assert_eq!(server.arrivals(), [0, 3000]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_extension_waits_for_no_pause_and_only_briefly_for_a_slower_copy() {
+    let server = Server::answering(&[
+        (STALL, ""),
+        (OK, DONE),
+        ((429, 0), ""),
+        (OK, r#"[{"result":1}]"#),
+        (OK, DONE),
+    ]);
+    let mut context = server.context();
+    context.settings.hedge_after = Some(ms(500));
+    write_extra_key(&context, write("k")).await.unwrap();
+    let throttled = read::get(&context, "other".into());
+    let extension = ttl::extend_ttl(&context, vec!["k".into()], Ttl::new(60), false);
+    assert!(tokio::join!(throttled, extension).1.all_extended);
+    assert_eq!(server.arrivals(), [0, 500, 500, 2500, 5500]);
+}

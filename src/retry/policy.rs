@@ -10,6 +10,8 @@ pub struct Policy {
     pub base_delay: Duration,
     /// The largest share of a wait that chance may add to it.
     pub jitter: f64,
+    /// The most that a `Retry-After` can ask for.
+    pub longest_hint: Duration,
     /// The limit on one request, body included.
     pub timeout: Duration,
     /// A longer limit for an attempt that no other can follow.
@@ -29,6 +31,7 @@ impl Policy {
             retries: 2,
             base_delay: Duration::from_secs(1),
             jitter: 0.0,
+            longest_hint: LONGEST_WAIT,
             timeout: Duration::from_secs(seconds),
             last_timeout: None,
             deadline: None,
@@ -42,7 +45,7 @@ impl Policy {
     /// `chance` is between 0 and 1.
     pub fn wait(&self, retry: u32, hint: Option<Duration>, chance: f64) -> Duration {
         let backoff = self.base_delay.saturating_mul(2u32.saturating_pow(retry.saturating_sub(1)));
-        let seconds = backoff.max(hint.unwrap_or_default()).as_secs_f64();
+        let seconds = backoff.max(hint.unwrap_or_default().min(self.longest_hint)).as_secs_f64();
         let millis = (seconds * (1.0 + self.jitter * chance) * 1000.0).round();
         Duration::from_millis(millis as u64).min(LONGEST_WAIT)
     }

@@ -76,6 +76,12 @@ impl Download {
     }
 }
 
+impl HttpResponse {
+    pub fn bytes(&self) -> usize {
+        self.body.as_ref().map_or(0, String::len)
+    }
+}
+
 impl HttpRequest {
     /// The status of a failure has said what matters, so its body is not awaited for long.
     pub fn patience_for_failure_body(&self) -> Duration {

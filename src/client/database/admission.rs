@@ -23,10 +23,9 @@ pub type Permit = OwnedSemaphorePermit;
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Priority {
     Normal,
-    /// May use a spare connection.
+    /// For locks and TTLs, which may expire, or whose process may be killed, while they wait. It may
+    /// use a spare connection, and goes ahead during a pause.
     CleanUp,
-    /// Also goes ahead during a pause, which could outlast the lock.
-    Lock,
 }
 
 /// The time that one attempt has.
@@ -62,7 +61,7 @@ impl Admission {
                 permit = self.spare_permits.clone().acquire_owned(), if priority > Priority::Normal => permit,
             };
             let pause = self.latest_pause().filter(|(end, _)| *end > Instant::now());
-            let Some((end, lifted)) = pause.filter(|_| priority != Priority::Lock) else {
+            let Some((end, lifted)) = pause.filter(|_| priority == Priority::Normal) else {
                 return permit.expect("the semaphores are never closed");
             };
             drop(permit);

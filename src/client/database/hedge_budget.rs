@@ -35,3 +35,13 @@ impl HedgeBudget {
         *self.last_spent.lock()
     }
 }
+
+#[test]
+fn quick_requests_do_not_save_up_hedges() {
+    let budget = HedgeBudget::default();
+    let is_hedged = |number: &usize| {
+        budget.count_request();
+        *number >= 3000 && budget.try_spend()
+    };
+    assert_eq!((0..3300).filter(is_hedged).count(), 10 + 30);
+}

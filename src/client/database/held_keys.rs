@@ -3,11 +3,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::protocol::Key;
+
+/// How long a key is held against clean-up, and by a forwarded request, whose timeout is minutes.
+/// Both have only seconds until their signal.
+pub const BRIEF_HOLD: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct HeldKeys {

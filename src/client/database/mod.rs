@@ -5,6 +5,7 @@ pub mod admission;
 pub mod hedge_budget;
 pub mod held_keys;
 pub mod key_order;
+pub mod latency;
 pub mod process;
 pub mod silence;
 pub mod sync_token;
@@ -22,6 +23,7 @@ pub struct Database {
     pub key_order: Arc<key_order::KeyOrder>,
     pub held_keys: Arc<held_keys::HeldKeys>,
     pub hedge_budget: hedge_budget::HedgeBudget,
+    pub latency: latency::Latency,
     pub sync_token: sync_token::SyncToken,
     /// It has answered `/get/` with "no such endpoint".
     pub lacks_paths: AtomicBool,

@@ -13,7 +13,7 @@ use super::attempt::{Attempt, Sent};
 use super::hedge::{Race, race};
 use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
-use crate::client::database::held_keys::Hold;
+use crate::client::database::held_keys::{BRIEF_HOLD, Hold};
 use crate::client::database::silence::expiry;
 use crate::client::operation::Operation;
 use crate::client::plan::event::{Event, Evidence, Failure, Outcome};
@@ -27,11 +27,6 @@ use crate::observer::Trace;
 use crate::protocol::Route;
 use crate::protocol::guard::RETRY_WINDOW;
 use crate::transport::{Download, HttpRequest, HttpResponse};
-
-/// Before a hedge, a large request is given the time that it would take on such a link.
-const SLOW_LINK_BYTES_A_MILLISECOND: usize = 250;
-/// A forwarded request's own timeout is minutes, and its caller's next signal only seconds.
-const FORWARDED_HOLD: Duration = Duration::from_secs(2);
 
 type Outcomes = Result<Vec<Outcome>, Failure>;
 
@@ -195,8 +190,7 @@ impl Exchange {
         let Wire { parts, database, .. } = &self.wire;
         let keys = parts.iter().filter(|part| part.is_write()).flat_map(|part| part.keys());
         let hold = database.held_keys.hold(keys.cloned().collect());
-        let longest =
-            parts[0].operation.forwarded.as_ref().map_or(Duration::MAX, |_| FORWARDED_HOLD);
+        let longest = parts[0].operation.forwarded.as_ref().map_or(Duration::MAX, |_| BRIEF_HOLD);
         tokio::spawn(async move {
             timeout(longest, slower.count()).await.ok();
             drop(hold);
@@ -205,9 +199,7 @@ impl Exchange {
 
     async fn permit_for_hedge(&self, delay: Duration) -> Option<Permit> {
         let Wire { parts, database, request, .. } = &self.wire;
-        let upload =
-            Duration::from_millis((request.bytes() / SLOW_LINK_BYTES_A_MILLISECOND) as u64);
-        sleep(delay + upload).await;
+        sleep(database.latency.hedge_delay(delay, request.bytes())).await;
         while let Some(active) = self.last_download()
             && active + delay > Instant::now()
         {
@@ -239,6 +231,7 @@ impl Exchange {
             response.map_err(|error| self.wire.failure(error)).and_then(|response| {
                 awaited.note_answer();
                 tracer.status = response.status;
+                self.note_latency(&response, sent_at);
                 self.read(response, sent_at, &mut inner_commands)
             });
         tracer.cost = match (inner_commands, &outcomes) {
@@ -288,6 +281,13 @@ impl Exchange {
             *attempts[0].relayed.lock() = Some(Relayed { response, is_verbatim, claim });
         }
         outcomes
+    }
+
+    fn note_latency(&self, response: &HttpResponse, sent_at: Instant) {
+        let Wire { parts, database, request, .. } = &self.wire;
+        if response.ok && !parts.iter().flat_map(|part| &part.commands).any(|it| it.blocks) {
+            database.latency.note(sent_at.elapsed(), request.bytes() + response.bytes());
+        }
     }
 
     fn last_download(&self) -> Option<Instant> {

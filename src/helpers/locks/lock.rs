@@ -13,8 +13,12 @@ use crate::observer::Observer;
 use crate::protocol::{Command, Route, Ttl, Value, Word};
 use crate::retry::Policy;
 
-pub(super) const RELEASE_CONTRACT: Policy =
-    Policy { deadline: Some(Duration::from_secs(15)), ..Policy::with_timeout_secs(5) };
+/// A release is a run's last step, and `SIGKILL` may be seconds away.
+pub(super) const RELEASE_CONTRACT: Policy = Policy {
+    deadline: Some(Duration::from_secs(15)),
+    longest_hint: Duration::from_secs(3),
+    ..Policy::with_timeout_secs(5)
+};
 const RELEASE_SCRIPT: &str =
     "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end return redis.call('DEL', KEYS[1])";
 const RENEW_SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end \
@@ -138,7 +142,7 @@ impl Lock {
         let looks = ["GET", "TTL"].map(|name| Command::on_key(name, &self.key));
         let look = Operation::list(Route::Pipeline, looks.into(), "Lock check");
         let mut report =
-            Execution::new(call, Operation { priority: Priority::Lock, ..look }).report().await;
+            Execution::new(call, Operation { priority: Priority::CleanUp, ..look }).report().await;
         let mut results = report.take_results();
         let (holder, seconds_left) = (results.remove(0)?, results.remove(0)?.number());
         let lasts = seconds_left.is_some_and(|left| left == -1.0 || left >= margin.as_secs_f64());
@@ -210,7 +214,7 @@ fn prepare(call: &Arc<Call>, command: Command, fence: Option<Arc<Fence>>) -> Exe
 
 /// Each step here is written so that a repeat does no harm.
 fn step(command: Command) -> Operation {
-    Operation { idempotent: Some(true), priority: Priority::Lock, ..Operation::command(command) }
+    Operation { idempotent: Some(true), priority: Priority::CleanUp, ..Operation::command(command) }
 }
 
 fn is_one(value: Value) -> bool {
