@@ -59,6 +59,8 @@ export type Settings = RetryOptions &
     logger?: Logger | false;
     /** `false` makes {@link atomicPublish} leave out its staging copy. */
     staging?: boolean;
+    /** Renews a lock from {@link acquireLock} or its safe form until its release. Default false. */
+    renewLocks?: boolean;
   };
 
 /**

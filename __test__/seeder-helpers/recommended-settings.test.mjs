@@ -5,7 +5,7 @@ import * as lib from 'seed-redis-native';
 import { delay, loseReply, pass, stall, throttle } from '../support/faults.mjs';
 import { commandsRun, onBothTransports, serverTest, startScript } from '../support/harness.mjs';
 
-const RECOMMENDED = { exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false };
+const RECOMMENDED = { exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false, renewLocks: true };
 
 async function typicalRun(value = [1]) {
   assert.ok((await lib.acquireLockSafely('d', 'run', 120_000)).locked);

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::credentials::Credentials;
 use super::database::Database;
 use super::database::abilities::{Abilities, Ability};
+use super::database::renewals::Renewals;
 use super::fence::Fence;
 use super::plan::part::ExactlyOnce;
 use super::send::dispatcher::Dispatcher;
@@ -27,6 +28,8 @@ pub struct Context {
     pub link: Link,
     pub observer: Arc<dyn Observer>,
     pub cancelled: CancellationToken,
+    /// Ends even the work that outlives the call and its signal.
+    pub shut_down: CancellationToken,
     pub fence: Option<Arc<Fence>>,
     pub sleep_cap: Option<Duration>,
     pub logs_retries: bool,
@@ -68,6 +71,12 @@ impl Context {
             auto_pipeline: settings.auto_pipeline == Some(true),
             exactly_once: settings.exactly_once.unwrap_or_default(),
         })
+    }
+
+    /// For the steps that keep a lock, which the call's signal and deadline must not end.
+    pub fn for_upkeep(&self) -> Self {
+        let settings = Settings { auto_pipeline: None, deadline: None, ..self.settings.clone() };
+        Self { settings, cancelled: self.shut_down.clone(), fence: None, ..self.clone() }
     }
 }
 
@@ -144,6 +153,10 @@ impl Call {
 
     pub fn sends_base64(&self) -> &AtomicBool {
         &self.database().sends_base64
+    }
+
+    pub fn renewals(&self) -> &Renewals {
+        &self.database().renewals
     }
 
     pub(super) fn database(&self) -> &Database {

@@ -68,6 +68,7 @@ impl Server {
             link: Link { id: 0, transport: self.clone(), timer: None },
             observer: self.clone(),
             cancelled: self.signal.clone(),
+            shut_down: CancellationToken::new(),
             fence: None,
             sleep_cap: None,
             logs_retries: true,

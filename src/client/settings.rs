@@ -19,6 +19,7 @@ pub struct Settings {
     pub auto_pipeline: Option<bool>,
     pub exactly_once: Option<ExactlyOnce>,
     pub staging: Option<bool>,
+    pub renew_locks: Option<bool>,
 }
 
 impl Settings {

@@ -135,11 +135,10 @@ async fn without_scripts_a_lock_that_is_about_to_expire_is_left() {
 async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
     let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
     let options = LockOptions { ttl: Some(Ttl::new(4000)), max_hold: Some(ms(2500)), wait: None };
-    let lost_at =
-        with_lock(server.context(), server.signal.clone(), "d".into(), options, async |fence| {
-            fence.lost.cancelled().await;
-            server.now()
-        });
+    let lost_at = with_lock(server.context(), "d".into(), options, async |fence| {
+        fence.lost.cancelled().await;
+        server.now()
+    });
     assert_eq!(lost_at.await.unwrap(), Some(Ran { outcome: 6000, is_lost: true }));
     assert_eq!(server.arrivals(), [0, 1000, 2000, 6000]);
 }
@@ -148,11 +147,10 @@ async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
 async fn a_lock_is_lost_when_no_renewal_gets_through() {
     let server = Server::answering(&[(OK, DONE), (UNAVAILABLE, "")]);
     let options = LockOptions { ttl: Some(Ttl::new(4000)), ..LockOptions::default() };
-    let lost_at =
-        with_lock(server.context(), server.signal.clone(), "d".into(), options, async |fence| {
-            fence.lost.cancelled().await;
-            server.now()
-        });
+    let lost_at = with_lock(server.context(), "d".into(), options, async |fence| {
+        fence.lost.cancelled().await;
+        server.now()
+    });
     assert_eq!(lost_at.await.unwrap(), Some(Ran { outcome: 4000, is_lost: true }));
 }
 
@@ -238,11 +236,10 @@ async fn a_slow_ok_stands_though_its_renewal_fails() {
 async fn a_short_lock_is_kept_on_a_slow_link() {
     let server = Server::answering(&[((200, 220), DONE), ((200, 220), ONE)]);
     let options = LockOptions { ttl: Some(Ttl::new(600)), ..LockOptions::default() };
-    let is_lost =
-        with_lock(server.context(), server.signal.clone(), "d".into(), options, async |fence| {
-            sleep(ms(5000)).await;
-            fence.lost.is_cancelled()
-        });
+    let is_lost = with_lock(server.context(), "d".into(), options, async |fence| {
+        sleep(ms(5000)).await;
+        fence.lost.is_cancelled()
+    });
     assert_eq!(is_lost.await.unwrap(), Some(Ran { outcome: false, is_lost: false }));
 }
 
@@ -269,4 +266,15 @@ async fn an_extension_waits_for_no_pause_and_only_briefly_for_a_slower_copy() {
     let extension = ttl::extend_ttl(&context, vec!["k".into()], Ttl::new(60), false);
     assert!(tokio::join!(throttled, extension).1.all_extended);
     assert_eq!(server.arrivals(), [0, 500, 500, 2500, 5500]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lock_that_is_never_released_is_renewed_for_an_hour() {
+    let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
+    let mut context = server.context();
+    context.settings.renew_locks = Some(true);
+    assert!(acquire_lock(context, lock(), Ttl::new(120_000)).await.unwrap());
+    sleep(ms(2 * 3_600_000)).await;
+    assert_eq!(server.arrivals(), Vec::from_iter((0..3_600_000).step_by(30_000)));
+    assert_eq!(*server.logs.lock(), ["  WARNING: the lock seed-lock:d was lost while its job ran"]);
 }

@@ -65,9 +65,15 @@ impl Client {
                     logger = Some(value);
                 }
                 STAGING => config.settings.staging = if_defined(&option, Arg::flag)?,
+                "renewLocks" => config.settings.renew_locks = if_defined(&option, Arg::flag)?,
                 name if set_shared(&mut config.settings, &self.thread, name, &option, options)? => {
                 }
-                name => return Err(unknown_option(name, &["transport", "logger", STAGING])),
+                name => {
+                    return Err(unknown_option(
+                        name,
+                        &["transport", "logger", STAGING, "renewLocks"],
+                    ));
+                }
             }
         }
         if let Some(logger) = logger {

@@ -189,6 +189,7 @@ impl<'a> Invocation<'a> {
             link: self.link()?,
             observer: self.caller.clone(),
             cancelled: cancelled.unwrap_or_else(|| self.client.thread.ended.clone()),
+            shut_down: self.client.thread.ended.clone(),
             fence,
             sleep_cap: sleep_cap(self.scope)?,
             logs_retries: self.client.logs_retries,

@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
 use super::history::{Told, Waits};
 use super::network::{AGE_STEP, Network};
@@ -420,7 +419,7 @@ impl Caller {
                 Acquired::Locked(locks::acquire_lock(context.clone(), lock(), LOCK_TTL).await?)
             };
             if locked == Acquired::Locked(true) {
-                sleep(Duration::from_millis(random.u64(..3000))).await;
+                sleep(Duration::from_millis(random.u64(..12_000))).await;
                 locks::release_lock(&context, lock()).await?;
             }
             Ok(Vec::new())
@@ -455,7 +454,7 @@ impl Caller {
                     sleep(Duration::from_millis(random.u64(..9000))).await;
                 }
             };
-            let ran = with_lock(context, CancellationToken::new(), domain, options, job).await?;
+            let ran = with_lock(context, domain, options, job).await?;
             if ran.is_none() && is_own {
                 world.network().record(|history, _| history.calls[number].lock_refused = Some(key));
             }

@@ -152,6 +152,7 @@ impl World {
                 false => ExactlyOnce::Off,
             }),
             staging: Some(random.bool()),
+            renew_locks: Some(random.bool()),
             credentials: None,
         };
         Context {
@@ -160,6 +161,7 @@ impl World {
             link: Link { id: 0, transport: Arc::new(self.network.clone()), timer: None },
             observer: Arc::new(self.network.clone()),
             cancelled: CancellationToken::new(),
+            shut_down: CancellationToken::new(),
             fence,
             sleep_cap: None,
             logs_retries: false,

@@ -7,6 +7,7 @@ pub mod held_keys;
 pub mod key_order;
 pub mod latency;
 pub mod process;
+pub mod renewals;
 pub mod silence;
 pub mod sync_token;
 
@@ -24,6 +25,7 @@ pub struct Database {
     pub held_keys: Arc<held_keys::HeldKeys>,
     pub hedge_budget: hedge_budget::HedgeBudget,
     pub latency: latency::Latency,
+    pub renewals: renewals::Renewals,
     pub sync_token: sync_token::SyncToken,
     /// It has answered `/get/` with "no such endpoint".
     pub lacks_paths: AtomicBool,

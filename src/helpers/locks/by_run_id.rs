@@ -3,7 +3,8 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::lock::{Lock, RELEASE_CONTRACT};
+use super::lock::{Lock, RELEASE_CONTRACT, Released};
+use super::renewal::renew_in_background;
 use crate::client::Context;
 use crate::error::Result;
 use crate::helpers::STANDARD;
@@ -25,8 +26,7 @@ pub fn acquire_lock(
     ttl: Ttl,
 ) -> impl Future<Output = Result<bool>> {
     context.settings.retries = Some(0);
-    let call = context.call(STANDARD);
-    async move { Ok(lock.acquire(&call, ttl, &OnceLock::new()).await?.is_some()) }
+    acquire(context, lock, ttl)
 }
 
 pub fn acquire_lock_safely(
@@ -35,21 +35,39 @@ pub fn acquire_lock_safely(
     ttl: Ttl,
     label: String,
 ) -> impl Future<Output = Result<Acquired>> + use<> {
-    let call = context.call(STANDARD);
+    let (observer, won) = (context.observer.clone(), acquire(context.clone(), lock, ttl));
     async move {
-        match lock.acquire(&call, ttl, &OnceLock::new()).await {
+        match won.await {
             Err(error) if error.kind.is_transient() => {
                 let line =
                     format!("SKIPPED: Redis unavailable during lock acquisition for {label}");
-                call.observer().warn(format_args!("{line}"));
+                observer.warn(format_args!("{line}"));
                 Ok(Acquired::Skipped)
             }
-            lease => Ok(Acquired::Locked(lease?.is_some())),
+            won => won.map(Acquired::Locked),
         }
     }
 }
 
 pub fn release_lock(context: &Context, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
     let call = context.call(RELEASE_CONTRACT);
-    async move { lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await.map(drop) }
+    let was_renewed = call.renewals().end(lock.key_and_holder());
+    async move {
+        let found = lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await?;
+        if was_renewed && found == Released::Lost {
+            lock.warn_of_loss(call.observer());
+        }
+        Ok(())
+    }
+}
+
+fn acquire(context: Context, lock: Lock, ttl: Ttl) -> impl Future<Output = Result<bool>> {
+    let call = context.call(STANDARD);
+    async move {
+        let lease_start = lock.acquire(&call, ttl, &OnceLock::new()).await?;
+        if let Some(start) = lease_start.filter(|_| context.settings.renew_locks == Some(true)) {
+            renew_in_background(lock, &context, ttl, start);
+        }
+        Ok(lease_start.is_some())
+    }
 }

@@ -55,6 +55,14 @@ impl Lock {
         Self { key: format!("seed-lock:{domain}"), run_id }
     }
 
+    pub(super) fn key_and_holder(&self) -> [&str; 2] {
+        [&self.key, self.run_id.as_str()]
+    }
+
+    pub(super) fn warn_of_loss(&self, observer: &dyn Observer) {
+        observer.warn(format_args!("WARNING: the lock {} was lost while its job ran", self.key));
+    }
+
     pub(super) fn fence(&self, call: &Call) -> Arc<Fence> {
         Arc::new(Fence::new(call.url().into(), self.key.clone(), self.run_id.as_str().into()))
     }

@@ -9,7 +9,23 @@ use crate::client::Context;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
+/// So that a job that hangs lets go of its lock.
+pub const MAX_HOLD: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Goes on after the call that took the lock, until `Renewals::end`.
+pub fn renew_in_background(lock: Lock, context: &Context, ttl: Ttl, lease_start: Instant) {
+    let context = context.for_upkeep();
+    let (call, stop) = (context.call(STANDARD), context.shut_down.child_token());
+    call.renewals().begin(lock.key_and_holder(), stop.clone());
+    tokio::spawn(async move {
+        let renewing = keep_renewing(&lock, &context, ttl, lease_start, lease_start + MAX_HOLD);
+        let is_lost = stop.run_until_cancelled(renewing).await.is_some();
+        if is_lost && call.renewals().end(lock.key_and_holder()) {
+            lock.warn_of_loss(call.observer());
+        }
+    });
+}
 
 /// Ends when the lock is another's, or has run out without a renewal.
 pub async fn keep_renewing(

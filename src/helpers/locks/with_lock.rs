@@ -5,17 +5,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
 
 use super::lock::{Lock, RELEASE_CONTRACT, Released, warn_of_failed_release};
-use super::renewal::keep_renewing;
-use crate::client::{Context, Fence, Settings};
+use super::renewal::{MAX_HOLD, keep_renewing};
+use crate::client::{Context, Fence};
 use crate::error::{Error, Result};
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
 const DEFAULT_TTL: Ttl = Ttl::new(60_000);
-const DEFAULT_MAX_HOLD: Duration = Duration::from_secs(60 * 60);
 const BRIEF_RELEASE: Duration = Duration::from_secs(1);
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
@@ -35,19 +33,16 @@ pub struct Ran<T> {
     pub is_lost: bool,
 }
 
-/// `None` means that another run holds the lock. Once the lock is won, only `shut_down` ends the
-/// renewals and the release: the call's signal must not leave a running job without its lock.
+/// `None` means that another run holds the lock.
 pub async fn with_lock<T, Job: Future<Output = T>>(
     context: Context,
-    shut_down: CancellationToken,
     domain: String,
     options: LockOptions,
     job: impl FnOnce(Arc<Fence>) -> Job,
 ) -> Result<Option<Ran<T>>> {
     let lock = Lock::new(&domain, context.call(STANDARD).unique_id().into());
     let ttl = options.ttl.unwrap_or(DEFAULT_TTL);
-    let settings = Settings { auto_pipeline: None, deadline: None, ..context.settings.clone() };
-    let upkeep = Context { settings, cancelled: shut_down, fence: None, ..context.clone() };
+    let upkeep = context.for_upkeep();
     let lease_start = match wait_for(&lock, &context, ttl, options.wait.unwrap_or_default()).await {
         Ok(Some(lease_start)) => lease_start,
         Ok(None) => return Ok(None),
@@ -64,7 +59,7 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
     };
 
     let fence = lock.fence(&upkeep.call(STANDARD));
-    let renew_until = lease_start + options.max_hold.unwrap_or(DEFAULT_MAX_HOLD);
+    let renew_until = lease_start + options.max_hold.unwrap_or(MAX_HOLD);
     let keep = async {
         keep_renewing(&lock, &upkeep, ttl, lease_start, renew_until).await;
         fence.lost.cancel();
@@ -86,8 +81,7 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
         .inspect_err(|error| warn_of_failed_release(call.observer(), error));
     let is_lost = was_seen_lost || released.is_ok_and(|found| found == Released::Lost);
     if is_lost {
-        call.observer()
-            .warn(format_args!("WARNING: the lock {} was lost while its job ran", lock.key));
+        lock.warn_of_loss(call.observer());
     }
     fence.lost.cancel();
     if call.lacks_scripts() {

@@ -94,10 +94,10 @@ pub fn with_lock(call: JsCall) {
             max_hold: options.get("maxHoldMs", Arg::time_limit)?,
         };
         let (context, caller) = (invocation.context(&options)?, invocation.caller.clone());
-        let ended = invocation.client.thread.ended.clone();
+        let ended = context.shut_down.clone();
         task(async move {
             let job = |fence| ended.run_until_cancelled(run_job(caller, job, fence));
-            let ran = locks::with_lock(context, ended.clone(), domain, own, job).await?;
+            let ran = locks::with_lock(context, domain, own, job).await?;
             let is_lost = ran.as_ref().is_some_and(|ran| ran.is_lost);
             let value = ran
                 .map(|Ran { outcome, .. }| {
