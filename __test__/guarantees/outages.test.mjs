@@ -57,10 +57,12 @@ onBothTransports('a 429 pauses the database, but not past a deadline', async ({ 
 
 serverTest('quick calls save up no more than ten hedges', async ({ gateway }) => {
   lib.configure({ hedgeAfterMs: 1e6 });
-  for (let round = 0; round < 30; round += 1)
+  for (let round = 0; round < 31; round += 1)
     await Promise.all(range(100, () => lib.readCanonicalValue('k')));
+  // One at a time, so that the database's recent latency is low.
+  for (let call = 0; call < 140; call += 1) await lib.readCanonicalValue('k');
   gateway.otherwise = () => delay(60);
-  await Promise.all(range(300, () => lib.readCanonicalValue('k', { hedgeAfterMs: 10 })));
+  await Promise.all(range(60, () => lib.readCanonicalValue('k', { hedgeAfterMs: 10 })));
   const hedges = gateway.requests.length - 3300;
   assert.ok(hedges >= 10 && hedges <= 40, `${hedges} hedges`);
 });

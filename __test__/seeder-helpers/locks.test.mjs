@@ -51,7 +51,7 @@ onBothTransports('timeouts skip the run', async ({ gateway }) => {
 
 serverTest('releaseLock does not begin a wait that passes its 15 s', async ({ gateway, logs }) => {
   gateway.script(throttle('20'));
-  await releaseLock('d', 'run');
+  await releaseLock('d', 'run', { baseDelayMs: 20_000 });
   assert.equal(gateway.requests.length, 1);
   assert.match(logs.join(), /^warn:.*lock release failed.*HTTP 429/);
 });

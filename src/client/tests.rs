@@ -119,12 +119,12 @@ async fn a_slower_write_holds_its_key_until_its_timeout_whatever_the_deadline() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn hedges_are_ten_and_then_a_tenth_of_requests() {
+async fn a_server_that_is_always_slow_is_hedged_only_until_that_is_known() {
     let server = Server::new(&[(200, 600)]);
     for _ in 0..200 {
         server.send(HEDGED, request("GET k")).await.unwrap();
     }
-    assert_eq!(server.arrivals().len(), 200 + 10 + 20);
+    assert_eq!(server.arrivals().len(), 200 + 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -45,3 +45,13 @@ fn quick_requests_do_not_save_up_hedges() {
     };
     assert_eq!((0..3300).filter(is_hedged).count(), 10 + 30);
 }
+
+#[test]
+fn hedges_are_ten_and_then_a_tenth_of_requests() {
+    let budget = HedgeBudget::default();
+    let is_hedged = |_: &usize| {
+        budget.count_request();
+        budget.try_spend()
+    };
+    assert_eq!((0..200).filter(is_hedged).count(), 10 + 20);
+}
