@@ -69,6 +69,23 @@ export type Settings = RetryOptions &
  */
 export function configure(settings: Settings): void;
 
+/** The totals of a client's HTTP requests. */
+export interface Stats {
+  /** Retries and hedges included. */
+  requests: number;
+  retries: number;
+  hedges: number;
+  /** Requests that failed, whether or not their call then did. */
+  failures: number;
+  /** As Upstash counts them, but for the commands inside your own scripts. */
+  billedCommands: number;
+  requestBytes: number;
+  responseBytes: number;
+}
+
+/** What the top-level helpers and {@link wrapFetch} have cost so far, in this thread. */
+export function stats(): Stats;
+
 // Errors
 
 /** An error that this package creates. A tag that does not apply is absent. */
@@ -569,6 +586,8 @@ export interface Client {
   setBytes(key: string, bytes: ArrayBufferView | ArrayBuffer, options?: SetOptions): Promise<void>;
   /** As {@link withLock}. */
   withLock: typeof withLock;
+  /** What this client has cost so far. */
+  stats(): Stats;
   /** `new Redis(client.requester)` gives `@upstash/redis` this client's retries and settings. */
   readonly requester: Requester;
 }
@@ -627,7 +646,9 @@ export interface Attempt {
   /** Whether this was the second copy of a hedged request. */
   hedge: boolean;
   commands: number;
+  billedCommands: number;
   requestBytes: number;
+  responseBytes: number;
   durationMs: number;
   /** `'reply'` is a 2xx that was of no use. */
   outcome: 'ok' | 'http' | 'reply' | 'timeout' | 'network' | 'cancelled';

@@ -2,13 +2,7 @@
 // The public face. index.d.ts documents each export, and src/node/exports/ implements it.
 
 const { addon } = require('./lib/addon.js');
-const { asyncExport, run, runSync } = require('./lib/call.js');
-
-/** @type {(start: import('./lib/addon.js').Export) => (...args: unknown[]) => any} */
-const syncExport =
-  (start) =>
-  (...args) =>
-    runSync(start, args);
+const { asyncExport, run, runSync, syncExport } = require('./lib/call.js');
 
 // These two load their code on first use, which keeps a seeder's start short.
 /** @param {unknown} settings */
@@ -17,6 +11,7 @@ exports.createClient = (settings) => require('./lib/client.js').createClient(set
 exports.wrapFetch = (fetch, options) => require('./lib/wrap-fetch.js').wrapFetch(fetch, options);
 
 exports.configure = syncExport(addon.configure);
+exports.stats = syncExport(addon.stats);
 
 exports.redisCommand = asyncExport(addon.redisCommand);
 exports.redisPipeline = asyncExport(addon.redisPipeline);

@@ -6,6 +6,7 @@ import {
   extendExistingTtl,
   readCanonicalValue,
   redisPipeline,
+  stats,
   withLock,
   withRetry,
   wrapFetch,
@@ -15,7 +16,7 @@ import {
 } from 'seed-redis-native';
 import { openDatabase } from './database.mjs';
 
-configure({ exactlyOnce: true, hedgeAfterMs: 500, staging: false });
+configure({ exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false, renewLocks: true });
 globalThis.fetch = wrapFetch(globalThis.fetch);
 
 /** @typedef {{ symbol: string, price: number }} Quote */
@@ -109,6 +110,7 @@ try {
   const ttls = await redisPipeline(keys.map((key) => ['TTL', key]));
   keys.forEach((key, at) => console.log(`  ${key.padEnd(32)} TTL ${ttls[at].result} s`));
   if (costs.length > 0) console.log(['\nWhat each fault cost:', ...costs].join('\n'));
+  console.log(`\nBoth runs cost: ${JSON.stringify(stats())}`);
 } finally {
   database.close();
 }

@@ -326,4 +326,10 @@ const asyncExport =
   (...args) =>
     run(start, args, client);
 
-module.exports = { asyncExport, run, runSync, topLevel };
+/** @type {(start: Export, client?: Client) => (...args: unknown[]) => any} */
+const syncExport =
+  (start, client) =>
+  (...args) =>
+    runSync(start, args, client);
+
+module.exports = { asyncExport, run, runSync, syncExport, topLevel };

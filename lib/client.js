@@ -2,7 +2,7 @@
 // `createClient`: the same exports as the top level uses, bound to settings of their own.
 
 const { addon } = require('./addon.js');
-const { asyncExport, run, runSync, topLevel } = require('./call.js');
+const { asyncExport, run, runSync, syncExport, topLevel } = require('./call.js');
 
 /** @param {unknown} settings @returns {import('../index.js').Client} */
 function createClient(settings) {
@@ -21,6 +21,7 @@ function createClient(settings) {
     getBytes: asyncExport(addon.getBytes, client),
     setBytes: asyncExport(addon.setBytes, client),
     withLock: asyncExport(addon.withLock, client),
+    stats: syncExport(addon.stats, client),
     requester: { request: asyncExport(addon.request, client) },
 
     scan: (filter, options) => scan(client, filter, options),

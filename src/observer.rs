@@ -22,9 +22,9 @@ pub struct Trace {
     pub attempt: u32,
     pub hedge: bool,
     pub commands: usize,
-    #[serde(skip)]
     pub billed_commands: usize,
     pub request_bytes: usize,
+    pub response_bytes: usize,
     pub duration_ms: f64,
     pub outcome: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -66,7 +66,9 @@ onBothTransports(
       attempt: 5,
       hedge: false,
       commands: 1,
+      billedCommands: 1,
       requestBytes: gateway.requests[0].bytes,
+      responseBytes: '{"result":"OK"}'.length,
       outcome: 'ok',
       httpStatus: 200,
     });

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { loseReply, pass, refuse, status } from '../support/faults.mjs';
-import { commandsRun, serverTest, startCli } from '../support/harness.mjs';
+import { serverTest, startCli } from '../support/harness.mjs';
+import { commandsRun } from '../support/redis.mjs';
 import { upstashWith } from '../support/profiles.mjs';
 import { interceptCommands, withPrelude } from '../support/scripts.mjs';
 

@@ -59,7 +59,7 @@ for (const profile of SERVERS) {
       `each method succeeds on its retry (${profile}, exactlyOnce: ${exactlyOnce})`,
       async ({ redis, gateway, transport }) => {
         const client = createClient({ transport, exactlyOnce, logger: false });
-        assert.deepEqual(new Set(Object.keys(client)), new Set(Object.keys(METHODS)));
+        assert.deepEqual(new Set(Object.keys(client)), new Set([...Object.keys(METHODS), 'stats']));
         for (const [name, [call, result, stored, refusedBy = []]] of Object.entries(METHODS)) {
           for (const fault of [status(503), reset]) {
             await redis.run('FLUSHALL');

@@ -91,6 +91,7 @@ test('the table leaves out only what never retries a request by itself', () => {
     'configure',
     'isTransientRedisError',
     'parseRetryAfterMs',
+    'stats',
     'withRetry',
   ]);
 });

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as seedRedis from 'seed-redis-native';
 import { gate, loseReply, pass, stall, status } from '../support/faults.mjs';
-import { dataKeys, outputOf, serverTest, startScript } from '../support/harness.mjs';
+import { dataKeys, namesSent, outputOf, serverTest, startScript } from '../support/harness.mjs';
 
 /** The JavaScript blocks under a heading, up to the next one. */
 function codeIn(page, heading) {
@@ -42,6 +42,7 @@ test("the migration exports every one of the original's helpers", () => {
     'configure',
     'createClient',
     'redisPipeline',
+    'stats',
     'withLock',
     'wrapFetch',
     'writeExtraKeys',
@@ -57,6 +58,35 @@ serverTest('after step 3, a hand-written fetch outlasts a stall', async ({ redis
     ${codeIn('docs/migrating.md', 'Step 3')}
     await fetch('${gateway.url}/incr/n', { headers: { Authorization: 'Bearer ${gateway.token}' } });`);
   assert.equal(await redis.run('GET', 'n'), '1');
+});
+
+serverTest(
+  "the relay's helpers retry, and keep their failure values",
+  async ({ redis, gateway }) => {
+    const relay = (call) =>
+      outputOf(`const require = (await import('node:module')).createRequire(process.cwd() + '/');
+      ${codeIn('docs/migrating.md', 'The relay')} console.log(await ${call});`);
+    await redis.run('SET', 'k', '[1]');
+    gateway.script(loseReply, pass, status(503));
+    assert.equal(await relay("upstashLpush('list', 7)"), 'true\n');
+    assert.deepEqual(await redis.run('LRANGE', 'list', 0, -1), ['7']);
+    assert.equal(await relay("upstashGet('k')"), '[ 1 ]\n');
+    assert.equal(await relay("upstashGet('none')"), 'null\n');
+    gateway.otherwise = () => status(503);
+    assert.equal(await relay("upstashGet('k')"), 'null\n');
+    assert.equal(await relay("upstashLpush('list', 7)"), 'false\n');
+  },
+);
+
+serverTest('the optional check downloads nothing, but in tests', async ({ redis, gateway }) => {
+  await redis.run('SET', 'k', '[1]');
+  const answers = (isTest) =>
+    outputOf(`import { redisPipeline, verifySeedKey } from 'seed-redis-native';
+      const isTestRuntime = () => ${isTest};
+      ${codeIn('docs/migrating.md', 'Optional')}
+      console.log(await isStored('k'), await isStored('none'));`);
+  assert.deepEqual([await answers(false), await answers(true)], ['true false\n', '[ 1 ] null\n']);
+  assert.deepEqual(namesSent(gateway), ['EXISTS', 'EXISTS', 'GET', 'GET']);
 });
 
 serverTest("the README's job outlasts a lost reply", async ({ redis, gateway }) => {

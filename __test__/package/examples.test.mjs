@@ -46,6 +46,7 @@ serverTest('without credentials the example shows its retries, then its keys', a
   assert.match(stdout, /Runs counted: 1\n.*Read back: \{"state":"complete"\}/s);
   assert.match(stdout, /a stall.*a 503.*a 429.*a lost reply.*a late request/s);
   assert.match(stdout, /quotes:v1 +TTL 1\d{3} s/);
+  assert.match(stdout, /cost: \{"requests":\d+,.*"billedCommands":\d+.*\}\n$/);
 });
 
 serverTest(

@@ -23,7 +23,7 @@ function declaredSignatures() {
     while (text.match(nested)) text = text.replace(nested, '');
   }
   return [...text.matchAll(/^export function (\w+)\(([^()]*)\)/gm)].map(([, name, list]) => {
-    const names = list.replace(/\{[^{}]*\}/g, '').match(/[.\w]+\??(?=:)/g);
+    const names = list.replace(/\{[^{}]*\}/g, '').match(/[.\w]+\??(?=:)/g) ?? [];
     return `${name}(${names.join(', ')})`;
   });
 }
@@ -46,7 +46,7 @@ test('every option and every field of an error is in the manual', () => {
   const named = (pattern) =>
     types.match(new RegExp(`(?<=^export (?:interface|type) )(?:${pattern})\\b`, 'gm'));
   for (const [page, blocks] of [
-    ['docs/options.md', named('(?!Call)\\w+Options|Settings|Cancellable|ScanFilter|Attempt')],
+    ['docs/options.md', named('(?!Call)\\w+Options|Settings|Cancellable|ScanFilter|Stats|Attempt')],
     ['docs/errors.md', named('\\w+Error')],
   ]) {
     assert.ok(blocks.length >= 4);

@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import * as lib from 'seed-redis-native';
 import { delay, loseReply, pass, stall, throttle } from '../support/faults.mjs';
-import { commandsRun, onBothTransports, serverTest, startScript } from '../support/harness.mjs';
+import { onBothTransports, serverTest, startScript } from '../support/harness.mjs';
+import { commandsRun } from '../support/redis.mjs';
 
 const RECOMMENDED = { exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false, renewLocks: true };
 
@@ -62,8 +63,9 @@ onBothTransports('a release waits 3 s at most after a 429', async ({ redis, gate
 onBothTransports(
   'a hand-written pipeline that ends in an EVAL runs once after a lost reply',
   async ({ redis, gateway }) => {
+    lib.configure(RECOMMENDED);
     gateway.script(loseReply);
-    const response = await lib.wrapFetch(fetch, RECOMMENDED)(`${gateway.url}/pipeline`, {
+    const response = await lib.wrapFetch(fetch)(`${gateway.url}/pipeline`, {
       method: 'POST',
       headers: { Authorization: `Bearer ${gateway.token}` },
       body: JSON.stringify([

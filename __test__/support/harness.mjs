@@ -45,14 +45,6 @@ export const isGuarded = ({ commands: [words] }) => String(words[3]).startsWith(
 
 export const warningsIn = (logs) => logs.filter((line) => line.includes('exactlyOnce'));
 
-/** How many commands Redis has run since its statistics were reset, but for `MULTI` and `EXEC`. */
-export async function commandsRun(redis) {
-  const lines = (await redis.run('INFO', 'commandstats')).matchAll(/cmdstat_(\w+).*?:calls=(\d+)/g);
-  return [...lines]
-    .filter(([, name]) => !['config', 'info', 'multi', 'exec'].includes(name))
-    .reduce((sum, [, , calls]) => sum + Number(calls), 0);
-}
-
 /** The reason with which `promise` rejects. */
 export const rejectionOf = (promise) =>
   promise.then(

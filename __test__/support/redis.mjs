@@ -47,3 +47,11 @@ export async function startRedis() {
     },
   };
 }
+
+/** How many commands Redis has run since its statistics were reset, but for `MULTI` and `EXEC`. */
+export async function commandsRun(redis) {
+  const lines = (await redis.run('INFO', 'commandstats')).matchAll(/cmdstat_(\w+).*?:calls=(\d+)/g);
+  return [...lines]
+    .filter(([, name]) => !['config', 'info', 'multi', 'exec'].includes(name))
+    .reduce((sum, [, , calls]) => sum + Number(calls), 0);
+}

@@ -1,6 +1,7 @@
 'use strict';
 // `seed-redis-native check` prints the report that src/helpers/check/ makes.
 
+const { configure } = require('../../index.js');
 const { addon } = require('../addon.js');
 const { run } = require('../call.js');
 
@@ -8,6 +9,7 @@ const { run } = require('../call.js');
 
 /** @param {{ json?: boolean }} options */
 async function check({ json }) {
+  configure({ logger: false });
   /** @type {{ ok: boolean, url?: string, rows: Row[], billedCommands: number }} */
   const report = await run(addon.checkDatabase, []);
   const width = Math.max(...report.rows.map(({ name }) => name.length));

@@ -11,6 +11,7 @@ use super::database::Database;
 use super::database::abilities::{Abilities, Ability};
 use super::database::renewals::Renewals;
 use super::fence::Fence;
+use super::meter::Meter;
 use super::plan::part::ExactlyOnce;
 use super::send::dispatcher::Dispatcher;
 use super::settings::Settings;
@@ -27,6 +28,7 @@ pub struct Context {
     pub credentials: Credentials,
     pub link: Link,
     pub observer: Arc<dyn Observer>,
+    pub meter: Arc<Meter>,
     pub cancelled: CancellationToken,
     /// Ends even the work that outlives the call and its signal.
     pub shut_down: CancellationToken,
@@ -60,6 +62,7 @@ impl Context {
             token,
             link: link.clone(),
             observer: observer.clone(),
+            meter: self.meter.clone(),
             usual_pause: policy.base_delay,
             has_sent: AtomicBool::new(false),
         };

@@ -24,6 +24,8 @@ pub struct Operation {
     pub idempotent: Option<bool>,
     /// It is as harmless to repeat as a plain `SET`, though its commands do not show it.
     pub is_repeatable: bool,
+    /// A script of ours that reads a key, and gives 1 if it then ran one more command.
+    pub is_own_script: bool,
     /// Retries a command whatever Redis's reason for refusing it.
     pub retries_refusals: bool,
     pub in_base64: bool,
@@ -103,6 +105,7 @@ impl Operation {
             priority: Priority::Normal,
             idempotent: None,
             is_repeatable: false,
+            is_own_script: false,
             retries_refusals: false,
             in_base64: false,
             fence: None,

@@ -67,6 +67,7 @@ impl Server {
             credentials: self.credentials.clone(),
             link: Link { id: 0, transport: self.clone(), timer: None },
             observer: self.clone(),
+            meter: Arc::default(),
             cancelled: self.signal.clone(),
             shut_down: CancellationToken::new(),
             fence: None,

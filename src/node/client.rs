@@ -2,17 +2,19 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::bridge::thread::Thread;
 use super::bridge::value::Type;
 use super::input::argument::Arg;
 use super::input::options::{STAGING, if_defined, set_shared, unknown_option};
-use crate::client::Settings;
+use crate::client::{Meter, Settings};
 use crate::error::{Error, ErrorKind, Result};
 
 pub struct Client {
     pub thread: Rc<Thread>,
     pub config: RefCell<Config>,
+    pub meter: Arc<Meter>,
     /// The top-level helpers do, as the originals did.
     pub logs_retries: bool,
 }
@@ -26,13 +28,16 @@ pub struct Config {
 
 impl Client {
     pub fn top_level(thread: Thread) -> Self {
-        Self { thread: Rc::new(thread), config: RefCell::default(), logs_retries: true }
+        Self { logs_retries: true, ..Self::on(Rc::new(thread)) }
+    }
+
+    fn on(thread: Rc<Thread>) -> Self {
+        Self { thread, config: RefCell::default(), meter: Arc::default(), logs_retries: false }
     }
 
     /// Another client on the same thread, which shares none of this one's settings.
     pub fn sibling(&self, settings: &Arg) -> Result<Self> {
-        let client =
-            Self { thread: self.thread.clone(), config: RefCell::default(), logs_retries: false };
+        let client = Self::on(self.thread.clone());
         if !settings.is_nullish() {
             let mut names =
                 settings.record()?.entries()?.into_iter().filter_map(|(name, _)| name.text());

@@ -188,6 +188,7 @@ impl<'a> Invocation<'a> {
             credentials,
             link: self.link()?,
             observer: self.caller.clone(),
+            meter: self.client.meter.clone(),
             cancelled: cancelled.unwrap_or_else(|| self.client.thread.ended.clone()),
             shut_down: self.client.thread.ended.clone(),
             fence,

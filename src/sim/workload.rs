@@ -160,6 +160,7 @@ impl World {
             credentials: self.credentials.clone(),
             link: Link { id: 0, transport: Arc::new(self.network.clone()), timer: None },
             observer: Arc::new(self.network.clone()),
+            meter: Arc::default(),
             cancelled: CancellationToken::new(),
             shut_down: CancellationToken::new(),
             fence,

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::attempt::{Attempt, Sent};
 use super::hedge::{Race, race};
+use super::receipt::Receipt;
 use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
 use crate::client::database::held_keys::{BRIEF_HOLD, Hold};
@@ -23,7 +24,6 @@ use crate::client::wire::Wire;
 use crate::client::wire::verbatim::{Claim, Relayed};
 use crate::error::{BadReply, Error, ErrorKind, status};
 use crate::limits::{LARGE_BYTES, REPLY_BYTES};
-use crate::observer::Trace;
 use crate::protocol::Route;
 use crate::protocol::guard::RETRY_WINDOW;
 use crate::transport::{Download, HttpRequest, HttpResponse};
@@ -212,14 +212,7 @@ impl Exchange {
 
     async fn send_copy(self: Arc<Self>, _permit: Permit, is_hedge: bool) -> Outcomes {
         let (Wire { sender, database, .. }, sent_at) = (&self.wire, Instant::now());
-        let mut tracer = Tracer {
-            exchange: &self,
-            is_hedge,
-            sent_at,
-            outcome: "cancelled",
-            status: None,
-            cost: self.wire.full_cost(),
-        };
+        let mut receipt = Receipt::open(&self.attempts, &self.wire, is_hedge);
         let mut inner_commands = None;
         let awaited = database.admission.silence.note_request();
         let response = tokio::select! {
@@ -230,22 +223,11 @@ impl Exchange {
         let mut outcomes =
             response.map_err(|error| self.wire.failure(error)).and_then(|response| {
                 awaited.note_answer();
-                tracer.status = response.status;
+                receipt.note_response(&response);
                 self.note_latency(&response, sent_at);
                 self.read(response, sent_at, &mut inner_commands)
             });
-        tracer.cost = match (inner_commands, &outcomes) {
-            (Some(count), _) => 1 + count,
-            (None, Err(failure)) if !failure.error.may_have_run => 0,
-            _ => tracer.cost,
-        };
-        tracer.outcome = match outcomes.as_ref().map_err(|failure| &*failure.error.kind) {
-            Ok(_) => "ok",
-            Err(ErrorKind::Http(_)) => "http",
-            Err(ErrorKind::Reply { .. }) => "reply",
-            Err(ErrorKind::Timeout) => "timeout",
-            Err(_) => "network",
-        };
+        receipt.close(&outcomes, inner_commands);
         if let Err(Failure { error, .. }) = &mut outcomes
             && error.kind.status() == Some(status::TOO_MANY_REQUESTS)
         {
@@ -318,39 +300,5 @@ impl Exchange {
             is_forwarded: parts[0].operation.forwarded.is_some(),
             download: self.download.clone(),
         }
-    }
-}
-
-/// Traces on drop, so that an abandoned request is traced too.
-struct Tracer<'a> {
-    exchange: &'a Exchange,
-    is_hedge: bool,
-    sent_at: Instant,
-    outcome: &'static str,
-    status: Option<u16>,
-    cost: usize,
-}
-
-impl Drop for Tracer<'_> {
-    fn drop(&mut self) {
-        let Exchange { attempts, wire, .. } = self.exchange;
-        let Some(attempt) = attempts.iter().find(|each| each.sender.observer.wants_traces()) else {
-            return;
-        };
-        attempt.sender.observer.trace(Trace {
-            label: match attempts.len() {
-                1 => attempt.part.operation.label.clone(),
-                calls => format!("{calls} joined calls"),
-            },
-            url: attempt.sender.endpoint.text.clone(),
-            attempt: attempt.number,
-            hedge: self.is_hedge,
-            commands: wire.parts.iter().map(|part| part.commands.len()).sum(),
-            request_bytes: wire.request.bytes(),
-            duration_ms: self.sent_at.elapsed().as_secs_f64() * 1000.0,
-            outcome: self.outcome,
-            http_status: self.status,
-            billed_commands: self.cost,
-        });
     }
 }

@@ -4,3 +4,4 @@ pub mod attempt;
 pub mod dispatcher;
 mod exchange;
 mod hedge;
+mod receipt;

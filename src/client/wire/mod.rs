@@ -21,7 +21,7 @@ use super::plan::join::judge_chain;
 use super::plan::part::Part;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, RefusalKind, redact, status};
 use crate::protocol::reply::{self, Reply};
-use crate::protocol::{Entry, Request, guard};
+use crate::protocol::{Entry, Request};
 use crate::retry::parse_retry_after;
 use crate::transport::{Header, HttpResponse, SYNC_TOKEN};
 
@@ -66,18 +66,6 @@ impl Wire {
             database: &self.database,
             token: &self.sender.token,
         })
-    }
-
-    /// What Upstash bills if it all runs. It cannot see inside a caller's script.
-    pub fn full_cost(&self) -> usize {
-        let commands = self.parts.iter().flat_map(|part| &part.commands);
-        match &self.script {
-            Some(script) => {
-                let own = if script.id.is_some() { guard::OWN_COMMANDS } else { 1 };
-                1 + own + commands.filter(|command| command.script.is_none()).count()
-            }
-            None => commands.count(),
-        }
     }
 
     pub fn is_write(&self) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use crate::client::meter::Meter;
 use crate::error::{Refusal, redact};
 use crate::observer::Observer;
 use crate::protocol::Endpoint;
@@ -24,6 +25,7 @@ pub struct Sender {
     pub token: Arc<str>,
     pub link: Link,
     pub observer: Arc<dyn Observer>,
+    pub meter: Arc<Meter>,
     /// How long a 429 with no `Retry-After` pauses the database.
     pub usual_pause: Duration,
     pub has_sent: AtomicBool,

@@ -82,5 +82,6 @@ pub async fn check(context: Result<Context>) -> Report {
         }
     }
     let ok = rows.iter().all(|row| row.status != Status::Broken);
-    Report { ok, url, rows, billed_commands: trial.tap.billed_commands() }
+    let billed_commands = trial.context.meter.lock().billed_commands;
+    Report { ok, url, rows, billed_commands }
 }

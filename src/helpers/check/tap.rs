@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
+use crate::client::{Context, Meter};
 use crate::error::{ErrorKind, Result};
-use crate::observer::{Level, Observer, Trace};
 use crate::protocol::guard::RECORD_PREFIX;
 use crate::protocol::reply::Reply;
 use crate::protocol::ruling::split_count;
@@ -23,6 +23,7 @@ pub enum Fault {
 
 pub struct Tap {
     transport: Arc<dyn Transport>,
+    meter: Arc<Meter>,
     state: Mutex<State>,
 }
 
@@ -31,12 +32,15 @@ struct State {
     fault: Option<Fault>,
     held: Option<HttpRequest>,
     has_seen_sync_token: bool,
-    billed_commands: usize,
 }
 
 impl Tap {
-    pub fn new(transport: Arc<dyn Transport>) -> Arc<Self> {
-        Arc::new(Self { transport, state: Mutex::default() })
+    pub fn new(Context { link, meter, .. }: &Context) -> Arc<Self> {
+        Arc::new(Self {
+            transport: link.transport.clone(),
+            meter: meter.clone(),
+            state: Mutex::default(),
+        })
     }
 
     /// Gives `None` if no request of `call` was guarded, so that the fault was never played.
@@ -48,24 +52,19 @@ impl Tap {
 
     pub async fn land_held(&self) -> Result<()> {
         let held = self.state.lock().held.take();
-        self.send_extra(held.ok_or(ErrorKind::Timeout)?).await.map(drop)
+        self.send_unseen(held.ok_or(ErrorKind::Timeout)?).await.map(drop)
     }
 
     pub fn has_seen_sync_token(&self) -> bool {
         self.state.lock().has_seen_sync_token
     }
 
-    pub fn billed_commands(&self) -> usize {
-        self.state.lock().billed_commands
-    }
-
-    /// A copy that no call knows of. Gives whether the guard answered it.
-    async fn send_extra(&self, request: HttpRequest) -> Result<bool> {
+    /// A copy whose reply no call sees. Gives how many commands the guard ran, if it answered.
+    async fn send_unseen(&self, request: HttpRequest) -> Result<Option<usize>> {
         let sent = tokio::time::timeout(request.timeout, self.transport.send(request));
         let body = sent.await.or(Err(ErrorKind::Timeout))??.body?;
         let count = Reply { body: &body, status: 0 }.result().and_then(split_count);
-        self.state.lock().billed_commands += 1 + count.as_ref().map_or(0, |(count, _)| *count);
-        Ok(count.is_ok())
+        Ok(count.ok().map(|(count, _)| count))
     }
 }
 
@@ -76,8 +75,10 @@ impl Transport for Tap {
         Box::pin(async move {
             match fault {
                 Some(Fault::Held) => self.state.lock().held = Some(request),
-                Some(Fault::Doubled) if self.send_extra(request.clone()).await? => {
-                    self.transport.send(request).await?;
+                Some(Fault::Doubled) if self.send_unseen(request.clone()).await?.is_some() => {
+                    // The call itself counts one copy.
+                    let inner_commands = self.send_unseen(request).await?.unwrap_or_default();
+                    self.meter.lock().billed_commands += 1 + inner_commands;
                 }
                 _ => {
                     let response = self.transport.send(request).await?;
@@ -90,21 +91,5 @@ impl Transport for Tap {
             }
             Err(ErrorKind::Timeout.into())
         })
-    }
-}
-
-impl Observer for Tap {
-    fn wants_logs(&self) -> bool {
-        false
-    }
-
-    fn write(&self, _: Level, _: String) {}
-
-    fn wants_traces(&self) -> bool {
-        true
-    }
-
-    fn trace(&self, trace: Trace) {
-        self.state.lock().billed_commands += trace.billed_commands;
     }
 }

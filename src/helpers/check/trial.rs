@@ -30,7 +30,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(context: Context) -> Self {
-        let tap = Tap::new(context.link.transport.clone());
+        let tap = Tap::new(&context);
         // One retry outlasts a hiccup, and keeps the cost within its bound.
         let settings = Settings {
             retries: Some(1),
@@ -39,7 +39,7 @@ impl Trial {
             ..Settings::default()
         };
         let link = Link { transport: tap.clone(), ..context.link };
-        let context = Context { settings, link, observer: tap.clone(), ..context };
+        let context = Context { settings, link, ..context };
         let prefix = format!("seed-check:{}", context.call(STANDARD).unique_id());
         Self { context, tap, prefix }
     }

@@ -176,11 +176,7 @@ impl Lock {
             (_, ExactlyOnce::On) | (Change::Renew(_), ExactlyOnce::Auto) => {
                 prepare(call, self.command(change), Some(self.fence(call)))
             }
-            (Change::Renew(ttl), _) => prepare(call, self.script(RENEW_SCRIPT, Some(ttl)), None),
-            (Change::Release, _) => Execution::new(
-                call,
-                Operation { is_repeatable: true, ..step(self.script(RELEASE_SCRIPT, None)) },
-            ),
+            (change, _) => Execution::new(call, self.script(change)),
         };
         match execution.try_once(attempt).await {
             Ok(value) => Ok(Some(is_one(value))),
@@ -208,11 +204,19 @@ impl Lock {
         }
     }
 
-    fn script(&self, script: &str, ttl: Option<Ttl>) -> Command {
+    fn script(&self, change: Change) -> Operation {
+        let (script, ttl) = match change {
+            Change::Renew(ttl) => (RENEW_SCRIPT, Some(ttl)),
+            Change::Release => (RELEASE_SCRIPT, None),
+        };
         let mut words =
             vec!["EVAL".into(), script.into(), 1.into(), (*self.key).into(), self.run_id.clone()];
         words.extend(ttl.map(Word::from));
-        Command::new(&words)
+        Operation {
+            is_own_script: true,
+            is_repeatable: ttl.is_none(),
+            ..step(Command::new(&words))
+        }
     }
 }
 

@@ -33,6 +33,11 @@ pub fn create_client(call: JsCall) {
     });
 }
 
+#[napi]
+pub fn stats(call: JsCall) {
+    call.run_sync(|invocation| Ok(Output::of(&*invocation.client.meter.lock())));
+}
+
 /// Lets `withRetry` refuse bad input before its first attempt.
 #[napi]
 pub fn check_retry_arguments(call: JsCall) {

@@ -1,0 +1,157 @@
+//! The account of one copy of a request, for `stats()` and the attempt channel.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::attempt::Attempt;
+use crate::client::meter::Stats;
+use crate::client::plan::event::{Failure, Outcome};
+use crate::client::wire::Wire;
+use crate::error::{ErrorKind, RefusalKind, status};
+use crate::observer::Trace;
+use crate::protocol::guard;
+use crate::transport::HttpResponse;
+
+/// It is closed on drop, so that an abandoned request counts too.
+pub struct Receipt<'a> {
+    attempts: &'a [Arc<Attempt>],
+    wire: &'a Wire,
+    is_hedge: bool,
+    sent_at: Instant,
+    /// `None` until it has ended by itself.
+    outcome: Option<&'static str>,
+    status: Option<u16>,
+    response_bytes: usize,
+    billed_commands: usize,
+}
+
+impl<'a> Receipt<'a> {
+    pub fn open(attempts: &'a [Arc<Attempt>], wire: &'a Wire, is_hedge: bool) -> Self {
+        let receipt = Self {
+            attempts,
+            wire,
+            is_hedge,
+            sent_at: Instant::now(),
+            outcome: None,
+            status: None,
+            response_bytes: 0,
+            billed_commands: bill(wire, None, &[]),
+        };
+        receipt.charge([wire.request.bytes()], |stats, is_retry, [bytes]| {
+            stats.requests += 1;
+            stats.retries += usize::from(is_retry && !is_hedge);
+            stats.hedges += usize::from(is_hedge);
+            stats.request_bytes += bytes;
+        });
+        receipt
+    }
+
+    pub fn note_response(&mut self, response: &HttpResponse) {
+        (self.status, self.response_bytes) = (response.status, response.bytes());
+    }
+
+    /// `inner_commands` are those that the guard says it ran.
+    pub fn close(
+        mut self,
+        outcomes: &Result<Vec<Outcome>, Failure>,
+        inner_commands: Option<usize>,
+    ) {
+        self.outcome = Some(match outcomes.as_ref().map_err(|failure| &*failure.error.kind) {
+            Ok(_) => "ok",
+            Err(ErrorKind::Http(_)) => "http",
+            Err(ErrorKind::Reply { .. }) => "reply",
+            Err(ErrorKind::Timeout) => "timeout",
+            Err(_) => "network",
+        });
+        self.billed_commands = match outcomes {
+            Err(Failure { error, .. }) if !error.may_have_run && inner_commands.is_none() => {
+                let is_run_and_refused = error.kind.status().is_some_and(status::may_be_from_redis)
+                    && error.kind.refusal_kind().is_some_and(|kind| {
+                        !matches!(kind, RefusalKind::Temporary | RefusalKind::Quota)
+                    });
+                is_run_and_refused.into()
+            }
+            outcomes => bill(self.wire, inner_commands, outcomes.as_deref().unwrap_or_default()),
+        };
+    }
+
+    /// Clients that shared the request each count it, and share `amounts` by their commands.
+    fn charge<const N: usize>(
+        &self,
+        amounts: [usize; N],
+        add: impl Fn(&mut Stats, bool, [usize; N]),
+    ) {
+        let mut payers: Vec<(&Attempt, usize, bool)> = Vec::new();
+        for attempt in self.attempts {
+            let is_same =
+                |it: &(&Attempt, _, _)| Arc::ptr_eq(&it.0.sender.meter, &attempt.sender.meter);
+            let at = payers.iter().position(is_same).unwrap_or_else(|| {
+                payers.push((attempt, 0, false));
+                payers.len() - 1
+            });
+            payers[at].1 += attempt.part.indexes.len();
+            payers[at].2 |= attempt.number > 1;
+        }
+        let (total, mut before) = (payers.iter().map(|it| it.1).sum::<usize>(), 0);
+        for (attempt, commands, is_retry) in payers {
+            let share = |amount| amount * (before + commands) / total - amount * before / total;
+            add(&mut attempt.sender.meter.lock(), is_retry, amounts.map(share));
+            before += commands;
+        }
+    }
+}
+
+impl Drop for Receipt<'_> {
+    fn drop(&mut self) {
+        self.charge([self.billed_commands, self.response_bytes], |stats, _, [billed, bytes]| {
+            stats.failures += usize::from(self.outcome.is_some_and(|outcome| outcome != "ok"));
+            stats.billed_commands += billed;
+            stats.response_bytes += bytes;
+        });
+        let Self { attempts, wire, .. } = self;
+        let Some(attempt) = attempts.iter().find(|each| each.sender.observer.wants_traces()) else {
+            return;
+        };
+        attempt.sender.observer.trace(Trace {
+            label: match attempts.len() {
+                1 => attempt.part.operation.label.clone(),
+                calls => format!("{calls} joined calls"),
+            },
+            url: attempt.sender.endpoint.text.clone(),
+            attempt: attempt.number,
+            hedge: self.is_hedge,
+            commands: wire.parts.iter().map(|part| part.commands.len()).sum(),
+            billed_commands: self.billed_commands,
+            request_bytes: wire.request.bytes(),
+            response_bytes: self.response_bytes,
+            duration_ms: self.sent_at.elapsed().as_secs_f64() * 1000.0,
+            outcome: self.outcome.unwrap_or("cancelled"),
+            http_status: self.status,
+        });
+    }
+}
+
+/// Upstash bills each command, each script, and each command in a script. What a caller's script runs
+/// cannot be seen from here. With no `outcomes`, all is taken to have run.
+fn bill(wire: &Wire, inner_commands: Option<usize>, outcomes: &[Outcome]) -> usize {
+    let commands = wire.parts.iter().flat_map(|part| &part.commands);
+    let sent = if wire.is_in_script() {
+        let own = if wire.id().is_some() { guard::OWN_COMMANDS } else { 1 };
+        1 + inner_commands
+            .unwrap_or_else(|| own + commands.filter(|it| it.script.is_none()).count())
+    } else {
+        commands.count()
+    };
+    let own_scripts = (0..wire.parts.len()).filter(|&at| wire.parts[at].operation.is_own_script);
+    let run_by = |at| match outcomes.get(at) {
+        Some(Outcome::Answered { entries, .. }) => entries
+            .iter()
+            .flatten()
+            .map(|result| 1 + usize::from(result.number() == Some(1.0)))
+            .sum(),
+        Some(_) => 0,
+        None => 2,
+    };
+    sent + own_scripts.map(run_by).sum::<usize>()
+}
