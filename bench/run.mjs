@@ -5,6 +5,7 @@ import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
+import { commandsRun } from '../__test__/support/redis.mjs';
 import { read, root } from '../scripts/run.mjs';
 import { startServer } from './server.mjs';
 import { CONTESTANTS, markdownTable, median, OURS, rounded, TABLES, withSpread } from './table.mjs';
@@ -45,6 +46,7 @@ async function trial(name, contestant, seed) {
   const command = [flags.node, join(root, 'bench/trial.mjs'), name, contestant];
   const figures = await server.runClient(command, PATIENCE_MS);
   if (!figures) throw new Error(`${contestant} did not finish ${name}`);
+  const billedCommands = await commandsRun(server.redis);
   if (keys.length > 0) {
     /** @type {(Buffer | null)[]} */
     const stored = await server.redis.runExactly(['MGET', ...keys]);
@@ -54,7 +56,8 @@ async function trial(name, contestant, seed) {
       throw new Error(`${contestant} stored only ${storedPercent}% of the keys of ${name}`);
     }
   }
-  return { ...figures, requests: server.gateway.requestCount };
+  const { requestCount: requests, requestBytes } = server.gateway;
+  return { ...figures, requests, billedCommands, sentKb: requestBytes / 1000 };
 }
 
 /**

@@ -23,6 +23,10 @@ const WEATHERS = {
     return (/** @type {{ commands: string[][] }} */ { commands: [words] }) =>
       words.some((word) => keys.delete(word)) ? stall : delay(20);
   },
+  everyOtherStalls() {
+    let count = 0;
+    return () => ((count += 1) % 2 ? stall : delay(20));
+  },
   distantAndFlaky(/** @type {number} */ seed) {
     const random = seededRandom(seed);
     return () => delay(20, [status(503), reset, loseReply][random.below(60)] ?? pass);
@@ -53,9 +57,11 @@ export async function startServer(clientEnv) {
     async reset(weather = 'calm', seed = 1) {
       await redis.run('FLUSHALL');
       const choose = WEATHERS[weather](seed);
-      gateway.requestCount = 0;
+      await redis.run('CONFIG', 'RESETSTAT');
+      [gateway.requestCount, gateway.requestBytes] = [0, 0];
       gateway.otherwise = (/** @type {any} */ request) => {
         gateway.requestCount += 1;
+        gateway.requestBytes += request.bytes;
         return choose(request);
       };
     },

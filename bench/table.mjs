@@ -24,10 +24,11 @@ export const TABLES = [
     title: 'Whole runs',
     rivals: ['baseline'],
     rows: [
+      ['A typical run, billed commands', 'typicalRun', 'billedCommands'],
+      ['The same with a 1 MB value, KB sent', 'typicalLargeRun', 'sentKb'],
       ['Three requests stall, ms', 'stallingRun', 'ms'],
       ['Written for this package, ms', 'nativeRun', 'ms'],
       ['The same, requests', 'nativeRun', 'requests'],
-
       ['One stalled write with `hedgeAfterMs: 500`, ms', 'stalled', 'ms'],
     ],
   },
@@ -49,6 +50,7 @@ export const TABLES = [
     title: 'This package alone',
     rivals: [],
     rows: [
+      ['A typical run in which each of its five requests stalls, ms', 'stallsEverywhere', 'ms'],
       [
         'Runs written for this package that finish when 5% of requests fail, %',
         'flakyNativeRuns',

@@ -21,7 +21,8 @@ const TTL = 600;
 const LARGE_REPEATS = 10;
 const SEEDER_RUNS = 200;
 const NATIVE_RUNS = 5000;
-const RECOMMENDED = { exactlyOnce: true, hedgeAfterMs: 500, staging: false };
+/** @type {Tuning} */
+const RECOMMENDED = { exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false, renewLocks: true };
 
 /**
  * Leaves loading out of a figure. After its first request `fetch` compiles its parser on other
@@ -97,6 +98,13 @@ const wholeRun = (seed, tuning) => ({
   weather: 'distant',
   run: (connect, value, keys) =>
     measure(async () => seed(await connect(tuning), 'bench', entriesOf(keys, value))),
+});
+
+/** Lock, publish, meta, read back and release. @param {number} bytes @returns {Workload} */
+const typicalRun = (bytes) => ({
+  ...wholeRun(seedStepByStep, RECOMMENDED),
+  bytes,
+  keys: () => keysOf(1),
 });
 
 /** @param {number} [ttl] @returns {Workload} */
@@ -197,6 +205,9 @@ export const workloads = {
   },
   wholeRun: wholeRun(seedStepByStep),
   stallingRun: { ...wholeRun(seedStepByStep, RECOMMENDED), weather: 'threeStalls' },
+  typicalRun: typicalRun(20_000),
+  typicalLargeRun: typicalRun(1e6),
+  stallsEverywhere: { ...typicalRun(20_000), weather: 'everyOtherStalls' },
   nativeRun: wholeRun(seedAtBest, RECOMMENDED),
   flaky: flakyRuns({}),
   flakyNativeRuns: {

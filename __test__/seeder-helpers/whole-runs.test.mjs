@@ -6,9 +6,13 @@ import { dataKeys, runScript, serverTest } from '../support/harness.mjs';
 import { startSlowLink } from '../support/link.mjs';
 import { SERVERS } from '../support/profiles.mjs';
 
-const RECOMMENDED = `
-  lib.configure({ exactlyOnce: true, hedgeAfterMs: 500, staging: false });
-  globalThis.fetch = lib.wrapFetch(globalThis.fetch);`;
+/** The recommended settings, and those for a job that must never have a late write. */
+const TUNED = [
+  "{ exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false, renewLocks: true }",
+  '{ exactlyOnce: true, hedgeAfterMs: 500, staging: false }',
+].map(
+  (settings) => `lib.configure(${settings}); globalThis.fetch = lib.wrapFetch(globalThis.fetch);`,
+);
 
 /** Prints what each step gave, or `failed`. */
 const seeder = (settings, largeBytes) => `
@@ -67,13 +71,15 @@ for (const profile of SERVERS) {
         t.after(() => link?.stop());
         const env = environmentFor(link ?? gateway);
         const { values, ...plain } = await outcomeOf(redis, seeder('', largeBytes), env);
-        const { values: ownValues, ...recommended } = await outcomeOf(
-          redis,
-          seeder(RECOMMENDED, largeBytes),
-          env,
-        );
-        assert.deepEqual(recommended, plain);
-        assert.ok(isDeepStrictEqual(ownValues, values));
+        for (const settings of TUNED) {
+          const { values: ownValues, ...tuned } = await outcomeOf(
+            redis,
+            seeder(settings, largeBytes),
+            env,
+          );
+          assert.deepEqual(tuned, plain);
+          assert.ok(isDeepStrictEqual(ownValues, values));
+        }
 
         // Only the proxy's size limit fails anything.
         const failures = plain.results.filter((result) => result === 'failed').length;
