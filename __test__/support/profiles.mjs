@@ -23,7 +23,8 @@ export function commandsOf(path, body) {
       return [[]];
     }
   }
-  const query = [...new URLSearchParams(path.split('?')[1])].flat();
+  // A name with no value, as in `?NX`, is one word.
+  const query = [...new URLSearchParams(path.split('?')[1])].flat().filter(Boolean);
   const [name, ...words] = wordsInPath(path);
   return [[name.toUpperCase(), ...words, ...(body.length > 0 ? [body] : []), ...query]];
 }

@@ -158,6 +158,10 @@ impl Call {
         &self.database().sends_base64
     }
 
+    pub fn takes_raw_bodies(&self) -> &AtomicBool {
+        &self.database().takes_raw_bodies
+    }
+
     pub fn renewals(&self) -> &Renewals {
         &self.database().renewals
     }

@@ -102,6 +102,11 @@ pub enum BadReply {
     /// The guard could not store its record, and so ran nothing.
     #[error("rejected by Upstash: {}", cut(&.0.text, QUOTED_REFUSAL_CHARACTERS))]
     Unrecorded(Refusal),
+    #[error(
+        "has a reply that is too large for the server, as base64 adds a third to its bytes: {}",
+        cut(&.0.text, QUOTED_REFUSAL_CHARACTERS)
+    )]
+    TooLargeInBase64(Refusal),
     #[error("was begun by Redis, which did not record its results")]
     Unfinished,
     #[error("returned an Upstash response without a result")]
@@ -140,6 +145,10 @@ impl Display for HttpFailure {
 }
 
 impl ErrorKind {
+    pub fn needs(feature: &str, ability: &str) -> Self {
+        Self::Unsupported(format!("{feature} needs a server that {ability}"))
+    }
+
     /// Whether another attempt would meet the same answer.
     pub fn is_permanent(&self) -> bool {
         match self {
@@ -209,9 +218,11 @@ impl ErrorKind {
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Http(failure) => failure.refusal.as_ref(),
-            Self::Reply { problem: BadReply::Rejected(it) | BadReply::Unrecorded(it), .. } => {
-                Some(it)
-            }
+            Self::Reply {
+                problem:
+                    BadReply::Rejected(it) | BadReply::Unrecorded(it) | BadReply::TooLargeInBase64(it),
+                ..
+            } => Some(it),
             _ => None,
         }
     }

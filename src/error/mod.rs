@@ -17,7 +17,7 @@ pub use refusal::{Refusal, RefusalKind, ScriptRefusal};
 pub use text::{cut, one_line};
 pub use thrown::{Cause, Thrown};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with the history of the call that met it.
 #[derive(Clone, Debug)]

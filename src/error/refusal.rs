@@ -40,6 +40,7 @@ pub enum ScriptRefusal {
     Unclear,
 }
 
+const WRONG_ARITY: &str = "ERR wrong number of arguments";
 const NOT_COMPILED: &str = "ERR Error compiling script";
 const UNKNOWN_FLAG: &str = "ERR Unexpected flag in script shebang";
 
@@ -65,7 +66,7 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("BUSYGROUP", Mistake),
     ("EXECABORT", Mistake),
     ("ERR syntax error", Mistake),
-    ("ERR wrong number of arguments", Mistake),
+    (WRONG_ARITY, Mistake),
     ("ERR value is", Mistake),
     ("ERR hash value is", Mistake),
     ("ERR invalid", Mistake),
@@ -118,6 +119,10 @@ const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
 ];
 
 impl Refusal {
+    pub fn is_about_arity(&self) -> bool {
+        self.text.starts_with(WRONG_ARITY)
+    }
+
     /// Whether a script that gave this may have written first.
     pub fn may_come_from_a_script(&self) -> bool {
         !BEFORE_A_SCRIPT_WRITES.iter().any(|start| self.text.starts_with(start))

@@ -1,18 +1,29 @@
 //! Values that are not text. They go in as a request's raw body, and come back in base64.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use serde_json::Value as Json;
 
 use super::STANDARD;
 use super::write::store;
-use crate::client::{Context, Execution, Operation, Order, Reading};
+use crate::client::{Call, Context, Execution, Operation, Order, Reading};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
-use crate::protocol::{Command, Request, Route, Stored, Ttl};
+use crate::protocol::{Command, Route, Stored, Ttl, Value};
 
 /// A stored value could be base64 itself, so a known word shows whether the server encodes.
 const PROBE: &str = "bytes?";
+const RAW_BODY: &str = "takes a value as a raw body";
+const BASE64: &str = "allows ECHO and obeys Upstash-Encoding: base64";
+
+/// A result whose strings are bytes.
+pub enum Decoded {
+    Bytes(Vec<u8>),
+    List(Vec<Decoded>),
+    Other(Json),
+}
 
 pub fn set_bytes(
     context: &Context,
@@ -22,25 +33,18 @@ pub fn set_bytes(
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
     let expiry = ttl.map(|ttl| vec!["EX".into(), ttl.amount.to_string()]).unwrap_or_default();
     let set = Command::with_bytes(vec!["SET".into(), key.clone()], bytes, expiry);
-    let is_binary = set.is_binary();
-    if is_binary && !Request::fits_a_path(&key) {
-        return Err(Error::bad_input(
-            "setBytes puts its key in a URL, so it cannot be empty, only dots, or over 4,096 bytes there",
-        ));
-    }
-    let stored = store(&context.call(STANDARD), set, ["Redis SET ", &key].concat());
+    set.check_fits_a_url().map_err(|error| error.about("setBytes"))?;
+    let (call, label) = (context.call(STANDARD), ["Redis SET ", &key].concat());
+    let (is_binary, as_text) = (set.is_binary(), set.as_text());
+    let stored = store(&call, set, label.clone());
+    // Prepared now, so that it has the same place in the key's order.
+    let second_try = as_text.map(|set| store(&call, set, label));
     Ok(async move {
-        stored.await.map_err(|error| match error.kind.refusal_kind() {
-            // A server that ignores the body finds the value missing.
-            Some(RefusalKind::NoSuchEndpoint | RefusalKind::Mistake) if is_binary => {
-                let words = error.kind.server_words().unwrap_or_default();
-                unsupported(format!(
-                    "setBytes needs a server that takes a value as a raw body ({words})"
-                ))
-                .after(error.attempts)
-            }
-            _ => error,
-        })
+        match (stored.await, second_try) {
+            (Err(error), Some(second_try)) if lacks_raw_bodies(&error) => second_try.await,
+            (Err(error), _) if is_binary => Err(explain_raw_body("setBytes", error)),
+            (outcome, _) => outcome,
+        }
     })
 }
 
@@ -62,32 +66,102 @@ pub fn get_bytes(
     async move {
         let mut report = execution.report().await;
         let mut results = report.take_results();
-        let (value, attempts) = (results.remove(0)?, report.attempts);
-        if let Some(probe) = results.pop() {
-            let probe = match probe {
-                Err(error) if error.kind.refusal_kind() != Some(RefusalKind::Forbidden) => {
-                    return Err(error);
-                }
-                probe => probe,
-            };
-            if !probe.is_ok_and(|echo| echo.is_text(&BASE64_STANDARD.encode(PROBE))) {
-                let needs =
-                    "getBytes needs a server that allows ECHO and obeys Upstash-Encoding: base64";
-                return Err(unsupported(needs.into()).after(attempts));
-            }
-            call.sends_base64().store(true, Relaxed);
+        let (value, attempts) = (results.remove(0).map_err(explain_size)?, report.attempts);
+        if let Some(echo) = results.pop() {
+            note_base64(&call, "getBytes", echo).map_err(|error| error.after(attempts))?;
         }
-        let unexpected = || Error::reply(&label, BadReply::Unexpected).after(attempts);
-        match value.into_stored() {
-            Stored::Missing => Ok(None),
-            // Servers leave this one as it is, taking it for the status.
-            Stored::Text(text) if text == "OK" => Ok(Some(text.into())),
-            Stored::Text(text) => BASE64_STANDARD.decode(text).map(Some).map_err(|_| unexpected()),
-            Stored::Other(_) => Err(unexpected()),
-        }
+        bytes_in(value).map_err(|problem| Error::reply(&label, problem).after(attempts))
     }
 }
 
-fn unsupported(what: String) -> Error {
-    ErrorKind::Unsupported(what).into()
+/// Asks the server once whether its replies can be in base64. `feature` is what needs that.
+pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
+    if call.sends_base64().load(Relaxed) {
+        return Ok(());
+    }
+    let echo = Operation { in_base64: true, ..Operation::command(Command::on_key("ECHO", PROBE)) };
+    note_base64(call, feature, Execution::new(call, echo).value().await.map(|(echo, _)| echo))
+}
+
+fn note_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
+    match echo {
+        Ok(echo) if echo.is_text(&BASE64_STANDARD.encode(PROBE)) => {
+            call.sends_base64().store(true, Relaxed);
+            Ok(())
+        }
+        Err(error) if error.kind.refusal_kind() != Some(RefusalKind::Forbidden) => Err(error),
+        _ => Err(ErrorKind::needs(feature, BASE64).into()),
+    }
+}
+
+/// Asks the server once whether it takes a raw body.
+pub(super) async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Result<()> {
+    if call.takes_raw_bodies().load(Relaxed) {
+        return Ok(());
+    }
+    let echo = Command::with_bytes(vec!["ECHO".into()], Bytes::from_static(&[0xff]), Vec::new());
+    match Execution::new(call, Operation::command(echo)).value().await {
+        Ok(_) => call.takes_raw_bodies().store(true, Relaxed),
+        Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Forbidden) => {
+            return Err(ErrorKind::needs(feature, &format!("allows ECHO and {RAW_BODY}")).into());
+        }
+        Err(error) => return Err(explain_raw_body(feature, error)),
+    }
+    Ok(())
+}
+
+/// A server that ignores the body finds a word missing.
+fn lacks_raw_bodies(error: &Error) -> bool {
+    error
+        .kind
+        .refusal()
+        .is_some_and(|it| it.kind == RefusalKind::NoSuchEndpoint || it.is_about_arity())
+}
+
+/// For the failure of a command that is well formed, and has bytes.
+pub(super) fn explain_raw_body(feature: &str, error: Error) -> Error {
+    let Some(words) = error.kind.server_words().filter(|_| lacks_raw_bodies(&error)) else {
+        return error;
+    };
+    Error { kind: Box::new(ErrorKind::needs(feature, &format!("{RAW_BODY} ({words})"))), ..error }
+}
+
+/// For the failure of a read in base64.
+pub(super) fn explain_size(mut error: Error) -> Error {
+    if let Some(refusal) = error.kind.refusal().filter(|it| it.kind == RefusalKind::TooLarge)
+        && let ErrorKind::Reply { label, .. } = &*error.kind
+    {
+        let problem = BadReply::TooLargeInBase64(refusal.clone());
+        *error.kind = ErrorKind::Reply { label: label.clone(), problem };
+    }
+    error
+}
+
+/// `None` is a missing key.
+pub(super) fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
+    match value.into_stored() {
+        Stored::Missing => Ok(None),
+        Stored::Text(text) => decode(text).map(Some),
+        Stored::Other(_) => Err(BadReply::Unexpected),
+    }
+}
+
+pub(super) fn decode(text: String) -> Result<Vec<u8>, BadReply> {
+    // Servers leave this one as it is, taking it for the status.
+    if text == "OK" {
+        return Ok(text.into());
+    }
+    BASE64_STANDARD.decode(text).or(Err(BadReply::Unexpected))
+}
+
+impl Decoded {
+    pub(super) fn new(result: Json) -> Result<Self, BadReply> {
+        Ok(match result {
+            Json::String(text) => Self::Bytes(decode(text)?),
+            Json::Array(items) => {
+                Self::List(items.into_iter().map(Self::new).collect::<Result<_, _>>()?)
+            }
+            other => Self::Other(other),
+        })
+    }
 }

@@ -1,9 +1,12 @@
 //! Any one command, retried wherever a repeat cannot do harm.
 
 use super::STANDARD;
+use super::bytes::{Decoded, confirm_base64, confirm_raw_bodies, explain_raw_body, explain_size};
 use crate::client::{Context, Execution, Operation, Order, Reading};
-use crate::error::{Error, Result};
+use crate::error::{BadReply, Error, Result};
 use crate::protocol::{Command, Value};
+
+const WITH_BYTES: &str = "A command with a Buffer";
 
 #[derive(Default)]
 pub struct CommandOptions {
@@ -16,16 +19,52 @@ pub fn run_command(
     command: Command,
     options: CommandOptions,
 ) -> impl Future<Output = Result<Value>> + use<> {
-    let operation = Operation::command(command);
+    start(context, command, options, false)
+}
+
+/// Gives the strings of the result as bytes.
+pub fn run_command_for_bytes(
+    context: &Context,
+    command: Command,
+    options: CommandOptions,
+) -> impl Future<Output = Result<Decoded>> + use<> {
+    let label = ["Redis ", &command.name].concat();
+    let value = start(context, command, options, true);
+    async move {
+        let result = serde_json::from_str(&value.await.map_err(explain_size)?.json());
+        let decoded = result.or(Err(BadReply::Unexpected)).and_then(Decoded::new);
+        decoded.map_err(|problem| Error { may_have_run: true, ..Error::reply(label, problem) })
+    }
+}
+
+fn start(
+    context: &Context,
+    command: Command,
+    options: CommandOptions,
+    in_base64: bool,
+) -> impl Future<Output = Result<Value>> + use<> {
+    let has_bytes = command.is_binary() && command.is_well_formed;
+    let is_risky = command.could_run_without_its_bytes();
+    let (call, operation) = (context.call(STANDARD), Operation::command(command));
     let execution = Execution::new(
-        &context.call(STANDARD),
+        &call,
         Operation {
             label: options.label.filter(|label| !label.is_empty()).unwrap_or(operation.label),
             idempotent: options.idempotent,
             reading: Reading::WholeObject,
             order: Order::WhenPipelined,
+            in_base64,
             ..operation
         },
     );
-    async move { Ok(execution.value().await.map_err(Error::final_if_retried)?.0) }
+    async move {
+        if is_risky {
+            Box::pin(confirm_raw_bodies(&call, WITH_BYTES)).await?;
+        }
+        if in_base64 {
+            Box::pin(confirm_base64(&call, "The option bytes")).await?;
+        }
+        let explain = |error| if has_bytes { explain_raw_body(WITH_BYTES, error) } else { error };
+        Ok(execution.value().await.map_err(explain).map_err(Error::final_if_retried)?.0)
+    }
 }

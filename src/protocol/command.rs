@@ -9,11 +9,15 @@ use serde_json::value::RawValue;
 use super::catalog::{Facts, is_doubtful_in_transactions};
 use super::effect::Effect;
 use super::script::{KEY_LOCKING, Script};
-use super::word::{Ttl, Word};
-use crate::error::{Refusal, RefusalKind};
+use super::url_words::check_binary;
+use super::word::{Ttl, Word, swells_in_json};
+use crate::error::{Refusal, RefusalKind, Result};
 
 /// `unpack` ends near 5,000 values in gopher-lua, which Upstash seems to use.
 const MOST_WORDS_IN_A_SCRIPT: usize = 4000;
+
+/// Stands for a word that is not UTF-8, where a command's words are judged.
+const NOT_TEXT: &str = "\u{fffd}";
 
 pub type Key = Arc<str>;
 
@@ -66,17 +70,41 @@ impl Command {
         Self::encoded(&words, Encoding::Json(json.into()))
     }
 
-    /// A command with one word of any bytes.
+    /// A command with one word of any bytes. Text goes as JSON, unless that would swell it.
     pub fn with_bytes(before: Vec<String>, bytes: Bytes, after: Vec<String>) -> Self {
         let text = str::from_utf8(&bytes).ok();
-        let middle = [text.unwrap_or_default()];
-        let words = before.iter().map(|word| &**word).chain(middle);
-        let words: Vec<_> = words.chain(after.iter().map(|word| &**word)).collect();
-        if text.is_some() {
-            return Self::new(&words.into_iter().map(Word::from).collect::<Vec<_>>());
+        let words = words_around(&before, text.unwrap_or(NOT_TEXT), &after);
+        let fits = || check_binary(&before, &after).is_ok();
+        if text.is_some_and(|text| !swells_in_json(text) || !fits()) {
+            return Self::of_texts(&words);
         }
         let (before, bytes, after) = (before.clone(), bytes.clone(), after.clone());
-        Self::encoded(&words, Encoding::Binary { before, bytes, after })
+        let mut command = Self::encoded(&words, Encoding::Binary { before, bytes, after });
+        // The guard would have to name such a key a second time.
+        command.runs_in_scripts &=
+            !command.keys.iter().any(|key| **key == *text.unwrap_or(NOT_TEXT));
+        command
+    }
+
+    /// The JSON form of a binary command whose bytes are text after all.
+    pub fn as_text(&self) -> Option<Self> {
+        let Encoding::Binary { before, bytes, after } = &self.encoding else { return None };
+        Some(Self::of_texts(&words_around(before, str::from_utf8(bytes).ok()?, after)))
+    }
+
+    fn of_texts(words: &[&str]) -> Self {
+        Self::new(&words.iter().copied().map(Word::from).collect::<Vec<_>>())
+    }
+
+    pub fn check_fits_a_url(&self) -> Result<()> {
+        let Encoding::Binary { before, after, .. } = &self.encoding else { return Ok(()) };
+        check_binary(before, after)
+    }
+
+    /// Whether a server that ignores a raw body would run the words before it as a command.
+    pub fn could_run_without_its_bytes(&self) -> bool {
+        let Encoding::Binary { before, .. } = &self.encoding else { return false };
+        Facts::of(&self.name).is_none_or(|facts| facts.takes(before.len()))
     }
 
     pub fn set(key: &str, value: &str, ttl: Option<Ttl>) -> Self {
@@ -199,6 +227,15 @@ impl Command {
     pub fn is_script(&self) -> bool {
         matches!(&*self.name, "EVAL" | "EVALSHA" | "FCALL")
     }
+}
+
+fn words_around<'a>(before: &'a [String], middle: &'a str, after: &'a [String]) -> Vec<&'a str> {
+    before
+        .iter()
+        .map(|word| &**word)
+        .chain([middle])
+        .chain(after.iter().map(|word| &**word))
+        .collect()
 }
 
 fn is_plain_write(name: &str, arguments: &[&str]) -> bool {

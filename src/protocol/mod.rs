@@ -11,6 +11,7 @@ mod request;
 pub mod ruling;
 pub mod script;
 mod split;
+mod url_words;
 mod value;
 mod word;
 

@@ -3,25 +3,13 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use serde_json::value::RawValue;
 
 use super::command::{Command, Encoding};
+use super::url_words::{fits_a_path, is_ambiguous, path_of, query_of};
 use super::word::Word;
 
-/// What `encodeURIComponent` escapes.
-const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'_')
-    .remove(b'.')
-    .remove(b'!')
-    .remove(b'~')
-    .remove(b'*')
-    .remove(b'\'')
-    .remove(b'(')
-    .remove(b')');
-/// Common servers refuse a request line of about 8 KB.
-const LONGEST_PATH: usize = 4096;
 const PIPELINE: &str = "/pipeline";
 const TRANSACTION: &str = "/multi-exec";
 
@@ -76,13 +64,7 @@ impl Request {
     /// `GET /get/<key>`, if the key can be part of a path.
     pub fn get(key: &str) -> Option<Self> {
         let target = path_of(["get", key]).into();
-        Self::fits_a_path(key).then_some(Self { target, body: None, is_binary: false })
-    }
-
-    pub fn fits_a_path(word: &str) -> bool {
-        // URL parsers resolve dots even when they are escaped.
-        let length = utf8_percent_encode(word, URI_COMPONENT).map(str::len).sum::<usize>();
-        !matches!(word, "" | "." | "..") && length <= LONGEST_PATH
+        fits_a_path(key).then_some(Self { target, body: None, is_binary: false })
     }
 
     pub(super) fn json(path: &'static str, body: Bytes) -> Self {
@@ -90,11 +72,7 @@ impl Request {
     }
 
     pub(super) fn binary(before: &[String], bytes: &Bytes, after: &[String]) -> Self {
-        let mut target = path_of(before.iter().map(|word| &**word));
-        for (index, word) in after.iter().enumerate() {
-            target.push(if index == 0 { '?' } else { ['&', '='][index % 2] });
-            target.extend(utf8_percent_encode(word, URI_COMPONENT));
-        }
+        let target = path_of(before.iter().map(|word| &**word)) + &query_of(after);
         Self { target: target.into(), body: Some(bytes.clone()), is_binary: true }
     }
 
@@ -126,9 +104,8 @@ impl Request {
         let before: Vec<_> = path.split('/').skip(1).map(decode).collect::<Option<_>>()?;
         let after = query.split(['&', '=']).filter(|_| !query.is_empty());
         let after: Vec<_> = after.map(decode).collect::<Option<_>>()?;
-        // Servers differ on empty words and on `+`, and `_token` is no word at all.
-        let is_doubtful = |word: &String| word.is_empty() || word == "_token";
-        if before.iter().chain(&after).any(is_doubtful) || query.contains('+') {
+        // Servers differ on `+` too.
+        if before.iter().chain(&after).any(|word| is_ambiguous(word)) || query.contains('+') {
             return None;
         }
         let command = match self.body.clone().filter(|body| !body.is_empty()) {
@@ -139,11 +116,6 @@ impl Request {
         };
         Some(command).filter(|command| command.is_well_formed)
     }
-}
-
-fn path_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    let segment = |word| ["/"].into_iter().chain(utf8_percent_encode(word, URI_COMPONENT));
-    words.into_iter().flat_map(segment).collect()
 }
 
 fn from_json(words: &[&RawValue]) -> Option<Command> {

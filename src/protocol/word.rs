@@ -5,10 +5,11 @@ use std::fmt::{self, Display};
 
 use serde_json::value::RawValue;
 
-use crate::limits::MIB;
+use crate::limits::{KIB, MIB};
 
 /// The escaper reserves six times its input, so longer text is given to it in parts.
 const ESCAPED_AT_ONCE: usize = 4 * MIB;
+const TOLERATED_GROWTH: usize = 256 * KIB;
 
 #[derive(Clone, Debug)]
 pub enum Word<'a> {
@@ -55,6 +56,16 @@ impl Word<'_> {
             Self::Text(text) => write_in_parts(text, json),
         }
     }
+}
+
+/// Whether escapes would add so much that it is better sent as a raw body. A zero takes six bytes.
+pub fn swells_in_json(text: &str) -> bool {
+    let added = |byte| match byte {
+        b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 1,
+        ..0x20 => 5,
+        _ => 0,
+    };
+    5 * text.len() > TOLERATED_GROWTH && text.bytes().map(added).sum::<usize>() > TOLERATED_GROWTH
 }
 
 fn write_in_parts(mut text: &str, json: &mut Vec<u8>) {

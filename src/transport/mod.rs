@@ -59,7 +59,7 @@ pub struct HttpResponse {
     /// Only for a forwarded request.
     pub headers: Vec<Header>,
     /// All of a success's body, or the start of a failure's.
-    pub body: std::result::Result<String, BadReply>,
+    pub body: Result<String, BadReply>,
 }
 
 /// Until when a successful reply is known to be arriving. Hedging it would only share its link.

@@ -17,7 +17,7 @@ use rustls::{
 use crate::error::{Error, Result};
 use crate::observer::Observer;
 
-type Verdict<T> = std::result::Result<T, rustls::Error>;
+type Verdict<T> = Result<T, rustls::Error>;
 
 pub struct Trust {
     /// The path in `NODE_EXTRA_CA_CERTS`.
@@ -68,7 +68,7 @@ impl Trust {
     }
 }
 
-fn certificates_in(path: &str) -> std::result::Result<Vec<CertificateDer<'static>>, pem::Error> {
+fn certificates_in(path: &str) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
     let certificates: Vec<_> =
         CertificateDer::pem_file_iter(path)?.map_while(|parsed| parsed.ok()).collect();
     if certificates.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(certificates) }

@@ -31,6 +31,7 @@ pub struct Database {
     pub lacks_paths: AtomicBool,
     /// It has been seen to obey `Upstash-Encoding: base64`.
     pub sends_base64: AtomicBool,
+    pub takes_raw_bodies: AtomicBool,
     pub scripting: abilities::Scripting,
     pub abandoned: Arc<process::Abandoned>,
     warnings: Mutex<HashSet<String>>,

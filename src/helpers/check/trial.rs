@@ -15,7 +15,7 @@ use crate::protocol::{Command, Ttl, Word, entry_json};
 pub const TTL: Ttl = Ttl::new(60);
 
 /// For a row that works, what there is to add.
-pub type Finding = std::result::Result<String, Shortfall>;
+pub type Finding = Result<String, Shortfall>;
 
 pub enum Shortfall {
     NotOffered(String),

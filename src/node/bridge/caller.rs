@@ -119,8 +119,6 @@ impl<T> Drop for Question<T> {
 }
 
 /// A sender is dropped unused only when JavaScript's thread is ending.
-async fn receive<T, E>(
-    receiver: impl Future<Output = std::result::Result<Result<T>, E>>,
-) -> Result<T> {
+async fn receive<T, E>(receiver: impl Future<Output = Result<Result<T>, E>>) -> Result<T> {
     receiver.await.unwrap_or_else(|_| Err(ErrorKind::Aborted.into()))
 }

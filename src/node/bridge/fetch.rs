@@ -33,7 +33,7 @@ const NEVER_CONNECTED: [&str; 13] = [
 
 pub struct FetchTransport(pub Arc<Caller>);
 
-type Body = std::result::Result<String, BadReply>;
+type Body = Result<String, BadReply>;
 
 impl Transport for FetchTransport {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
@@ -103,7 +103,7 @@ fn to_js<'a>(scope: &'a Scope, http: HttpRequest) -> Result<Js<'a>> {
 
 /// Reads a list of `[name, value]`.
 pub fn read_headers(pairs: Js) -> Result<Vec<Header>> {
-    let text = |pair: Js, index| Result::Ok(pair.item(index)?.text().unwrap_or_default());
+    let text = |pair: Js, index| Ok::<_, Error>(pair.item(index)?.text().unwrap_or_default());
     pairs
         .items()
         .map(|pair| pair.and_then(|pair| Ok((text(pair, 0)?.into(), text(pair, 1)?))))

@@ -16,7 +16,7 @@ use super::mailbox::Mailbox;
 use super::runtime;
 use super::scope::Scope;
 use crate::client::{CONNECTIONS, Credentials, Databases, Link};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::MAX_COMMANDS;
 use crate::transport::{NativeTransport, ProxySettings, Trust};
 
@@ -146,8 +146,8 @@ fn native_transport(scope: &Scope, caller: &Caller) -> Result<NativeTransport> {
         let (on, off) = (format!("--{name}"), format!("--no-{name}"));
         flags.iter().rfind(|flag| **flag == on || **flag == off).map(|flag| *flag == on)
     };
-    let is_one = |name| Result::Ok(scope.variable(name)?.as_deref() == Some("1"));
-    let either = |lower, upper| Result::Ok(scope.variable(lower)?.or(scope.variable(upper)?));
+    let is_one = |name| Ok::<_, Error>(scope.variable(name)?.as_deref() == Some("1"));
+    let either = |lower, upper| Ok::<_, Error>(scope.variable(lower)?.or(scope.variable(upper)?));
 
     let trust = Trust {
         extra_roots: scope.variable(c"NODE_EXTRA_CA_CERTS")?,

@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use napi_derive::napi;
 
 use crate::error::{Error, Result};
-use crate::helpers::command::{CommandOptions, run_command};
+use crate::helpers::command::{CommandOptions, run_command, run_command_for_bytes};
 use crate::helpers::pipeline::{PipelineError, PipelineOptions, run_pipeline};
 use crate::node::input::argument::Arg;
 use crate::node::input::options::{Options, SIGNAL};
@@ -13,13 +13,15 @@ use crate::node::output::{Failure, Output};
 use crate::protocol::{Command, Route, entry_json};
 
 const COMMAND_OPTIONS: [&str; 2] = ["label", "idempotent"];
+const BYTES: &str = "bytes";
 
 #[napi]
 pub fn redis_command(call: JsCall) {
     call.run(|invocation| {
         let [url, token, command, options] = invocation.arguments(["url", "token", "command", "options"])?;
-        let command = command.command()?;
-        let mut options = invocation.established_options(&options, &[&COMMAND_OPTIONS[..], &["url", "token"]].concat())?;
+        let command = command.lone_command()?;
+        let own_names = [&COMMAND_OPTIONS[..], &[BYTES, "url", "token"]].concat();
+        let mut options = invocation.established_options(&options, &own_names)?;
         if options.get("url", |_| Ok(()))?.or(options.get("token", |_| Ok(()))?).is_some() {
             invocation.observer().warn(format_args!(
                 "WARNING: ignoring url and token in the options: redisCommand uses its first two arguments"
@@ -36,10 +38,11 @@ pub fn redis_command(call: JsCall) {
 pub fn command(call: JsCall) {
     call.run(|invocation| {
         let [command, options] = invocation.arguments(["command", "options"])?;
+        let own_names = [&COMMAND_OPTIONS[..], &[BYTES]].concat();
         start_command(
             invocation,
-            command.command()?,
-            &invocation.options(&options, &COMMAND_OPTIONS)?,
+            command.lone_command()?,
+            &invocation.options(&options, &own_names)?,
         )
     });
 }
@@ -111,7 +114,16 @@ fn command_options(options: &Options) -> Result<CommandOptions> {
 
 fn start_command(invocation: &Invocation, command: Command, options: &Options) -> Result<Task> {
     let (own, integers) = (command_options(options)?, invocation.integers());
-    let value = run_command(&invocation.context(options)?, command, own);
+    let context = invocation.context(options)?;
+    if options.is_on(BYTES)? {
+        return resolve(run_command_for_bytes(&context, command, own), move |result| {
+            Output::with(move |scope| {
+                let reply = scope.object()?;
+                reply.set("result", Output::decoded(result, integers).make(scope)?).map(|()| reply)
+            })
+        });
+    }
+    let value = run_command(&context, command, own);
     resolve(value, move |value| Output::result(value.into_object(), integers))
 }
 

@@ -33,7 +33,7 @@ fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Ta
     let settings = || {
         let ttl = if ttl.defined().is_some() { ttl.ttl()? } else { DEFAULT_TTL };
         let options = invocation.options(&options, &["neverShorten"])?;
-        Result::Ok((ttl, options.is_on("neverShorten")?, invocation.context(&options)?))
+        Ok::<_, Error>((ttl, options.is_on("neverShorten")?, invocation.context(&options)?))
     };
     match settings() {
         Ok((ttl, never_shorten, context)) => task(

@@ -1,6 +1,5 @@
 //! The writers of values and of their meta.
 
-use bytes::Bytes;
 use futures_util::FutureExt;
 use napi_derive::napi;
 
@@ -114,11 +113,8 @@ pub fn set(call: JsCall) {
 pub fn set_bytes(call: JsCall) {
     call.run(|invocation| {
         let [key, bytes, options] = invocation.arguments(["key", "bytes", "options"])?;
-        let copy = bytes.with_bytes(|given| {
-            bytes.check_size(given.len()).map(|()| Bytes::copy_from_slice(given))
-        })?;
-        let copy =
-            copy.ok_or_else(|| bytes.must_be("a Buffer, a typed array or an ArrayBuffer"))??;
+        let wanted = "a Buffer, a typed array or an ArrayBuffer";
+        let copy = bytes.optional_bytes()?.ok_or_else(|| bytes.must_be(wanted))?;
         let options = invocation.options(&options_object(options)?, &[TTL])?;
         let (key, ttl) = (key.string()?, options.get(TTL, Arg::ttl)?);
         let stored =

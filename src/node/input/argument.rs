@@ -1,9 +1,12 @@
 //! A value with the name under which the caller passed it.
 
+use std::cell::RefCell;
 use std::ffi::CStr;
 use std::fmt::{self, Display};
 use std::ops::Deref;
 use std::time::Duration;
+
+use bytes::Bytes;
 
 use crate::error::{Error, Result};
 use crate::limits::{LONGEST_WAIT, MIB, VALUE_BYTES};
@@ -161,8 +164,16 @@ impl<'a> Arg<'a> {
             Type::String => self.string().map(Word::from),
             Type::BigInt => Ok(self.digits().unwrap_or_default().into()),
             Type::Boolean => self.literal(),
-            _ if self.number().is_some_and(f64::is_finite) => self.literal(),
-            _ => Err(self.must_be("a string, a finite number or a boolean")),
+            _ => match self.number() {
+                Some(f64::INFINITY) => Ok("+inf".into()),
+                Some(f64::NEG_INFINITY) => Ok("-inf".into()),
+                Some(number) if !number.is_nan() => self.literal(),
+                _ if self.with_bytes(|_| ())?.is_some() => Err(Error::bad_input(format!(
+                    "{} is a Buffer, which only a command that goes alone can have",
+                    self.name
+                ))),
+                _ => Err(self.must_be("a string, a finite number or a boolean")),
+            },
         }
     }
 
@@ -172,10 +183,44 @@ impl<'a> Arg<'a> {
 
     pub fn command(&self) -> Result<Command> {
         let words = self.each(|word| word.word())?;
+        self.check_name(&words).map(|()| Command::new(&words))
+    }
+
+    /// One of its words may be bytes.
+    pub fn lone_command(&self) -> Result<Command> {
+        let found = RefCell::new(Vec::new());
+        let words = self.each(|word| {
+            let Some(bytes) = word.optional_bytes()? else { return word.word().map(Some) };
+            found.borrow_mut().push(bytes);
+            Ok(None)
+        })?;
+        let place = words.iter().position(Option::is_none);
+        let words: Vec<_> = words.into_iter().flatten().collect();
+        self.check_name(&words[..place.unwrap_or(words.len())])?;
+        match (place, &found.into_inner()[..]) {
+            (None, _) => Ok(Command::new(&words)),
+            (Some(place), [bytes]) => {
+                let mut before: Vec<_> = words.iter().map(|word| word.as_str().into()).collect();
+                let after = before.split_off(place);
+                let command = Command::with_bytes(before, bytes.clone(), after);
+                command.check_fits_a_url().map(|()| command).map_err(|it| it.about(self.name))
+            }
+            _ => Err(Error::bad_input(format!("{} can have only one Buffer", self.name))),
+        }
+    }
+
+    fn check_name(&self, words: &[Word]) -> Result<()> {
         match words.first() {
-            Some(Word::Text(name)) if !name.is_empty() => Ok(Command::new(&words)),
+            Some(Word::Text(name)) if !name.is_empty() => Ok(()),
             _ => Err(Error::bad_input(format!("{} must start with a command's name", self.name))),
         }
+    }
+
+    /// A copy of the bytes of an `ArrayBuffer` or of any view of one.
+    pub fn optional_bytes(&self) -> Result<Option<Bytes>> {
+        let copy =
+            |given: &[u8]| self.check_size(given.len()).map(|()| Bytes::copy_from_slice(given));
+        if self.kind() == Type::Object { self.with_bytes(copy)?.transpose() } else { Ok(None) }
     }
 
     pub fn check_size(&self, bytes: usize) -> Result<()> {

@@ -2,11 +2,13 @@
 
 pub mod description;
 
+use napi::bindgen_prelude::Buffer;
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use self::description::Description;
 use crate::error::{Error, Result};
+use crate::helpers::bytes::Decoded;
 use crate::limits::MIB;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::Js;
@@ -67,6 +69,26 @@ impl Output {
         }
     }
 
+    pub fn decoded(result: Decoded, integers: Integers) -> Self {
+        match result {
+            Decoded::Bytes(bytes) => Self::with(|scope| scope.value(Buffer::from(bytes))),
+            Decoded::Other(json) => Self::result(json.to_string(), integers),
+            Decoded::List(items) => {
+                Self::list(items.into_iter().map(|item| Self::decoded(item, integers)).collect())
+            }
+        }
+    }
+
+    fn list(items: Vec<Self>) -> Self {
+        Self::with(|scope| {
+            let list = scope.array(items.len())?;
+            for (index, item) in items.into_iter().enumerate() {
+                list.set_item(index, item.make(scope)?)?;
+            }
+            Ok(list)
+        })
+    }
+
     pub fn entries(entries: Vec<Entry>, integers: Integers) -> Self {
         let mut lists = vec![String::from("[")];
         for json in entries.into_iter().map(entry_json) {
@@ -76,15 +98,9 @@ impl Output {
                 _ => lists.push(["[", &json].concat()),
             }
         }
-        let lists: Vec<_> =
-            lists.into_iter().map(|list| Self::result(list + "]", integers)).collect();
-        Self::with(|scope| {
-            let arrays = scope.array(lists.len())?;
-            for (index, list) in lists.into_iter().enumerate() {
-                arrays.set_item(index, list.make(scope)?)?;
-            }
-            scope.flatten(arrays)
-        })
+        let lists = lists.into_iter().map(|list| Self::result(list + "]", integers));
+        let arrays = Self::list(lists.collect());
+        Self::with(|scope| scope.flatten(arrays.make(scope)?))
     }
 
     /// Rejects. A field that cannot be made is left out, so that the error itself still arrives.

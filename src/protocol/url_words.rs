@@ -1,0 +1,58 @@
+//! A command's words in a URL, and those that cannot travel there.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::error::{Error, Result};
+
+/// What `encodeURIComponent` escapes.
+const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'!')
+    .remove(b'~')
+    .remove(b'*')
+    .remove(b'\'')
+    .remove(b'(')
+    .remove(b')');
+/// Common servers refuse a request line of about 8 KB.
+const LONGEST_PATH: usize = 4096;
+
+pub fn path_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let segment = |word| ["/"].into_iter().chain(utf8_percent_encode(word, URI_COMPONENT));
+    words.into_iter().flat_map(segment).collect()
+}
+
+/// Its names and its values are both words.
+pub fn query_of(words: &[String]) -> String {
+    let mut query = String::new();
+    for (index, word) in words.iter().enumerate() {
+        query.push(if index == 0 { '?' } else { ['&', '='][index % 2] });
+        query.extend(utf8_percent_encode(word, URI_COMPONENT));
+    }
+    query
+}
+
+pub fn fits_a_path(word: &str) -> bool {
+    // URL parsers resolve dots even when they are escaped.
+    let length = utf8_percent_encode(word, URI_COMPONENT).map(str::len).sum::<usize>();
+    !matches!(word, "" | "." | "..") && length <= LONGEST_PATH
+}
+
+/// Servers differ on an empty word, and in a query `_token` is no word at all.
+pub fn is_ambiguous(word: &str) -> bool {
+    matches!(word, "" | "_token")
+}
+
+/// For the words around a raw body. Under the guard, a key among the later ones is in the path too.
+pub fn check_binary(before: &[String], after: &[String]) -> Result<()> {
+    let misfit = before.iter().chain(after).position(|word| !fits_a_path(word));
+    let misfit =
+        misfit.or_else(|| Some(before.len() + after.iter().position(|it| is_ambiguous(it))?));
+    let Some(index) = misfit else { return Ok(()) };
+    Err(Error::bad_input(format!(
+        "bytes put the other words and the key in a URL, so word {} cannot be empty, only dots, \
+         _token, or over 4,096 bytes there",
+        index + usize::from(index >= before.len())
+    )))
+}
