@@ -18,6 +18,7 @@ function createClient(settings) {
     getMany: asyncExport(addon.getMany, client),
     setMany: asyncExport(addon.setMany, client),
     deleteMany: asyncExport(addon.deleteMany, client),
+    pipe: asyncExport(addon.pipe, client),
     getBytes: asyncExport(addon.getBytes, client),
     setBytes: asyncExport(addon.setBytes, client),
     withLock: asyncExport(addon.withLock, client),

@@ -1,5 +1,5 @@
 'use strict';
-// Goes through the iterable of `setMany` or `deleteMany`, as fast as Rust asks for items.
+// Goes through the iterable of a method such as `setMany`, as fast as Rust asks for items.
 
 const { addon } = require('./addon.js');
 

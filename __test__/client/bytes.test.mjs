@@ -55,7 +55,7 @@ serverTest('bytes are pushed and popped once after lost replies', async ({ redis
 });
 
 serverTest('what cannot be sent exactly is refused by name', async ({ gateway }) => {
-  const { command, pipeline } = createClient();
+  const { command, pipeline, pipe } = createClient();
   for (const [call, message] of [
     [() => command(['SET', BYTES, BYTES]), /^command can have only one Buffer/],
     [() => command([BYTES, 'k']), /^command must start with/],
@@ -63,6 +63,7 @@ serverTest('what cannot be sent exactly is refused by name', async ({ gateway })
     [() => command(['HSET', 'h', BYTES, '']), /^command: .*word 3 cannot/],
     [() => command(['HSET', 'h', 'f', BYTES, '_token', 1]), /^command: .*word 4 cannot/],
     [() => pipeline([['SET', 'k', BYTES]]), /^commands\[0\]\[2\] is a Buffer/],
+    [() => pipe([['SET', 'k', BYTES]]), /^commands\[0\]\[2\] is a Buffer/],
   ]) {
     await assert.rejects(call(), { name: 'TypeError', message });
   }

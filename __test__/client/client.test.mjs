@@ -38,6 +38,7 @@ const METHODS = {
   setMany: [(client) => client.setMany([{ key: 'new', value: 2 }]), 1, '2'],
   scan: [(client) => all(client.scan({ match: 'k*' })), ['k']],
   deleteMany: [(client) => client.deleteMany(['k', 'none']), 1],
+  pipe: [(client) => client.pipe(commands('SET new 4', 'SET new 5')), 2, '5'],
   getBytes: [(client) => client.getBytes('bytes'), BYTES, undefined, ['proxy']],
   setBytes: [
     (client) => client.setBytes('new', BYTES, { ttl: 60 }),
@@ -168,6 +169,7 @@ serverTest(
       value: [at, 'x'.repeat(at < 20 ? 30_000 : 1)],
     }));
     assert.equal(await client.setMany(entries), 2500);
+    gateway.requests.length = 0;
     assert.deepEqual(
       await client.getMany(entries.map(({ key }) => key)),
       entries.map(({ value }) => value),
@@ -196,7 +198,10 @@ serverTest(
     while (gateway.requests.length < 4) await nextTurn();
     assert.ok(read <= 6000, `${read} read`);
     held.release();
-    assert.deepEqual([await writing, progress.at(-1)], [20_000, { done: 20_000 }]);
+    assert.deepEqual(
+      [await writing, progress.at(-1)],
+      [20_000, { done: 20_000, resumeAt: 20_000 }],
+    );
     assert.deepEqual([await redis.run('DBSIZE'), await redis.run('GET', 'k0')], [15_000, '15000']);
   },
 );

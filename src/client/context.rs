@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::credentials::Credentials;
 use super::database::Database;
 use super::database::abilities::{Abilities, Ability};
+use super::database::key_order::KeyTicket;
 use super::database::renewals::Renewals;
 use super::fence::Fence;
 use super::meter::Meter;
@@ -45,6 +46,9 @@ pub struct Call {
     pub(super) auto_pipeline: bool,
     pub exactly_once: ExactlyOnce,
 }
+
+/// A call's place in the order of some keys, which it leaves on drop.
+pub struct Place(pub(super) Option<Arc<KeyTicket>>);
 
 impl Context {
     /// `contract` is the helper's retry contract, which the settings may override.
@@ -110,6 +114,11 @@ impl Call {
         Error { attempts: if ended_in_queue { 0 } else { attempts }, pause: None, ..error }
     }
 
+    /// For reads whose operations are prepared later, a few at a time.
+    pub fn reserve_reads<'a>(&self, keys: impl ExactSizeIterator<Item = &'a str> + Clone) -> Place {
+        Place(self.auto_pipeline.then(|| Arc::new(self.database().key_order.reserve_reads(keys))))
+    }
+
     /// What `command` adds to a request of this call.
     pub fn bytes_of(&self, command: &Command) -> usize {
         if self.wants_guard() { guard::bytes_of(command) } else { command.bytes() }
@@ -140,6 +149,10 @@ impl Call {
 
     pub fn lacks_guard(&self) -> bool {
         self.lacks_scripts() || self.abilities().lacks(Ability::Records)
+    }
+
+    pub fn lacks_mset(&self) -> bool {
+        self.database().lacks_mset.load(Relaxed)
     }
 
     pub fn note_no_scripts(&self) {

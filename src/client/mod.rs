@@ -28,7 +28,7 @@ pub use database::admission::{CONNECTIONS, Priority};
 pub use fence::Fence;
 pub use meter::Meter;
 pub use operation::{Forwarded, Operation, Order, Reading};
-pub use pace::{Pace, REQUESTS_AT_ONCE};
+pub use pace::Pace;
 pub use plan::part::ExactlyOnce;
 pub use run::Execution;
 pub use settings::Settings;

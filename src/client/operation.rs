@@ -7,9 +7,11 @@ use super::database::admission::Priority;
 use super::fence::Fence;
 use super::pace::Pace;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, Wording, status};
+use crate::limits::LARGE_BYTES;
 use crate::protocol::{Command, Effect, Request, Route, effect_of_all, entry_json};
 use crate::transport::Header;
 
+#[derive(Clone)]
 pub struct Operation {
     pub commands: Vec<Arc<Command>>,
     pub form: Form,
@@ -41,7 +43,7 @@ pub enum Form {
     Plain(Route),
     /// `GET /get/<key>`, where the server has that path.
     GetByPath,
-    /// Commands on one key each, sent as the one command of this name.
+    /// Commands of one name, sent as the one command of this name.
     Merged(&'static str),
 }
 
@@ -69,6 +71,7 @@ pub enum Order {
 }
 
 /// A request that someone else wrote. It is sent as it is whenever that is possible.
+#[derive(Clone)]
 pub struct Forwarded {
     pub request: Request,
     pub headers: Vec<Header>,
@@ -112,6 +115,13 @@ impl Operation {
             pace: None,
             forwarded: None,
         }
+    }
+
+    /// How much of a batch's `Pace::CAPACITY` it takes.
+    pub fn weight(&self) -> u32 {
+        let is_light =
+            self.form == Form::Plain(Route::Command) && self.commands[0].bytes() <= LARGE_BYTES;
+        if is_light { 1 } else { Pace::FULL }
     }
 
     /// The error for Redis's refusal of one command. Outside a list, that is the 400 which it would

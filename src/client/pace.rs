@@ -13,7 +13,6 @@ use crate::error::{Error, Result};
 use crate::limits::KIB;
 use crate::protocol::MAX_COMMANDS;
 
-pub const REQUESTS_AT_ONCE: usize = 4;
 const FASTEST_GROWTH: usize = 8;
 /// A quick answer to this much shows that the link is not slow.
 const CONVINCING_BYTES: usize = 256 * KIB;
@@ -27,9 +26,16 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// The full requests that are on their way at one time.
+    pub const REQUESTS: usize = 4;
+    /// The weight of a full request. A small command that has to go alone weighs 1.
+    pub(super) const FULL: u32 = 16;
+    /// The weight that is on its way at one time.
+    pub const CAPACITY: u32 = Self::REQUESTS as u32 * Self::FULL;
+
     pub fn new() -> Arc<Self> {
         Arc::new(Self {
-            permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            permits: Arc::new(Semaphore::new(Self::CAPACITY as usize)),
             single_file: Default::default(),
             window: Mutex::default(),
             stopped: OnceLock::new(),
@@ -45,8 +51,9 @@ impl Pace {
         self.stopped.get().cloned().map_or(Ok(()), Err)
     }
 
-    pub(super) async fn permit(&self) -> Result<OwnedSemaphorePermit> {
-        let permit = self.permits.clone().acquire_owned().await.map_err(Error::internal)?;
+    pub(super) async fn permit(&self, weight: u32) -> Result<OwnedSemaphorePermit> {
+        let permit =
+            self.permits.clone().acquire_many_owned(weight).await.map_err(Error::internal)?;
         self.check().map(|()| permit)
     }
 

@@ -20,7 +20,7 @@ pub struct Report {
     /// Those of the last request.
     pub attempts: u32,
     /// The batch starts another operation only once this is dropped.
-    pub batch_permit: Option<OwnedSemaphorePermit>,
+    pub(super) _batch_permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Report {

@@ -2,13 +2,14 @@
 
 use std::convert::identity;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
 use tokio::time::{Instant, timeout};
 
-use super::context::Call;
+use super::context::{Call, Place};
 use super::database::Database;
 use super::database::admission::{Clock, Priority};
 use super::database::held_keys::BRIEF_HOLD;
@@ -20,7 +21,7 @@ use super::pace::Pace;
 use super::plan::decide::{Next, decide};
 use super::plan::event::{Event, Evidence, Failure, Outcome};
 use super::plan::join::may_join;
-use super::plan::ledger::Ledger;
+use super::plan::ledger::{Change, Ledger};
 use super::plan::part::{ExactlyOnce, Part};
 use super::report::Report;
 use super::send::attempt::Attempt;
@@ -94,8 +95,9 @@ impl Execution {
         Self { ticket: other.ticket.clone(), ..self }
     }
 
-    pub fn command_count(&self) -> usize {
-        self.ledger.operation.commands.len()
+    /// Makes this wait for the calls before `place`.
+    pub fn in_place(self, place: &Place) -> Self {
+        Self { ticket: place.0.clone(), ..self }
     }
 
     /// The result of a single command, and the attempts that it took.
@@ -112,9 +114,9 @@ impl Execution {
 
     pub async fn report(mut self) -> Report {
         let failure = self.drive(None).await.err();
-        let Self { ledger, attempts, batch_permit, relayed, .. } = self;
-        let operation = ledger.operation.clone();
-        Report { operation, states: ledger.into_states(), failure, attempts, batch_permit, relayed }
+        let Self { ledger, attempts, batch_permit: _batch_permit, relayed, .. } = self;
+        let (operation, states) = (ledger.operation.clone(), ledger.into_states());
+        Report { operation, states, failure, attempts, _batch_permit, relayed }
     }
 
     fn take_value(&mut self) -> Result<Value> {
@@ -136,6 +138,9 @@ impl Execution {
                 self.warn_of_lost_guarantees(&part);
             }
             let (next, change) = decide(&self.ledger, event);
+            if change == (Change::Unmerge { for_good: true }) {
+                self.call.database().lacks_mset.store(true, Relaxed);
+            }
             self.ledger.apply(change);
             let error = match next {
                 Next::SendAgain => {
@@ -220,13 +225,13 @@ impl Execution {
         pace: &'a Pace,
         clock: Clock,
     ) -> Result<Option<MutexGuard<'a, ()>>> {
-        let Self { ticket, batch_permit, call, .. } = self;
+        let Self { ticket, batch_permit, call, ledger, .. } = self;
         let wait = async {
             if let Some(ticket) = ticket {
                 ticket.wait_for_turn().await;
             }
             if batch_permit.is_none() {
-                *batch_permit = Some(pace.permit().await?);
+                *batch_permit = Some(pace.permit(ledger.operation.weight()).await?);
             }
             Ok(pace.single_file().await)
         };

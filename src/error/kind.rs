@@ -227,6 +227,12 @@ impl ErrorKind {
         }
     }
 
+    /// Unless its status shows that it is a gateway's own.
+    pub fn refusal_by_redis(&self) -> Option<&Refusal> {
+        let is_passed_on = |code| code == status::FORBIDDEN || status::may_be_from_redis(code);
+        self.refusal().filter(|_| self.status().is_none_or(is_passed_on))
+    }
+
     pub fn refusal_mut(&mut self) -> Option<&mut Refusal> {
         match self {
             Self::Http(failure) => failure.refusal.as_mut(),

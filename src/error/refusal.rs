@@ -119,6 +119,11 @@ const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
 ];
 
 impl Refusal {
+    /// Whether other commands would have met it too.
+    pub fn is_about_any_request(&self) -> bool {
+        matches!(self.kind, Temporary | Quota | TooLarge)
+    }
+
     pub fn is_about_arity(&self) -> bool {
         self.text.starts_with(WRONG_ARITY)
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::progress::{OnProgress, Progress};
 use crate::client::{Call, Execution, Operation, Pace};
@@ -20,8 +19,6 @@ pub struct Batch {
     pub call: Arc<Call>,
     pub pace: Arc<Pace>,
     pub max_bytes: usize,
-    /// After a failure, no further request starts.
-    pub stops_at_failure: bool,
     progress: Progress,
 }
 
@@ -29,11 +26,7 @@ impl Batch {
     pub fn new(call: Arc<Call>, options: BatchOptions, total: Option<usize>) -> Self {
         let max_bytes = options.max_bytes.unwrap_or(DEFAULT_MAX_BYTES);
         let progress = Progress::new(options.on_progress, total);
-        Self { call, pace: Pace::new(), max_bytes, stops_at_failure: false, progress }
-    }
-
-    pub fn stopping_at_failure(self) -> Self {
-        Self { stops_at_failure: true, ..self }
+        Self { call, pace: Pace::new(), max_bytes, progress }
     }
 
     pub fn prepare(&self, operation: Operation) -> Execution {
@@ -50,28 +43,19 @@ impl Batch {
         groups.into_iter().map(|group| self.prepare(operation(group))).collect()
     }
 
-    /// A result for each command.
-    pub async fn run(&self, execution: Execution) -> Vec<Result<Value>> {
-        self.run_with_permit(execution).await.0
+    /// An exception from `onProgress` stops the batch.
+    pub async fn advance(&self, count: usize, resume_at: Option<usize>) {
+        self.progress.advance(count, resume_at).await.unwrap_or_else(|error| self.pace.stop(error));
     }
 
-    /// The batch starts another operation only once the permit is dropped.
-    pub async fn run_with_permit(
-        &self,
-        execution: Execution,
-    ) -> (Vec<Result<Value>>, Option<OwnedSemaphorePermit>) {
-        let mut report = execution.report().await;
-        let results = report.take_results();
-        let told = self.progress.advance(results.iter().flatten().count()).await;
-        let mut failures = results.iter().filter_map(|result| result.as_ref().err());
-        if let Some(error) = told.as_ref().err().or(failures.find(|_| self.stops_at_failure)) {
-            self.pace.stop(error.clone());
-        }
-        (results, report.batch_permit)
-    }
-
+    /// A result for each command. One's failure does not stop the others.
     pub async fn run_all(&self, executions: Vec<Execution>) -> Vec<Result<Value>> {
-        let groups = join_all(executions.into_iter().map(|execution| self.run(execution))).await;
-        groups.into_iter().flatten().collect()
+        let run = async |execution: Execution| {
+            let mut report = execution.report().await;
+            let results = report.take_results();
+            self.advance(results.iter().flatten().count(), None).await;
+            results
+        };
+        join_all(executions.into_iter().map(run)).await.into_iter().flatten().collect()
     }
 }

@@ -87,7 +87,7 @@ impl Pipeline {
             attempts = report.attempts;
             let outcome = match report.failure {
                 Some(error) => Err(error),
-                None => self.progress.advance(results.len() - before).await,
+                None => self.progress.advance(results.len() - before, None).await,
             };
             if let Err(error) = outcome {
                 let error = Error { is_final: results.len() > harmless, may_have_run, ..error };

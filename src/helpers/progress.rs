@@ -7,9 +7,16 @@ use futures_util::future::BoxFuture;
 
 use crate::error::{Error, Result};
 
-/// Is told how many are done, and of how many if that is known.
-pub type OnProgress =
-    Box<dyn Fn(usize, Option<usize>) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+pub type OnProgress = Box<dyn Fn(Status) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+
+#[serde_with::skip_serializing_none]
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub done: usize,
+    pub total: Option<usize>,
+    pub resume_at: Option<usize>,
+}
 
 pub struct Progress {
     listener: Option<OnProgress>,
@@ -24,12 +31,16 @@ impl Progress {
     }
 
     /// Fails once the listener has thrown, with its exception.
-    pub async fn advance(&self, count: usize) -> Result<()> {
+    pub async fn advance(&self, count: usize, resume_at: Option<usize>) -> Result<()> {
         if let Some(listener) = &self.listener
             && count > 0
             && self.exception.get().is_none()
-            && let Err(exception) =
-                listener(self.done.fetch_add(count, Relaxed) + count, self.total).await
+            && let Err(exception) = listener(Status {
+                done: self.done.fetch_add(count, Relaxed) + count,
+                total: self.total,
+                resume_at,
+            })
+            .await
         {
             self.exception.get_or_init(|| exception);
         }

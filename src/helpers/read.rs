@@ -1,9 +1,6 @@
 //! The reads. They differ in their labels, and in which failures they hide.
 
-use futures_util::future::join_all;
-
 use super::STANDARD;
-use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Execution, Operation, Order, Reading};
 use crate::error::{BadReply, Error, ErrorKind, Result, Wording};
 use crate::observer::Observer;
@@ -25,44 +22,6 @@ pub fn get(context: &Context, key: String) -> impl Future<Output = Result<Found>
     let get = Operation::command(Command::on_key("GET", &key));
     let label = ["Redis GET ", &key].concat();
     find(context, STANDARD, Operation { label, reading: Reading::Text, ..get }, key)
-}
-
-/// Hands each group of values to `take` as it arrives, with the position of its first key. So they
-/// are parsed while the rest is on its way, and their text is never all in memory.
-pub fn get_many<Take, Taken>(
-    context: &Context,
-    keys: Vec<String>,
-    take: Take,
-) -> impl Future<Output = Result<()>> + use<Take, Taken>
-where
-    Take: Fn(usize, Vec<Found>) -> Taken,
-    Taken: Future<Output = Result<()>>,
-{
-    let batch =
-        Batch::new(context.call(STANDARD), BatchOptions::default(), None).stopping_at_failure();
-    let gets = keys.iter().map(|key| Command::on_key("GET", key));
-    let executions = batch.prepare_all(gets, |gets| Operation {
-        order: Order::WhenPipelined,
-        ..Operation::merged("MGET", gets)
-    });
-    async move {
-        let (batch, keys, take, mut next) = (&batch, &keys, &take, 0);
-        let read_group = |execution: Execution| {
-            let first = next;
-            next += execution.command_count();
-            async move {
-                let (values, _permit) = batch.run_with_permit(execution).await;
-                let found = keys[first..].iter().zip(values).map(|(key, value)| {
-                    Ok(Found { key: key.clone(), stored: value?.into_stored(), attempts: 1 })
-                });
-                let Ok(found) = found.collect::<Result<_>>() else { return };
-                take(first, found).await.unwrap_or_else(|error| batch.pace.stop(error));
-            }
-        };
-
-        join_all(executions.into_iter().map(read_group).collect::<Vec<_>>()).await;
-        batch.pace.check()
-    }
 }
 
 /// `None` is a refusal by the server, which has been logged.

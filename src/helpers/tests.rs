@@ -13,7 +13,7 @@ use super::locks::{
 use super::pipeline::{PipelineOptions, run_pipeline};
 use super::publish::Publisher;
 use super::write::{Write, write_extra_key, write_seed_meta};
-use super::{BatchOptions, bytes, forward, read, scan, ttl, write_many};
+use super::{BatchOptions, bytes, feed, forward, read, read_many, scan, ttl, write_many};
 use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
 use crate::protocol::{Command, Stored, Ttl};
 
@@ -163,11 +163,13 @@ async fn many_keys_are_read_in_halves_when_the_reply_is_too_large() {
         (OK, r#"{"result":[null]}"#),
     ]);
     let stored = Mutex::new(Vec::new());
-    let take = |_, found: Vec<read::Found>| {
-        stored.lock().extend(found.into_iter().map(|each| each.stored));
+    let take = |_, found: Vec<(_, Stored)>| {
+        stored.lock().extend(found.into_iter().map(|(_, stored)| stored));
         async { Ok(()) }
     };
-    read::get_many(&server.context(), vec!["a".into(), "b".into()], take).await.unwrap();
+    let mut keys = read_many::KeyList::default();
+    ["a", "b"].into_iter().for_each(|key| keys.push(key));
+    read_many::get_many(&server.context(), keys, take).await.unwrap();
     let stored = stored.into_inner();
     assert_eq!((stored, server.now()), (vec![Stored::Text("1".into()), Stored::Missing], 0));
 }
@@ -215,11 +217,12 @@ impl Source for Unheeded {
 #[tokio::test(start_paused = true)]
 async fn a_feed_sends_what_a_slow_source_has_given() {
     let server = Server::answering(&[(OK, ONE)]);
-    let feed: Arc<Feed> = Feed::of_deletions(&server.context(), BatchOptions::default(), None);
+    let feed: Arc<Feed> =
+        Feed::new(&server.context(), feed::Plan::Delete, BatchOptions::default(), None);
     let source = async {
-        feed.offer(Command::parse("DEL a"));
+        feed.offer(Some(Command::parse("DEL a")));
         sleep(ms(5000)).await;
-        feed.offer(Command::parse("DEL b"));
+        feed.offer(Some(Command::parse("DEL b")));
         feed.end(Ok(()));
     };
     let ((totals, outcome), ()) = tokio::join!(feed.run(Unheeded), source);

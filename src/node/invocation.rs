@@ -222,12 +222,10 @@ impl<'a> Invocation<'a> {
             options.get(on_progress, |callback| self.scope.keep(callback.function()?))?;
         let on_progress = callback.map(|callback| -> OnProgress {
             let (caller, callback) = (self.caller.clone(), Arc::new(callback));
-            Box::new(move |done, total| {
+            Box::new(move |status| {
                 let callback = callback.clone();
                 Box::pin(caller.visit(move |scope| {
-                    let progress = scope.object()?;
-                    progress.set("done", done as f64)?;
-                    total.map(|total| progress.set("total", total as f64)).transpose()?;
+                    let progress = Output::of(&status).make(scope)?;
                     scope.call_back(scope.kept(&callback)?, progress).map(drop)
                 }))
             })

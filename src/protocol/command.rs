@@ -38,7 +38,7 @@ pub struct Command {
     pub blocks: bool,
     /// Redis knows the name, and the number of words is right.
     pub is_well_formed: bool,
-    pub(super) word_count: usize,
+    pub word_count: usize,
     pub(super) encoding: Encoding,
 }
 
@@ -120,10 +120,22 @@ impl Command {
         Self::new(&[name.into(), key.into()])
     }
 
-    /// One command for the keys of many, such as `MGET` for `GET`s.
-    pub fn merged<'a>(name: &'a str, commands: impl Iterator<Item = &'a Self>) -> Self {
-        let keys = commands.flat_map(|command| &command.keys).map(|key| Word::from(&**key));
-        Self::new(&[name.into()].into_iter().chain(keys).collect::<Vec<_>>())
+    /// One command with the arguments of many, such as `MGET` for `GET`s or `MSET` for `SET`s.
+    pub fn merged<'a>(name: &str, commands: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let mut json =
+            Vec::with_capacity(commands.clone().map(Self::bytes).sum::<usize>() + name.len());
+        json.extend(format!("[\"{name}\"").bytes());
+        let (mut keys, mut word_count) = (Vec::new(), 1);
+        for command in commands {
+            if let Encoding::Json(own) = &command.encoding {
+                json.extend_from_slice(&own["[\"\"".len() + command.name.len()..own.len() - 1]);
+                keys.extend_from_slice(&command.keys);
+                word_count += command.word_count - 1;
+            }
+        }
+        json.push(b']');
+        let bare = Self::encoded(&[name], Encoding::Json(json.into()));
+        Self { keys, word_count, is_well_formed: true, ..bare }
     }
 
     fn encoded(words: &[&str], encoding: Encoding) -> Self {
@@ -243,7 +255,7 @@ fn is_plain_write(name: &str, arguments: &[&str]) -> bool {
         ("SET", [_, _, flags @ ..]) => !flags.iter().any(|flag| flag.eq_ignore_ascii_case("XX")),
         // One that is over already deletes its key.
         ("EXPIRE" | "PEXPIRE", [_, ttl]) => ttl.parse::<u64>().is_ok_and(|ttl| ttl > 0),
-        _ => matches!(name, "SETEX" | "PSETEX" | "MSET"),
+        _ => matches!(name, "SETEX" | "PSETEX" | "MSET" | "RESTORE"),
     }
 }
 

@@ -35,6 +35,7 @@ impl Effect {
             ("MEMORY", [action, ..]) if is_one_of(action, &["USAGE", "STATS", "DOCTOR"]) => {
                 Self::Read
             }
+            ("RESTORE", _) if has(3, &["REPLACE"]) => Self::Idempotent,
             ("GETEX", _) => Self::Idempotent,
             _ => self,
         }

@@ -87,7 +87,7 @@ impl<'a> Reply<'a> {
     /// The same for the list that `MGET` gives.
     pub fn texts(self, keys: usize) -> Result<Vec<Entry>> {
         let Some(Only::<Vec<Option<String>>> { result }) = self.parse('{')? else {
-            return spread(&self.value()?, keys);
+            return spread("MGET", &self.value()?, keys);
         };
         let value = |text: Option<_>| text.map_or_else(|| Value::Json("null".into()), Value::Text);
         Ok(of_length(keys, result)?.into_iter().map(|text| Ok(value(text))).collect())
@@ -140,10 +140,11 @@ impl<'a> Reply<'a> {
 }
 
 /// Shares the result of a merged command among its `keys`. A count goes to the first.
-pub fn spread(merged: &Value, keys: usize) -> Result<Vec<Entry>> {
+pub fn spread(name: &str, merged: &Value, keys: usize) -> Result<Vec<Entry>> {
     let json = merged.json();
     let shares = match serde_json::from_str::<Vec<&RawValue>>(&json) {
         Ok(items) => of_length(keys, items)?.into_iter().map(RawValue::get).collect(),
+        Err(_) if name == "MSET" => vec![&*json; keys],
         Err(_) if merged.number().is_some() => [vec![&*json], vec!["0"; keys - 1]].concat(),
         Err(_) => return Err(BadReply::Unexpected),
     };

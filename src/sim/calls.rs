@@ -18,10 +18,11 @@ use super::redis::{Words, words};
 use crate::client::{Context, Fence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::command::{CommandOptions, run_command};
-use crate::helpers::feed::{Demand, Feed, Source};
+use crate::helpers::feed::{Demand, Feed, Plan as Sends, Source};
 use crate::helpers::locks::{self, Acquired, Lock, LockOptions, with_lock};
 use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
 use crate::helpers::publish::Publisher;
+use crate::helpers::read_many::{KeyList, get_many};
 use crate::helpers::write::{self, Write};
 use crate::helpers::{BatchOptions, bytes, forward, read, scan, ttl, write_many};
 use crate::protocol::script::hash_of;
@@ -314,7 +315,8 @@ impl Caller {
     }
 
     fn set_many(mut self) -> Plan {
-        let feed = Feed::of_sets(&self.context.clone(), self.batch_options(), None);
+        let feed =
+            Feed::new(&self.context.clone(), Sends::Replace("setMany"), self.batch_options(), None);
         // Enough small ones for a timeout to narrow the batch's requests.
         for at in 0..self.random.choice([1, 3, 8]).unwrap() {
             let key = if at < 3 { self.key("value") } else { format!("extra{at}") };
@@ -323,23 +325,23 @@ impl Caller {
                 write.value += &".".repeat(17_000);
                 self.steps[at][2] = write.value.clone().into();
             }
-            feed.offer(write.into_command());
+            feed.offer(Some(write.into_command()));
         }
         feed.end(Ok(()));
         self.plan("setMany", Some(Waits::ForWrites), async move {
             let (totals, outcome) = feed.run(Unheeded).await;
-            (vec![Told::Done; totals.resume_at], outcome.err())
+            (vec![Told::Done; totals.resume_at()], outcome.err())
         })
     }
 
     fn delete_many(mut self) -> Plan {
-        let feed = Feed::of_deletions(&self.context, BatchOptions::default(), None);
+        let feed = Feed::new(&self.context, Sends::Delete, BatchOptions::default(), None);
         let padding = ".".repeat(self.random.choice([0, 0, 2500, 6000]).unwrap());
         for _ in 0..3 {
             let key = format!("doomed{}{padding}", self.tag());
             self.world.network().run_elsewhere(&format!("SET {key} 1"));
             self.steps.push(words(&format!("DEL {key}")));
-            feed.offer(Command::on_key("DEL", &key));
+            feed.offer(Some(Command::on_key("DEL", &key)));
         }
         feed.end(Ok(()));
         self.plan("deleteMany", Some(Waits::ForWrites), async move {
@@ -347,7 +349,7 @@ impl Caller {
             let result = |at| Told::Result(json!(u8::from(at < totals.sum as usize)));
             let is_whole = totals.sum == 0.0 || totals.sum == 3.0;
             let told =
-                (0..totals.resume_at).map(|at| if is_whole { result(at) } else { Told::Done });
+                (0..totals.resume_at()).map(|at| if is_whole { result(at) } else { Told::Done });
             (told.collect(), outcome.err())
         })
     }
@@ -385,8 +387,10 @@ impl Caller {
         self.steps.extend(keys.iter().map(|key| words(&format!("GET {key}"))));
         let values = Arc::new(Mutex::new(Vec::new()));
         let filled = values.clone();
-        let read = read::get_many(&self.context, keys.into(), move |_, found| {
-            filled.lock().extend(found.into_iter().map(stored));
+        let mut list = KeyList::default();
+        keys.iter().for_each(|key| list.push(key));
+        let read = get_many(&self.context, list, move |_, found| {
+            filled.lock().extend(found.into_iter().map(|(_, value)| told_of(value)));
             async { Ok(()) }
         });
         let outcome = read.map(move |outcome| told(outcome.map(|()| values.lock().clone())));
@@ -488,5 +492,9 @@ fn result_of(value: &Value) -> Told {
 }
 
 fn stored(found: read::Found) -> Told {
-    Told::Result(if let Stored::Text(text) = found.stored { json!(text) } else { Json::Null })
+    told_of(found.stored)
+}
+
+fn told_of(stored: Stored) -> Told {
+    Told::Result(if let Stored::Text(text) = stored { json!(text) } else { Json::Null })
 }

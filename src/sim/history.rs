@@ -173,6 +173,7 @@ fn on_one_key_each(command: Words) -> Vec<Words> {
     };
     match &command[0][..] {
         b"MGET" => each("GET", 1),
+        b"MSET" => each("SET", 2),
         b"DEL" => each("DEL", 1),
         _ => vec![command],
     }

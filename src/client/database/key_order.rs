@@ -4,13 +4,15 @@
 //! tickets. That is why batches cannot deadlock.
 
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::Key;
+use crate::protocol::{Key, MAX_COMMANDS};
 
 #[derive(Default)]
 pub struct KeyOrder(Mutex<Queues>);
@@ -22,6 +24,15 @@ struct Queues {
     writes: HashMap<Key, VecDeque<u64>>,
     reads: HashMap<Key, VecDeque<u64>>,
     waiting: HashMap<u64, Waiter>,
+    wide_reads: Vec<WideRead>,
+}
+
+/// A read of very many keys. It joins a key's queue only when a write comes that has to wait for it.
+struct WideRead {
+    number: u64,
+    /// Sorted. If two keys share one, a write only waits for longer than it need.
+    hashes: Vec<u64>,
+    joined: Vec<Key>,
 }
 
 struct Waiter {
@@ -48,7 +59,35 @@ impl KeyOrder {
         read: impl Iterator<Item = &'a Key>,
         waits_for_reads: bool,
     ) -> KeyTicket {
-        let Queues { issued, writes, reads, waiting } = &mut *self.0.lock();
+        self.reserve_in(&mut self.0.lock(), written, read, waits_for_reads)
+    }
+
+    /// As `reserve`, but a long list takes only eight bytes a key.
+    pub fn reserve_reads<'a>(
+        self: &Arc<Self>,
+        keys: impl ExactSizeIterator<Item = &'a str> + Clone,
+    ) -> KeyTicket {
+        if keys.len() <= MAX_COMMANDS {
+            return self.reserve([].iter(), keys.map(Key::from).collect::<Vec<_>>().iter(), true);
+        }
+        let mut hashes: Vec<_> = keys.clone().map(hash_of).collect();
+        hashes.sort_unstable();
+        let queues = &mut *self.0.lock();
+        let written: Vec<_> =
+            keys.filter(|key| queues.writes.contains_key(*key)).map(Key::from).collect();
+        let ticket = self.reserve_in(queues, [].iter(), written.iter(), true);
+        queues.wide_reads.push(WideRead { number: ticket.number, hashes, joined: Vec::new() });
+        ticket
+    }
+
+    fn reserve_in<'a>(
+        self: &Arc<Self>,
+        queues: &mut Queues,
+        written: impl Iterator<Item = &'a Key>,
+        read: impl Iterator<Item = &'a Key>,
+        waits_for_reads: bool,
+    ) -> KeyTicket {
+        let Queues { issued, writes, reads, waiting, wide_reads } = queues;
         *issued += 1;
         let number = *issued;
         let enter = |queues: &mut HashMap<Key, VecDeque<u64>>, key: &Key| {
@@ -57,6 +96,9 @@ impl KeyOrder {
         };
         let written: Vec<_> = written.filter_map(|key| enter(writes, key)).collect();
         let read: Vec<_> = read.filter_map(|key| enter(reads, key)).collect();
+        for wide in wide_reads {
+            written.iter().for_each(|key| wide.join_if_read(key, reads));
+        }
         let is_behind = |queue: &&VecDeque<u64>| queue[0] < number;
         let write_queues = written.iter().chain(&read).filter_map(|key| writes.get(key));
         let read_queues =
@@ -70,9 +112,25 @@ impl KeyOrder {
 
     #[cfg(test)]
     pub fn is_idle(&self) -> bool {
-        let Queues { writes, reads, waiting, .. } = &*self.0.lock();
-        writes.is_empty() && reads.is_empty() && waiting.is_empty()
+        let Queues { writes, reads, waiting, wide_reads, .. } = &*self.0.lock();
+        writes.is_empty() && reads.is_empty() && waiting.is_empty() && wide_reads.is_empty()
     }
+}
+
+impl WideRead {
+    fn join_if_read(&mut self, key: &Key, reads: &mut HashMap<Key, VecDeque<u64>>) {
+        if self.hashes.binary_search(&hash_of(key)).is_ok() {
+            let queue = reads.entry(key.clone()).or_default();
+            if let Err(place) = queue.binary_search(&self.number) {
+                queue.insert(place, self.number);
+                self.joined.push(key.clone());
+            }
+        }
+    }
+}
+
+fn hash_of(key: &str) -> u64 {
+    FixedState::default().hash_one(key)
 }
 
 impl KeyTicket {
@@ -112,7 +170,10 @@ impl KeyTicket {
 
 impl Drop for KeyTicket {
     fn drop(&mut self) {
-        let Queues { writes, reads, waiting, .. } = &mut *self.order.0.lock();
+        let Queues { writes, reads, waiting, wide_reads, .. } = &mut *self.order.0.lock();
+        for wide in wide_reads.extract_if(.., |wide| wide.number == self.number) {
+            self.read.extend(wide.joined);
+        }
         waiting.remove(&self.number);
         let mut wake = |number, was_read: bool| {
             if let Some(waiter) =
@@ -219,6 +280,21 @@ mod tests {
         let order = Arc::default();
         let _read = tickets(&order, ["a?"]);
         assert!(order.reserve([Key::from("a")].iter(), [].iter(), false).is_first());
+    }
+
+    #[test]
+    fn a_wide_read_has_its_place_on_each_of_its_keys() {
+        let (order, keys) = (Arc::default(), Vec::from_iter((0..2000).map(|key| key.to_string())));
+        let [before] = tickets(&order, ["7"]);
+        let wide = order.reserve_reads(keys.iter().map(|key| &**key));
+        let [read, same, after, other] = tickets(&order, ["8?", "7", "8", "other"]);
+        assert!(!wide.is_first() && other.is_first());
+        drop((before, read));
+        assert!(wide.is_first() && !same.is_first() && !after.is_first());
+        drop(wide);
+        assert!(same.is_first() && after.is_first());
+        drop((same, after, other));
+        assert!(order.is_idle());
     }
 
     #[test]

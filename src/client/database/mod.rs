@@ -29,6 +29,7 @@ pub struct Database {
     pub sync_token: sync_token::SyncToken,
     /// It has answered `/get/` with "no such endpoint".
     pub lacks_paths: AtomicBool,
+    pub lacks_mset: AtomicBool,
     /// It has been seen to obey `Upstash-Encoding: base64`.
     pub sends_base64: AtomicBool,
     pub takes_raw_bodies: AtomicBool,

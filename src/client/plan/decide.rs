@@ -4,7 +4,7 @@ use super::event::{Blame, Event, Failure, Outcome};
 use super::ledger::{Change, Ledger};
 use super::part::Unguarded;
 use crate::client::operation::Form;
-use crate::error::{BadReply, Error, RefusalKind, status};
+use crate::error::{BadReply, Error, Refusal, RefusalKind, status};
 use crate::protocol::{Effect, commands_to_repeat};
 
 pub enum Next {
@@ -54,6 +54,9 @@ fn after_failure(ledger: &Ledger, failure: Failure) -> (Next, Change) {
         return (Next::SendAgain, change);
     }
     let Failure { error, parts, .. } = failure;
+    if let Some(change) = unmerged(ledger, error.kind.refusal_by_redis()) {
+        return (Next::SendAgain, change);
+    }
     // The others in its request may be what made it slow.
     let goes_alone = error.is_timeout() && parts > 1 && ledger.is_harmless_to_repeat();
     // The caller's own `fetch` will follow a redirect.
@@ -93,11 +96,22 @@ fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> O
     (ledger.was_in_script() && ledger.is_harmless_to_repeat()).then_some(Change::Unguard(why))
 }
 
+/// The server may lack `MSET`, or refuse only one of its keys.
+fn unmerged(ledger: &Ledger, refusal: Option<&Refusal>) -> Option<Change> {
+    let kind = refusal.filter(|refusal| !refusal.is_about_any_request())?.kind;
+    let for_good = matches!(kind, RefusalKind::Forbidden | RefusalKind::NotInScript);
+    (ledger.operation.form == Form::Merged("MSET") && !ledger.can_ask_guard())
+        .then_some(Change::Unmerge { for_good })
+}
+
 fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Change) {
     let (operation, latest) = (&ledger.operation, ledger.latest());
     if repeats_in_chain != Some(true) && latest.clone().all(|(.., state)| state.refusal().is_none())
     {
         return (Next::Done, Change::Keep(Vec::new()));
+    }
+    if let Some(change) = unmerged(ledger, latest.clone().find_map(|(.., state)| state.refusal())) {
+        return (Next::SendAgain, change);
     }
     let (mut kept, mut retried, mut refused) = (Vec::new(), None, None);
     for ((index, _, state), repeats) in latest.zip(repeats(ledger, repeats_in_chain)) {

@@ -14,7 +14,7 @@ use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
 use crate::error::{Error, Refusal, RefusalKind};
 use crate::protocol::guard::RETRY_WINDOW;
-use crate::protocol::{Command, Effect, Entry, Value, have_repeatable_results};
+use crate::protocol::{Command, Effect, Entry, Route, Value, have_repeatable_results};
 
 #[derive(Clone, Debug)]
 pub enum CommandState {
@@ -39,6 +39,10 @@ pub enum Change {
     JoinAtMost(usize),
     CommandsAtMost(usize),
     Unguard(Unguarded),
+    /// The `SET`s of an `MSET` go as a pipeline. `for_good` if the server does not offer it.
+    Unmerge {
+        for_good: bool,
+    },
 }
 
 pub struct Ledger {
@@ -248,6 +252,10 @@ impl Ledger {
             Change::Unguard(why) => {
                 self.stop_asking();
                 self.unguarded = Some(why);
+            }
+            Change::Unmerge { .. } => {
+                Arc::make_mut(&mut self.operation).form = Form::Plain(Route::Pipeline);
+                self.unguarded = None;
             }
         }
     }

@@ -77,6 +77,8 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("GET a; STRLEN b", &[ReplyTooLarge], "resend GET"),
     ("GET a", &[ReplyTooLarge], "fail, may have run"),
     ("LPOP a; LPOP b", &[ReplyTooLarge], "fail, may have run"),
+    ("merged SET a 1; SET b 2", &[LostReply], "retry MSET"),
+    ("merged SET a 1; SET b 2", &[Refuses(0, "ERR unknown command 'MSET'")], "resend SET SET"),
 
     // Under the guard, any write may go again: the retry names each request that may have run it.
     ("once INCR a", &[LostReply], "retry INCR guarded, naming 1"),
@@ -108,9 +110,10 @@ fn each_event_leads_where_the_contract_says() {
 }
 
 fn follow(call: &str, events: &[Meets]) -> String {
-    let lines = call.trim_start_matches("once ").split("; ");
+    let lines = call.trim_start_matches("once ").trim_start_matches("merged ").split("; ");
     let operation = match lines.map(Command::parse).collect::<Vec<_>>() {
         mut one if one.len() == 1 => Operation::command(one.remove(0)),
+        sets if call.starts_with("merged ") => Operation::merged("MSET", sets),
         several => Operation::list(Route::Pipeline, several, "pipeline"),
     };
     let mut ledger = Ledger::new(

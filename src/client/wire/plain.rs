@@ -38,7 +38,8 @@ pub fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply>
     Ok(vec![Outcome::answered(match (part.operation.form, part.operation.reading) {
         (_, Reading::Lenient) => reply.lenient_entries(part.indexes.len())?,
         _ if part.operation.is_list() => reply.entries(part.indexes.len())?,
-        (Form::Merged(_), _) => reply.texts(part.indexes.len())?,
+        (Form::Merged("MGET"), _) => reply.texts(part.indexes.len())?,
+        (Form::Merged(name), _) => reply::spread(name, &reply.value()?, part.indexes.len())?,
         (_, Reading::Text) => vec![Ok(reply.text()?)],
         (_, Reading::WholeObject) => vec![Ok(reply.whole_object()?)],
         (_, Reading::Json) => vec![Ok(reply.value()?)],
@@ -48,7 +49,7 @@ pub fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply>
 /// `entries` are those of the commands as they were sent, so a merged one's is shared out.
 pub fn answer(part: &Part, entries: Vec<Entry>) -> Result<Outcome, BadReply> {
     Ok(Outcome::answered(match (part.operation.form, &entries[..]) {
-        (Form::Merged(_), [Ok(merged)]) => reply::spread(merged, part.indexes.len())?,
+        (Form::Merged(name), [Ok(merged)]) => reply::spread(name, merged, part.indexes.len())?,
         (Form::Merged(_), [refused]) => vec![refused.clone(); part.indexes.len()],
         _ => entries,
     }))

@@ -9,7 +9,7 @@ use super::guarded::ScriptUse;
 use crate::client::database::Database;
 use crate::client::database::abilities::Ability;
 use crate::client::plan::event::Blame;
-use crate::error::{BadReply, Error, RefusalKind, ScriptRefusal, status};
+use crate::error::{BadReply, Error, RefusalKind, ScriptRefusal};
 use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Entry, Word, guard};
 
@@ -125,12 +125,6 @@ impl Refused<'_> {
 
 /// `None` for a failure that any request could have met.
 fn reason_for(error: &Error) -> Option<ScriptRefusal> {
-    let is_from_redis = error
-        .kind
-        .status()
-        .is_none_or(|code| code == status::FORBIDDEN || status::may_be_from_redis(code));
-    let refusal = error.kind.refusal().filter(|_| is_from_redis && !error.kind.is_unrecorded())?;
-    let is_general =
-        matches!(refusal.kind, RefusalKind::Temporary | RefusalKind::Quota | RefusalKind::TooLarge);
-    (!is_general).then(|| refusal.of_a_script())
+    let refusal = error.kind.refusal_by_redis().filter(|_| !error.kind.is_unrecorded())?;
+    (!refusal.is_about_any_request()).then(|| refusal.of_a_script())
 }

@@ -1,4 +1,4 @@
-//! `setMany` and `deleteMany`, whose iterables `lib/feed.js` goes through.
+//! The methods whose iterables `lib/feed.js` goes through.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -7,24 +7,24 @@ use napi::Env;
 use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 
-use crate::client::Context;
-use crate::error::{Error, ErrorKind, Result};
-use crate::helpers::BatchOptions;
-use crate::helpers::feed::{Demand, Feed, Source, Totals};
-use crate::helpers::write::Write;
+use crate::error::{ErrorKind, Result};
+use crate::helpers::feed::{Demand, Feed, Plan, Source, Totals};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::{Js, Type};
 use crate::node::input::argument::{Arg, Name};
+use crate::node::input::items::entry_command;
+use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
 use crate::node::output::{Failure, Output};
 use crate::protocol::Command;
 
-/// What differs between the two.
+/// What differs between them.
 struct Kind {
     name: &'static str,
-    open: fn(&Context, BatchOptions, Option<usize>) -> Arc<Feed>,
-    read: fn(&Arg) -> Result<Command>,
+    options: &'static [&'static str],
+    plan: fn(&Options) -> Result<Plan>,
+    read: fn(&Arg) -> Result<Option<Command>>,
     count: fn(&Totals) -> f64,
     count_name: &'static str,
 }
@@ -46,8 +46,9 @@ struct Intake {
 pub fn set_many(call: JsCall) {
     static SETS: Kind = Kind {
         name: "entries",
-        open: Feed::of_sets,
-        read: read_entry,
+        options: &[],
+        plan: |_| Ok(Plan::Replace("setMany")),
+        read: |entry| entry_command(entry).map(Some),
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
@@ -65,12 +66,26 @@ pub fn set_many(call: JsCall) {
 pub fn delete_many(call: JsCall) {
     static DELETIONS: Kind = Kind {
         name: "keys",
-        open: Feed::of_deletions,
-        read: |key| Ok(Command::on_key("DEL", &key.string()?)),
+        options: &[],
+        plan: |_| Ok(Plan::Delete),
+        read: |key| Ok(Some(Command::on_key("DEL", &key.string()?))),
         count: |totals| totals.sum,
         count_name: "deletedCount",
     };
     call.run(|invocation| start(invocation, &DELETIONS));
+}
+
+#[napi]
+pub fn pipe(call: JsCall) {
+    static COMMANDS: Kind = Kind {
+        name: "commands",
+        options: &["idempotent"],
+        plan: |options| Ok(Plan::Pipe { idempotent: options.get("idempotent", Arg::flag)? }),
+        read: |command| command.command().map(Some),
+        count: |totals| totals.done as f64,
+        count_name: "ranCount",
+    };
+    call.run(|invocation| start(invocation, &COMMANDS));
 }
 
 /// True asks for the next item, and false for none. With null, `resumeFeed` will say.
@@ -110,13 +125,14 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
     if items.kind() != Type::Object || !invocation.scope.is_iterable(*items)? {
         return Err(items.must_be("an iterable or an async iterable"));
     }
-    let options = invocation.options(&options, &BATCH_OPTIONS)?;
+    let options = invocation.options(&options, &[&BATCH_OPTIONS, kind.options].concat())?;
     let (context, total) =
         (invocation.context(&options)?, items.length().map(|total| total as usize));
     if context.cancelled.is_cancelled() {
         return Err(ErrorKind::Aborted.into());
     }
-    let feed = (kind.open)(&context, invocation.batch_options(&options)?, total);
+    let feed =
+        Feed::new(&context, (kind.plan)(&options)?, invocation.batch_options(&options)?, total);
     let intake = Intake { feed: feed.clone(), caller: invocation.caller.clone() };
     invocation.scope.feed(
         *items,
@@ -129,41 +145,10 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
         let fields = vec![
             (kind.count_name, count),
             ("readCount", Output::of(&totals.read)),
-            ("resumeAt", Output::of(&totals.resume_at)),
+            ("resumeAt", Output::of(&totals.resume_at())),
         ];
         Ok(Output::failure(Failure { error, fields, by_key: None }))
     })
-}
-
-fn read_entry(entry: &Arg) -> Result<Command> {
-    entry.record()?;
-    let (key, value) = (entry.member(c"key")?.string()?, entry.member(c"value")?.json_value()?);
-    let ttl = entry.member(c"ttl")?.optional(Arg::ttl)?;
-    if ttl.is_none() {
-        refuse_other_expiry(entry)?;
-    }
-    Ok(Write { key, value, ttl }.into_command())
-}
-
-/// Ignored, another name for `ttl` would give a key that never expires.
-fn refuse_other_expiry(entry: &Arg) -> Result<()> {
-    let names = entry.scope.keys(entry.value)?;
-    if names.length() == Some(["key", "value"].len() as u32) {
-        return Ok(());
-    }
-    for name in names.items() {
-        let (text, value) = (name.clone()?.text().unwrap_or_default(), entry.get(name?)?);
-        let lower = text.to_ascii_lowercase();
-        let is_expiry = ["ex", "px", "exat", "pxat"].contains(&&*lower)
-            || ["ttl", "expir"].iter().any(|start| lower.starts_with(start));
-        if is_expiry && !value.is_nullish() {
-            return Err(Error::bad_input(format!(
-                "{}.{text} is unknown: use ttl, in seconds",
-                entry.name
-            )));
-        }
-    }
-    Ok(())
 }
 
 impl Source for Intake {

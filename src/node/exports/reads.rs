@@ -1,5 +1,6 @@
 //! The readers, and what each makes of a stored value.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use napi::bindgen_prelude::Buffer;
@@ -8,6 +9,7 @@ use napi_derive::napi;
 use crate::client::Context;
 use crate::error::{BadReply, ErrorKind, Result};
 use crate::helpers::read::{self, Found};
+use crate::helpers::read_many::{self, KeyList};
 use crate::helpers::scan::{self, Filter};
 use crate::helpers::write::freshness_key;
 use crate::node::bridge::scope::Scope;
@@ -17,7 +19,7 @@ use crate::node::input::envelope::{Unwrapped, unwrap};
 use crate::node::input::meta::envelope_meta;
 use crate::node::invocation::{Invocation, JsCall, Task, ready, resolve};
 use crate::node::output::Output;
-use crate::protocol::Stored;
+use crate::protocol::{Key, Stored};
 
 #[napi]
 pub fn read_canonical_value(call: JsCall) {
@@ -94,20 +96,21 @@ pub fn get(call: JsCall) {
 pub fn get_many(call: JsCall) {
     call.run(|invocation| {
         let [keys, options] = invocation.arguments(["keys", "options"])?;
-        let keys = keys.list("a list of strings")?;
-        let keys = keys.each(|key| key.string())?;
-        let values = Arc::new(invocation.scope.keep(invocation.scope.array(keys.len())?)?);
+        let (given, keys) = (keys.list("a list of strings")?, RefCell::new(KeyList::default()));
+        let count = given.each(|key| key.string().map(|key| keys.borrow_mut().push(&key)))?.len();
+        let values = Arc::new(invocation.scope.keep(invocation.scope.array(count)?)?);
         let (caller, filled) = (invocation.caller.clone(), values.clone());
-        let take = move |first, group: Vec<Found>| {
+        let take = move |first, group: Vec<(Key, Stored)>| {
             let values = filled.clone();
             caller.visit(move |scope| {
                 let values = scope.kept(&values)?;
-                (first..).zip(group).try_for_each(|(index, found)| {
+                (first..).zip(group).try_for_each(|(index, (key, stored))| {
+                    let found = Found { key: key.to_string(), stored, attempts: 1 };
                     scope.briefly(|| values.set_item(index, parsed(scope, found)?))
                 })
             })
         };
-        let read = read::get_many(&invocation.plain_context(&options)?, keys, take);
+        let read = read_many::get_many(&invocation.plain_context(&options)?, keys.take(), take);
         resolve(read, |()| Output::with(move |scope| scope.kept(&values)))
     });
 }

@@ -2,6 +2,7 @@
 
 pub mod argument;
 pub mod envelope;
+pub mod items;
 pub mod meta;
 pub mod options;
 mod payload;

@@ -1,0 +1,79 @@
+//! `getMany`: many values in few requests, with only a few of those in memory at a time.
+
+use std::iter::from_fn;
+
+use futures_util::stream::{self, TryStreamExt};
+
+use super::STANDARD;
+use super::batch::{Batch, BatchOptions};
+use crate::client::{Context, Operation, Pace};
+use crate::error::Result;
+use crate::protocol::{Command, DEFAULT_MAX_BYTES, Key, Stored, Tally};
+
+/// A list of keys in one piece of memory, since there may be millions.
+#[derive(Default)]
+pub struct KeyList {
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl KeyList {
+    pub fn push(&mut self, key: &str) {
+        self.text.push_str(key);
+        self.ends.push(self.text.len());
+    }
+
+    fn iter(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        (0..self.ends.len()).map(|index| self.key(index))
+    }
+
+    fn key(&self, index: usize) -> &str {
+        &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
+    }
+
+    /// The `GET`s for one request, from the key at `first` on.
+    fn gets_from(&self, first: usize) -> Vec<Command> {
+        let mut tally = Tally::default();
+        let fits = |get: &Command| {
+            let has_room = tally.has_room(1, get.bytes(), DEFAULT_MAX_BYTES);
+            tally.add(1, get.bytes());
+            has_room
+        };
+        let gets = (first..self.ends.len()).map(|index| Command::on_key("GET", self.key(index)));
+        gets.take_while(fits).collect()
+    }
+}
+
+/// Hands each group of values to `take` as it arrives, with the position of its first key. So they
+/// are parsed while the rest is on its way, and their text is never all in memory.
+pub fn get_many<Take, Taken>(
+    context: &Context,
+    keys: KeyList,
+    take: Take,
+) -> impl Future<Output = Result<()>> + use<Take, Taken>
+where
+    Take: Fn(usize, Vec<(Key, Stored)>) -> Taken + Send + Sync,
+    Taken: Future<Output = Result<()>> + Send,
+{
+    let batch = Batch::new(context.call(STANDARD), BatchOptions::default(), None);
+    let place = batch.call.reserve_reads(keys.iter());
+    async move {
+        let mut next = 0;
+        let groups = from_fn(move || {
+            let gets = keys.gets_from(next);
+            let first = next;
+            next += gets.len();
+            (!gets.is_empty()).then_some(Ok((first, gets)))
+        });
+        let (batch, place, take) = (&batch, &place, &take);
+        let read = move |(first, gets): (usize, Vec<Command>)| async move {
+            let keys: Vec<_> = gets.iter().map(|get| get.keys[0].clone()).collect();
+            let operation = Operation::merged("MGET", gets);
+            let mut report = batch.prepare(operation).in_place(place).report().await;
+            let values = keys.into_iter().zip(report.take_results());
+            let found = values.map(|(key, value)| Ok((key, value?.into_stored())));
+            take(first, found.collect::<Result<_>>()?).await
+        };
+        stream::iter(groups).try_for_each_concurrent(Pace::REQUESTS, read).await
+    }
+}
