@@ -8,6 +8,7 @@ import { configure, createClient, writeExtraKey } from 'seed-redis-native';
 import { gate, loseReply, pass, reset, status } from '../support/faults.mjs';
 import { startGateway } from '../support/gateway.mjs';
 import {
+  all,
   commands,
   dataKeys,
   onBothTransports,
@@ -22,12 +23,6 @@ const emptyPage = status(200, { result: ['1', []] });
 
 const BYTES = Buffer.from([0xff, 0, 0xfe, 10]);
 const entriesOf = (count, value = 1) => range(count, (at) => ({ key: `k${at}`, value }));
-async function all(iterable) {
-  const items = [];
-  for await (const item of iterable) items.push(item);
-  return items;
-}
-
 /** A call, its result, what `new` holds afterwards, and the servers that refuse it. */
 const METHODS = {
   command: [(client) => client.command(['EXISTS', 'k']), { result: 1 }],
@@ -39,6 +34,13 @@ const METHODS = {
   scan: [(client) => all(client.scan({ match: 'k*' })), ['k']],
   deleteMany: [(client) => client.deleteMany(['k', 'none']), 1],
   pipe: [(client) => client.pipe(commands('SET new 4', 'SET new 5')), 2, '5'],
+  dump: [
+    (client) => all(client.dump({ match: 'k*' })),
+    [{ key: 'k', type: 'string', value: '[7]' }],
+    undefined,
+    ['proxy'],
+  ],
+  restore: [(client) => client.restore([{ key: 'new', value: 'text' }]), 1, 'text'],
   getBytes: [(client) => client.getBytes('bytes'), BYTES, undefined, ['proxy']],
   setBytes: [
     (client) => client.setBytes('new', BYTES, { ttl: 60 }),

@@ -103,3 +103,10 @@ export const range = (count, make = (at) => at) =>
 /** The keys that are not records of `exactlyOnce`, in order. */
 export const dataKeys = async (redis) =>
   (await redis.run('KEYS', '*')).filter((key) => !key.startsWith('seed-guard:')).toSorted();
+
+/** The items of an async iterable. */
+export async function all(iterable) {
+  const items = [];
+  for await (const item of iterable) items.push(item);
+  return items;
+}

@@ -137,6 +137,11 @@ pub(super) fn explain_size(mut error: Error) -> Error {
     error
 }
 
+/// In a reply that is not in base64, this character stands for any bytes that are not UTF-8.
+pub(super) fn may_be_garbled(text: &str) -> bool {
+    text.contains(char::REPLACEMENT_CHARACTER)
+}
+
 /// `None` is a missing key.
 pub(super) fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
     match value.into_stored() {

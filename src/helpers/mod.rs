@@ -7,6 +7,7 @@ mod batch;
 pub mod bytes;
 pub mod check;
 pub mod command;
+pub mod dump;
 pub mod feed;
 pub mod forward;
 pub mod locks;

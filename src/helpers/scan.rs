@@ -1,14 +1,17 @@
 //! One page of `SCAN`.
 
+use std::sync::Arc;
+
 use super::STANDARD;
-use crate::client::{Context, Execution, Operation};
+use super::bytes::{decode, may_be_garbled};
+use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
 use crate::protocol::guard::RECORD_PREFIX;
 use crate::protocol::{Command, Word};
 
 /// Redis's own default of 10 would spend a round trip on every few keys.
 const DEFAULT_COUNT: usize = 1000;
-const FIRST_AND_LAST_CURSOR: &str = "0";
+pub const FIRST_AND_LAST_CURSOR: &str = "0";
 
 pub struct Filter {
     pub pattern: Option<String>,
@@ -16,11 +19,14 @@ pub struct Filter {
     pub count: Option<usize>,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Default, serde::Serialize)]
 pub struct Page {
     pub keys: Vec<String>,
     /// `None` after the last page.
     pub cursor: Option<String>,
+    /// Keys that are not UTF-8, with their bytes escaped.
+    #[serde(skip)]
+    pub(super) left_out: Vec<String>,
 }
 
 pub fn scan_page(
@@ -28,21 +34,68 @@ pub fn scan_page(
     cursor: Option<String>,
     filter: Filter,
 ) -> impl Future<Output = Result<Page>> + use<> {
-    let cursor = cursor.unwrap_or_else(|| FIRST_AND_LAST_CURSOR.into());
-    let count = filter.count.unwrap_or(DEFAULT_COUNT);
+    let call = context.call(STANDARD);
+    async move {
+        let cursor = cursor.as_deref().unwrap_or(FIRST_AND_LAST_CURSOR);
+        let page = read_page(&call, cursor, &filter).await?;
+        for key in &page.left_out {
+            call.warn_once(&format!("scan leaves out the key {key}, which is not UTF-8"));
+        }
+        Ok(page)
+    }
+}
+
+pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
+    let mut page = Page::of(request(call, cursor, filter, false).await?);
+    if let Some(key) = page.keys.iter().find(|key| may_be_garbled(key)) {
+        match Page::decoded(request(call, cursor, filter, true).await?) {
+            Some(exact) => page = exact,
+            None => call.warn_once(&format!("the key {key} may not be UTF-8, and so be misnamed")),
+        }
+    }
     // The records of `exactlyOnce` are no data, and deleting them would end its promise.
     let wants_records = filter.pattern.as_ref().is_some_and(|it| it.starts_with(RECORD_PREFIX));
+    page.keys.retain(|key| wants_records || !key.starts_with(RECORD_PREFIX));
+    Ok(page)
+}
+
+async fn request(
+    call: &Arc<Call>,
+    cursor: &str,
+    filter: &Filter,
+    in_base64: bool,
+) -> Result<(String, Vec<String>)> {
+    let count = filter.count.unwrap_or(DEFAULT_COUNT);
     let mut words: Vec<Word> = vec!["SCAN".into(), cursor.into(), "COUNT".into(), count.into()];
-    for (flag, value) in [("MATCH", filter.pattern), ("TYPE", filter.kind)] {
-        words.extend(value.into_iter().flat_map(|value| [flag.into(), value.into()]));
+    for (flag, value) in [("MATCH", &filter.pattern), ("TYPE", &filter.kind)] {
+        words.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
     }
-    let execution =
-        Execution::new(&context.call(STANDARD), Operation::command(Command::new(&words)));
-    async move {
-        let (value, attempts) = execution.value().await?;
-        let (cursor, mut keys): (String, Vec<String>) = serde_json::from_str(&value.json())
-            .map_err(|_| Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts))?;
-        keys.retain(|key| wants_records || !key.starts_with(RECORD_PREFIX));
-        Ok(Page { keys, cursor: Some(cursor).filter(|cursor| cursor != FIRST_AND_LAST_CURSOR) })
+    let scan = Operation { in_base64, ..Operation::command(Command::new(&words)) };
+    let (value, attempts) = Execution::new(call, scan).value().await?;
+    serde_json::from_str(&value.json())
+        .map_err(|_| Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts))
+}
+
+pub fn is_cursor(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+impl Page {
+    fn of((cursor, keys): (String, Vec<String>)) -> Self {
+        let cursor = Some(cursor).filter(|cursor| cursor != FIRST_AND_LAST_CURSOR);
+        Self { keys, cursor, left_out: Vec::new() }
+    }
+
+    /// `None` if the server has not encoded its reply, as the cursor shows.
+    fn decoded((cursor, keys): (String, Vec<String>)) -> Option<Self> {
+        let cursor = String::from_utf8(decode(cursor).ok()?).ok().filter(|it| is_cursor(it))?;
+        let mut page = Self::of((cursor, Vec::new()));
+        for key in keys {
+            match String::from_utf8(decode(key).ok()?) {
+                Ok(key) => page.keys.push(key),
+                Err(error) => page.left_out.push(error.as_bytes().escape_ascii().to_string()),
+            }
+        }
+        Some(page)
     }
 }

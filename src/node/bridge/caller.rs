@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::engine::settlement;
 use super::mailbox::Mailbox;
-use super::scope::Scope;
+use super::scope::{Kept, Scope};
 use super::value::Js;
 use crate::error::{ErrorKind, Result};
 use crate::observer::{Level, Observer, Trace};
@@ -65,6 +65,25 @@ impl Caller {
             sender.send(read(Js::new(&Scope { env, call, mailbox }, answer))).ok();
         }));
         Question { ticket, caller: self.clone(), receiver }
+    }
+
+    /// Calls the caller's `callback`, awaits what it returns, and gives what `read` makes of that.
+    pub fn call_back<T, Argument, Read>(
+        self: &Arc<Self>,
+        callback: Arc<Kept>,
+        argument: Argument,
+        read: Read,
+    ) -> impl Future<Output = Result<T>> + use<T, Argument, Read>
+    where
+        T: Send + 'static,
+        Argument: for<'a> FnOnce(&'a Scope<'a>) -> Result<Js<'a>> + Send + 'static,
+        Read: FnOnce(Js) -> Result<T> + Send + 'static,
+    {
+        let caller = self.clone();
+        let started = self.visit(move |scope| {
+            caller.after(scope.call_back(scope.kept(&callback)?, argument(scope)?)?, read)
+        });
+        async { started.await?.answer().await }
     }
 
     /// Awaits a value from the caller's code, which holds nothing open, and then calls `next`.

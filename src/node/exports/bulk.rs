@@ -13,7 +13,7 @@ use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::{Js, Type};
 use crate::node::input::argument::{Arg, Name};
-use crate::node::input::items::entry_command;
+use crate::node::input::items::{entry_command, row_command};
 use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
 use crate::node::output::{Failure, Output};
@@ -86,6 +86,28 @@ pub fn pipe(call: JsCall) {
         count_name: "ranCount",
     };
     call.run(|invocation| start(invocation, &COMMANDS));
+}
+
+#[napi]
+pub fn restore(call: JsCall) {
+    static ROWS: Kind = Kind {
+        name: "rows",
+        options: &[],
+        plan: |_| Ok(Plan::Replace("restore")),
+        read: row_command,
+        count: |totals| totals.done as f64,
+        count_name: "writtenCount",
+    };
+    call.run(|invocation| start(invocation, &ROWS));
+}
+
+/// Lets the command line find a bad row before it has written any.
+#[napi]
+pub fn check_row(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [row] = invocation.arguments(["row"])?;
+        row_command(&row).map(|_| Output::undefined())
+    });
 }
 
 /// True asks for the next item, and false for none. With null, `resumeFeed` will say.

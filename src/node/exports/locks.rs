@@ -117,11 +117,9 @@ pub fn with_lock(call: JsCall) {
 
 /// Gives what the job returns, and aborts its signal if the lock is lost before then.
 async fn run_job(caller: Arc<Caller>, job: Kept, fence: Arc<Fence>) -> Result<Kept> {
-    let (own, given) = (caller.clone(), fence.clone());
-    let start = caller.visit(move |scope| {
-        let pending = scope.call_back(scope.kept(&job)?, scope.create_lock(given)?)?;
-        own.after(pending, |value| value.scope.keep(value))
-    });
+    let given = fence.clone();
+    let value =
+        caller.call_back(job.into(), |scope| scope.create_lock(given), |it| it.scope.keep(it));
     let watch = async {
         fence.lost.cancelled().await;
         let reason = to_json(&Description::new(&fence.error(), None));
@@ -131,6 +129,6 @@ async fn run_job(caller: Arc<Caller>, job: Kept, fence: Arc<Fence>) -> Result<Ke
     tokio::select! {
         biased;
         never = watch => never,
-        value = async { start.await?.answer().await } => value,
+        value = value => value,
     }
 }

@@ -10,11 +10,9 @@ use crate::client::Context;
 use crate::error::{BadReply, ErrorKind, Result};
 use crate::helpers::read::{self, Found};
 use crate::helpers::read_many::{self, KeyList};
-use crate::helpers::scan::{self, Filter};
 use crate::helpers::write::freshness_key;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::Js;
-use crate::node::input::argument::Arg;
 use crate::node::input::envelope::{Unwrapped, unwrap};
 use crate::node::input::meta::envelope_meta;
 use crate::node::invocation::{Invocation, JsCall, Task, ready, resolve};
@@ -122,28 +120,6 @@ pub fn get_bytes(call: JsCall) {
         let key = key.string()?;
         let bytes = crate::helpers::bytes::get_bytes(&invocation.plain_context(&options)?, key);
         resolve(bytes, |bytes| Output::with(|scope| scope.value(bytes.map(Buffer::from))))
-    });
-}
-
-/// `client.scan` takes a call's options with its filter, or after it.
-#[napi]
-pub fn scan_page(call: JsCall) {
-    call.run(|invocation| {
-        let [cursor, filter, options] = invocation.arguments(["cursor", "filter", "options"])?;
-        let options = invocation.options(&filter, &["match", "type", "count"])?.and(
-            &invocation.client.thread,
-            &options,
-            &[],
-            Err,
-        )?;
-        let filter = Filter {
-            pattern: options.get("match", Arg::string)?,
-            kind: options.get("type", Arg::string)?,
-            count: options.get("count", Arg::size)?,
-        };
-        resolve(scan::scan_page(&invocation.context(&options)?, cursor.text(), filter), |page| {
-            Output::of(&page)
-        })
     });
 }
 
