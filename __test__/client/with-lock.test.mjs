@@ -15,6 +15,7 @@ import {
   startScript,
 } from '../support/harness.mjs';
 import { startGateway } from '../support/gateway.mjs';
+import { SERVERS } from '../support/profiles.mjs';
 import { startRedis } from '../support/redis.mjs';
 
 const LOCK = 'seed-lock:d';
@@ -251,3 +252,29 @@ serverTest(
   },
   { profile: 'proxy' },
 );
+
+for (const profile of SERVERS) {
+  serverTest(
+    `minHoldMs keeps the lock after a short job, however it ends (${profile})`,
+    async ({ redis, gateway }) => {
+      const [{ withLock }, options] = [lib, { ttlMs: 5000, minHoldMs: 60_000 }];
+      const job = () => gateway.script(loseReply);
+      assert.deepEqual(await withLock('d', job, options), { acquired: true, value: undefined });
+      assert.deepEqual(await withLock('d', job, options), { acquired: false });
+      await assert.rejects(
+        withLock('failed', () => assert.fail('mine'), options),
+        /mine/,
+      );
+      for (const key of ['seed-lock:d', 'seed-lock:failed']) {
+        const left = await redis.run('PTTL', key);
+        assert.ok(left > 50_000 && left <= 60_001, `${left} ms`);
+      }
+
+      await withLock('long', () => sleep(30), { minHoldMs: 20 });
+      assert.equal(await redis.run('EXISTS', 'seed-lock:long'), 0);
+      const taken = await withLock('other', () => redis.run('SET', 'seed-lock:other', 1), options);
+      assert.deepEqual([taken.lost, await redis.run('PTTL', 'seed-lock:other')], [true, -1]);
+    },
+    { profile },
+  );
+}

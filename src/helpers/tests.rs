@@ -134,7 +134,8 @@ async fn without_scripts_a_lock_that_is_about_to_expire_is_left() {
 #[tokio::test(start_paused = true)]
 async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
     let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
-    let options = LockOptions { ttl: Some(Ttl::new(4000)), max_hold: Some(ms(2500)), wait: None };
+    let options =
+        LockOptions { ttl: Some(Ttl::new(4000)), max_hold: Some(ms(2500)), ..Default::default() };
     let lost_at = with_lock(server.context(), "d".into(), options, async |fence| {
         fence.lost.cancelled().await;
         server.now()

@@ -128,6 +128,17 @@ impl Lock {
             && is_one(prepare(call, self.command(change), None).try_once(attempt).await?))
     }
 
+    /// A release that takes effect later.
+    pub(super) async fn expire_at(&self, call: &Arc<Call>, time: Instant) -> Result<Released> {
+        let attempt = async |number| {
+            let left = time.saturating_duration_since(Instant::now());
+            let is_ours = self.renew(call, Ttl::new(left.as_millis() as u64 + 1), number).await?;
+            // An attempt that lost its reply may have let it expire.
+            Ok(if is_ours || Instant::now() >= time { Released::Ours } else { Released::Lost })
+        };
+        call.retry(&attempt).await
+    }
+
     /// Without a script, a lock with less than `margin` left is not deleted: it could expire and be
     /// taken by another run before the `DEL` arrives. For that reason too there is only one `DEL`.
     pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<Released> {

@@ -23,6 +23,7 @@ pub struct LockOptions {
     /// In milliseconds.
     pub ttl: Option<Ttl>,
     pub wait: Option<Duration>,
+    pub min_hold: Option<Duration>,
     pub max_hold: Option<Duration>,
 }
 
@@ -75,10 +76,13 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
     let margin =
         if Instant::now() < renew_until { Duration::ZERO } else { call.retrier.policy.timeout };
     let was_seen_lost = fence.lost.is_cancelled();
-    let released = lock
-        .release(&call, margin)
-        .await
-        .inspect_err(|error| warn_of_failed_release(call.observer(), error));
+    let keep_until = lease_start + options.min_hold.unwrap_or_default();
+    let released = if Instant::now() < keep_until {
+        lock.expire_at(&call, keep_until).await
+    } else {
+        lock.release(&call, margin).await
+    };
+    let released = released.inspect_err(|error| warn_of_failed_release(call.observer(), error));
     let is_lost = was_seen_lost || released.is_ok_and(|found| found == Released::Lost);
     if is_lost {
         lock.warn_of_loss(call.observer());

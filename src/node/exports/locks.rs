@@ -84,13 +84,15 @@ pub fn with_lock(call: JsCall) {
         let [domain, job, options] = invocation.arguments(["domain", "job", "options"])?;
         let (domain, job) = (domain.string()?, invocation.scope.keep(job.function()?)?);
         options.optional(Arg::record)?;
-        let options = invocation.options(&options, &["ttlMs", "waitMs", "maxHoldMs"])?;
+        let options =
+            invocation.options(&options, &["ttlMs", "waitMs", "minHoldMs", "maxHoldMs"])?;
         let wait = |wait: &Arg| {
             if wait.number() == Some(f64::INFINITY) { wait.time_limit() } else { wait.delay() }
         };
         let own = LockOptions {
             ttl: options.get("ttlMs", Arg::ttl)?,
             wait: options.get("waitMs", wait)?,
+            min_hold: options.get("minHoldMs", Arg::delay)?,
             max_hold: options.get("maxHoldMs", Arg::time_limit)?,
         };
         let (context, caller) = (invocation.context(&options)?, invocation.caller.clone());
