@@ -8,8 +8,11 @@ use super::bridge::thread::Thread;
 use super::bridge::value::Type;
 use super::input::argument::Arg;
 use super::input::options::{STAGING, if_defined, set_shared, unknown_option};
+use super::values::Values;
 use crate::client::{Meter, Settings};
 use crate::error::{Error, ErrorKind, Result};
+
+const VALUES: &str = "values";
 
 pub struct Client {
     pub thread: Rc<Thread>,
@@ -24,6 +27,7 @@ pub struct Config {
     pub settings: Settings,
     pub uses_fetch: bool,
     pub is_silent: bool,
+    pub values: Values,
 }
 
 impl Client {
@@ -44,7 +48,7 @@ impl Client {
             let names_a_database = names.any(|name| name == "url" || name == "token");
             let missing =
                 || Error::bad_input("url and token were given, but are undefined or empty");
-            client.configure(settings).map_err(|error| match *error.kind {
+            client.configure(settings, &[VALUES]).map_err(|error| match *error.kind {
                 ErrorKind::MissingCredentials => missing(),
                 _ => error,
             })?;
@@ -57,7 +61,8 @@ impl Client {
     }
 
     /// Merges `options` into the settings, or changes nothing if one of them is bad.
-    pub fn configure(&self, options: &Arg) -> Result<()> {
+    /// `own_names` are those that not every client takes.
+    pub fn configure(&self, options: &Arg, own_names: &[&str]) -> Result<()> {
         let mut config = self.config.borrow().clone();
         let mut logger = None;
         for (name, value) in options.record()?.entries()? {
@@ -71,13 +76,15 @@ impl Client {
                 }
                 STAGING => config.settings.staging = if_defined(&option, Arg::flag)?,
                 "renewLocks" => config.settings.renew_locks = if_defined(&option, Arg::flag)?,
+                VALUES if own_names.contains(&VALUES) => {
+                    config.values = if_defined(&option, Values::named)?.unwrap_or_default();
+                }
                 name if set_shared(&mut config.settings, &self.thread, name, &option, options)? => {
                 }
                 name => {
-                    return Err(unknown_option(
-                        name,
-                        &["transport", "logger", STAGING, "renewLocks"],
-                    ));
+                    let known =
+                        [&["transport", "logger", STAGING, "renewLocks"], own_names].concat();
+                    return Err(unknown_option(name, &known));
                 }
             }
         }

@@ -23,6 +23,7 @@ use super::client::Client;
 use super::input::argument::Arg;
 use super::input::options::{LOCK, Options, SIGNAL};
 use super::output::{Integers, Output, settle};
+use super::values::Values;
 use crate::client::{Context, Credentials, Link};
 use crate::error::{Error, Result};
 use crate::helpers::{BatchOptions, OnProgress};
@@ -209,6 +210,10 @@ impl<'a> Invocation<'a> {
 
     pub fn observer(&self) -> &dyn Observer {
         &*self.caller
+    }
+
+    pub fn values(&self) -> Values {
+        self.client.config.borrow().values
     }
 
     /// On the fetch transport, `json()` has rounded them before we see them.

@@ -6,3 +6,4 @@ pub mod exports;
 mod input;
 mod invocation;
 mod output;
+mod values;

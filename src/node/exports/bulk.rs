@@ -17,6 +17,7 @@ use crate::node::input::items::{entry_command, row_command};
 use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
 use crate::node::output::{Failure, Output};
+use crate::node::values::Values;
 use crate::protocol::Command;
 
 /// What differs between them.
@@ -24,7 +25,7 @@ struct Kind {
     name: &'static str,
     options: &'static [&'static str],
     plan: fn(&Options) -> Result<Plan>,
-    read: fn(&Arg) -> Result<Option<Command>>,
+    read: fn(&Arg, Values) -> Result<Option<Command>>,
     count: fn(&Totals) -> f64,
     count_name: &'static str,
 }
@@ -33,6 +34,7 @@ struct Kind {
 pub struct Sink {
     intake: Intake,
     kind: &'static Kind,
+    values: Values,
     position: Cell<usize>,
 }
 
@@ -48,7 +50,7 @@ pub fn set_many(call: JsCall) {
         name: "entries",
         options: &[],
         plan: |_| Ok(Plan::Replace("setMany")),
-        read: |entry| entry_command(entry).map(Some),
+        read: |entry, values| entry_command(entry, values).map(Some),
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
@@ -68,7 +70,7 @@ pub fn delete_many(call: JsCall) {
         name: "keys",
         options: &[],
         plan: |_| Ok(Plan::Delete),
-        read: |key| Ok(Some(Command::on_key("DEL", &key.string()?))),
+        read: |key, _| Ok(Some(Command::on_key("DEL", &key.string()?))),
         count: |totals| totals.sum,
         count_name: "deletedCount",
     };
@@ -81,7 +83,7 @@ pub fn pipe(call: JsCall) {
         name: "commands",
         options: &["idempotent"],
         plan: |options| Ok(Plan::Pipe { idempotent: options.get("idempotent", Arg::flag)? }),
-        read: |command| command.command().map(Some),
+        read: |command, _| command.command().map(Some),
         count: |totals| totals.done as f64,
         count_name: "ranCount",
     };
@@ -94,7 +96,7 @@ pub fn restore(call: JsCall) {
         name: "rows",
         options: &[],
         plan: |_| Ok(Plan::Replace("restore")),
-        read: row_command,
+        read: |row, _| row_command(row),
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
@@ -118,7 +120,7 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
     let (list, position) =
         (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
     let item = Arg { name: Name::Element(&list, position), value: Js::new(&scope, item) };
-    let (demand, goes_on) = match (sink.kind.read)(&item) {
+    let (demand, goes_on) = match (sink.kind.read)(&item, sink.values) {
         Ok(command) => {
             let demand = feed.offer(command);
             (demand, demand != Demand::Stop)
@@ -156,10 +158,9 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
     let feed =
         Feed::new(&context, (kind.plan)(&options)?, invocation.batch_options(&options)?, total);
     let intake = Intake { feed: feed.clone(), caller: invocation.caller.clone() };
-    invocation.scope.feed(
-        *items,
-        External::new(Sink { intake: intake.clone(), kind, position: Cell::new(0) }),
-    )?;
+    let sink =
+        Sink { intake: intake.clone(), kind, values: invocation.values(), position: 0.into() };
+    invocation.scope.feed(*items, External::new(sink))?;
     task(async move {
         let (totals, outcome) = feed.run(intake).await;
         let count = Output::of(&(kind.count)(&totals));

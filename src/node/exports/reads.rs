@@ -17,6 +17,7 @@ use crate::node::input::envelope::{Unwrapped, unwrap};
 use crate::node::input::meta::envelope_meta;
 use crate::node::invocation::{Invocation, JsCall, Task, ready, resolve};
 use crate::node::output::Output;
+use crate::node::values::Values;
 use crate::protocol::{Key, Stored};
 
 #[napi]
@@ -86,7 +87,8 @@ pub fn get(call: JsCall) {
         let [key, options] = invocation.arguments(["key", "options"])?;
         let key = key.string()?;
         let found = read::get(&invocation.plain_context(&options)?, key);
-        resolve(found, |found| Output::with(|scope| parsed(scope, found)))
+        let values = invocation.values();
+        resolve(found, move |found| Output::with(move |scope| values.value_of(scope, found)))
     });
 }
 
@@ -96,20 +98,21 @@ pub fn get_many(call: JsCall) {
         let [keys, options] = invocation.arguments(["keys", "options"])?;
         let (given, keys) = (keys.list("a list of strings")?, RefCell::new(KeyList::default()));
         let count = given.each(|key| key.string().map(|key| keys.borrow_mut().push(&key)))?.len();
-        let values = Arc::new(invocation.scope.keep(invocation.scope.array(count)?)?);
-        let (caller, filled) = (invocation.caller.clone(), values.clone());
+        let list = Arc::new(invocation.scope.keep(invocation.scope.array(count)?)?);
+        let (caller, filled, values) =
+            (invocation.caller.clone(), list.clone(), invocation.values());
         let take = move |first, group: Vec<(Key, Stored)>| {
-            let values = filled.clone();
+            let list = filled.clone();
             caller.visit(move |scope| {
-                let values = scope.kept(&values)?;
+                let list = scope.kept(&list)?;
                 (first..).zip(group).try_for_each(|(index, (key, stored))| {
                     let found = Found { key: key.to_string(), stored, attempts: 1 };
-                    scope.briefly(|| values.set_item(index, parsed(scope, found)?))
+                    scope.briefly(|| list.set_item(index, values.value_of(scope, found)?))
                 })
             })
         };
         let read = read_many::get_many(&invocation.plain_context(&options)?, keys.take(), take);
-        resolve(read, |()| Output::with(move |scope| scope.kept(&values)))
+        resolve(read, |()| Output::with(move |scope| scope.kept(&list)))
     });
 }
 
@@ -139,20 +142,11 @@ fn null_on_failure(invocation: &Invocation, start: impl FnOnce() -> Result<Task>
     })
 }
 
-fn parsed<'a>(scope: &'a Scope, found: Found) -> Result<Js<'a>> {
-    match &found.stored {
-        Stored::Missing => scope.null(),
-        Stored::Text(json) | Stored::Other(json) => {
-            scope.parse(&**json)?.ok_or_else(|| found.not_json())
-        }
-    }
-}
-
 /// `None` is a key that is missing or empty.
 fn unwrapped<'a>(scope: &'a Scope, found: Found) -> Result<Option<Unwrapped<'a>>> {
     match &found.stored {
         Stored::Text(json) | Stored::Other(json) if !json.is_empty() => {
-            unwrap(parsed(scope, found)?).map(Some)
+            unwrap(Values::Json.value_of(scope, found)?).map(Some)
         }
         _ => Ok(None),
     }

@@ -16,7 +16,7 @@ use crate::retry::{Policy, Retrier, parse_retry_after};
 pub fn configure(call: JsCall) {
     call.run_sync(|invocation| {
         let [options] = invocation.arguments(["options"])?;
-        invocation.client.configure(&options).map_err(|error| error.about("configure"))?;
+        invocation.client.configure(&options, &[]).map_err(|error| error.about("configure"))?;
         Ok(Output::undefined())
     });
 }

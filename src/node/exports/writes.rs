@@ -102,7 +102,7 @@ pub fn write_freshness_metadata_safely(call: JsCall) {
 pub fn set(call: JsCall) {
     call.run(|invocation| {
         let [key, value, options] = invocation.arguments(["key", "value", "options"])?;
-        let (key, value) = (key.string()?, value.json_value()?);
+        let (key, value) = (key.string()?, invocation.values().text_of(&value)?);
         let options = invocation.options(&options_object(options)?, &[TTL])?;
         let write = Write { key, value, ttl: options.get(TTL, Arg::ttl)? };
         resolve(write::set(&invocation.context(&options)?, write), |()| Output::undefined())

@@ -7,14 +7,15 @@ use super::argument::Arg;
 use crate::error::{Error, Result};
 use crate::helpers::dump::{Content, Row, STRING};
 use crate::helpers::write::Write;
+use crate::node::values::Values;
 use crate::protocol::Command;
 
 /// As seconds these are the years 2001 to 2286, and as milliseconds the first months of 1970.
 const TIMES_IN_SECONDS: std::ops::Range<f64> = 1e9..1e10;
 
-pub fn entry_command(entry: &Arg) -> Result<Command> {
+pub fn entry_command(entry: &Arg, values: Values) -> Result<Command> {
     entry.record()?;
-    let (key, value) = (entry.member(c"key")?.string()?, entry.member(c"value")?.json_value()?);
+    let (key, value) = (entry.member(c"key")?.string()?, values.text_of(&entry.member(c"value")?)?);
     let ttl = entry.member(c"ttl")?.optional(Arg::ttl)?;
     if ttl.is_none() {
         refuse_other_expiry(entry, 2, "ttl, in seconds")?;
