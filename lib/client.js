@@ -16,6 +16,7 @@ function createClient(settings) {
     pipeline: asyncExport(addon.redisPipeline, client),
     get: asyncExport(addon.get, client),
     set: asyncExport(addon.set, client),
+    update: asyncExport(addon.update, client),
     getMany: asyncExport(addon.getMany, client),
     setMany: asyncExport(addon.setMany, client),
     deleteMany: asyncExport(addon.deleteMany, client),

@@ -29,6 +29,7 @@ const METHODS = {
   pipeline: [(client) => client.pipeline(commands('GET k')), [{ result: '[7]' }]],
   get: [(client) => client.get('k'), [7]],
   set: [(client) => client.set('new', { a: 1 }, { ttl: 60 }), undefined, '{"a":1}'],
+  update: [(client) => client.update('new', (old) => [old]), [null], '[null]', ['proxy']],
   getMany: [(client) => client.getMany(new Set(['none', 'k'])), [null, [7]]],
   setMany: [(client) => client.setMany([{ key: 'new', value: 2 }]), 1, '2'],
   scan: [(client) => all(client.scan({ match: 'k*' })), ['k']],
@@ -67,7 +68,8 @@ for (const profile of SERVERS) {
           for (const fault of [status(503), reset]) {
             await redis.run('FLUSHALL');
             await redis.run('MSET', 'k', '[7]', 'bytes', BYTES);
-            gateway.script(fault);
+            const faults = [fault];
+            gateway.otherwise = () => faults.pop() ?? pass;
             if (refusedBy.includes(profile)) {
               await assert.rejects(call(client), {
                 message: new RegExp(`^${name} needs a server`),

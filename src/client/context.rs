@@ -50,6 +50,14 @@ pub struct Call {
 /// A call's place in the order of some keys, which it leaves on drop.
 pub struct Place(pub(super) Option<Arc<KeyTicket>>);
 
+impl Place {
+    pub async fn wait_for_turn(&self) {
+        if let Some(ticket) = &self.0 {
+            ticket.wait_for_turn().await;
+        }
+    }
+}
+
 impl Context {
     /// `contract` is the helper's retry contract, which the settings may override.
     pub fn call(&self, contract: Policy) -> Arc<Call> {
@@ -117,6 +125,12 @@ impl Call {
     /// For reads whose operations are prepared later, a few at a time.
     pub fn reserve_reads<'a>(&self, keys: impl ExactSizeIterator<Item = &'a str> + Clone) -> Place {
         Place(self.auto_pipeline.then(|| Arc::new(self.database().key_order.reserve_reads(keys))))
+    }
+
+    /// The updates of one key take turns, as all but one of them would have to start again.
+    pub fn reserve_update(&self, key: &str) -> Place {
+        let ticket = self.database().update_order.reserve([key.into()].iter(), [].iter(), false);
+        Place(Some(Arc::new(ticket)))
     }
 
     /// What `command` adds to a request of this call.

@@ -88,9 +88,10 @@ fn unpaste(text: &str) -> &str {
 impl Credentials {
     /// What the database still has in a queue.
     pub fn leftovers(&self) -> Vec<&'static str> {
-        let Database { key_order, held_keys, process, .. } = &*self.dispatcher.database;
+        let Database { key_order, update_order, held_keys, process, .. } =
+            &*self.dispatcher.database;
         let idle = [
-            ("a key's ticket", key_order.is_idle()),
+            ("a key's ticket", key_order.is_idle() && update_order.is_idle()),
             ("a held key", held_keys.is_idle()),
             ("an awaited request", process.is_idle()),
             ("a queued part", self.dispatcher.is_idle()),

@@ -20,6 +20,7 @@ pub mod scan;
 #[cfg(test)]
 mod tests;
 pub mod ttl;
+pub mod update;
 pub mod write;
 pub mod write_many;
 

@@ -22,6 +22,7 @@ pub struct Database {
     pub process: Arc<process::Process>,
     pub admission: admission::Admission,
     pub key_order: Arc<key_order::KeyOrder>,
+    pub update_order: Arc<key_order::KeyOrder>,
     pub held_keys: Arc<held_keys::HeldKeys>,
     pub hedge_budget: hedge_budget::HedgeBudget,
     pub latency: latency::Latency,

@@ -1,5 +1,7 @@
 //! The writers of values and of their meta.
 
+use std::sync::Arc;
+
 use futures_util::FutureExt;
 use napi_derive::napi;
 
@@ -106,6 +108,28 @@ pub fn set(call: JsCall) {
         let options = invocation.options(&options_object(options)?, &[TTL])?;
         let write = Write { key, value, ttl: options.get(TTL, Arg::ttl)? };
         resolve(write::set(&invocation.context(&options)?, write), |()| Output::undefined())
+    });
+}
+
+#[napi]
+pub fn update(call: JsCall) {
+    call.run(|invocation| {
+        let [key, change, options] = invocation.arguments(["key", "fn", "options"])?;
+        let (key, change) = (key.string()?, Arc::new(invocation.scope.keep(change.function()?)?));
+        let (caller, values) = (invocation.caller.clone(), invocation.values());
+        let change = move |found| {
+            caller.call_back(
+                change.clone(),
+                move |scope| values.value_of(scope, found),
+                move |new| {
+                    Ok((values.text_of(&Arg::new("fn's result", new))?, new.scope.keep(new)?))
+                },
+            )
+        };
+        let context = invocation.plain_context(&options)?;
+        resolve(crate::helpers::update::update(&context, key, change), |new| {
+            Output::with(move |scope| scope.kept(&new))
+        })
     });
 }
 

@@ -1,0 +1,111 @@
+//! `update`: a change that is stored only if the key still holds what it was made from. REST has no
+//! `WATCH`, so a script compares.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::STANDARD;
+use super::bytes::may_be_garbled;
+use super::read::Found;
+use crate::client::{Call, Context, ExactlyOnce, Execution, Operation, Order, Reading};
+use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
+use crate::protocol::{Command, Stored};
+
+const SWAP_SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= (ARGV[2] or false) then return 0 end \
+                           redis.call('SET', KEYS[1], ARGV[1], 'KEEPTTL') return 1";
+const MOST_TRIES: u32 = 64;
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// `change` gives the text to store, and what the call is then to give.
+pub fn update<T, Change, Changed>(
+    context: &Context,
+    key: String,
+    change: Change,
+) -> impl Future<Output = Result<T>> + use<T, Change, Changed>
+where
+    Change: Fn(Found) -> Changed,
+    Changed: Future<Output = Result<(String, T)>>,
+{
+    // Unguarded, a retry could not tell its own first attempt from another's change.
+    let mut context = context.clone();
+    context.settings.exactly_once = Some(ExactlyOnce::On);
+    let call = context.call(STANDARD);
+    let place = call.reserve_update(&key);
+    async move {
+        call.retrier.bounded(place.wait_for_turn()).await?;
+        let (mut refused, mut pause) = (None, FIRST_PAUSE);
+        for _ in 0..MOST_TRIES {
+            if call.lacks_scripts() {
+                return Err(needs_scripts());
+            }
+            let found = read(&call, &key).await?;
+            let old = match &found.stored {
+                Stored::Missing => None,
+                Stored::Text(text) if refused.as_ref() == Some(text) && may_be_garbled(text) => {
+                    let why = format!("update cannot compare the value at {key}: it is not UTF-8");
+                    return Err(ErrorKind::Unsupported(why).into());
+                }
+                Stored::Text(text) => Some(text.clone()),
+                Stored::Other(_) => return Err(Error::reply(label(&key), BadReply::NotText)),
+            };
+            let (new, outcome) = call.retrier.bounded(change(found)).await??;
+            if swap(&call, &key, old.as_deref(), &new).await? {
+                return Ok(outcome);
+            }
+            // Chance keeps the rivals from trying in step.
+            call.retrier.bounded(sleep(pause.mul_f64(fastrand::f64()))).await?;
+            (refused, pause) = (old, LONGEST_PAUSE.min(2 * pause));
+        }
+        Err(Error::from(ErrorKind::Contended { key }).after(MOST_TRIES))
+    }
+}
+
+fn label(key: &str) -> String {
+    ["update of ", key].concat()
+}
+
+fn needs_scripts() -> Error {
+    ErrorKind::needs("update", "allows scripts").into()
+}
+
+async fn read(call: &Arc<Call>, key: &str) -> Result<Found> {
+    let get = Operation {
+        label: label(key),
+        reading: Reading::Text,
+        order: Order::WhenPipelined,
+        ..Operation::command(Command::on_key("GET", key))
+    };
+    match Execution::new(call, get).value().await {
+        Ok((value, attempts)) => {
+            Ok(Found { key: key.into(), stored: value.into_stored(), attempts })
+        }
+        Err(error) => Err(Error { may_have_run: false, ..error }),
+    }
+}
+
+async fn swap(call: &Arc<Call>, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
+    let mut words = vec!["EVAL".into(), SWAP_SCRIPT.into(), 1.into(), key.into(), new.into()];
+    words.extend(old.map(Into::into));
+    let mut script = Command::new(&words);
+    script.names_all_its_keys = true;
+    let swap = Operation {
+        label: label(key),
+        order: Order::Strict,
+        is_own_script: true,
+        ..Operation::command(script)
+    };
+    match Execution::new(call, swap).value().await {
+        Ok((result, _)) => Ok(result.number() == Some(1.0)),
+        Err(error)
+            if call.lacks_scripts()
+                && error.kind.refusal_kind() == Some(RefusalKind::Forbidden) =>
+        {
+            Err(Error { kind: needs_scripts().kind, ..error })
+        }
+        // A caller's own retry would apply the change a second time.
+        Err(error) => Err(Error { is_final: error.may_have_run, ..error }),
+    }
+}
