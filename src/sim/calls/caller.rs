@@ -1,0 +1,127 @@
+//! What all kinds of call are made with.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::{Value as Json, json};
+use tokio::task::JoinHandle;
+
+use crate::client::{Context, Fence};
+use crate::error::{Error, Result};
+use crate::helpers::write::Write;
+use crate::helpers::{BatchOptions, read};
+use crate::protocol::{Command, Stored, Ttl, Value, Word};
+use crate::sim::history::{Told, Waits};
+use crate::sim::network::{AGE_STEP, Network};
+use crate::sim::redis::{Words, words};
+
+const TTL: Ttl = Ttl::new(9000);
+pub const LOCK_TTL: Ttl = Ttl::new(2 * AGE_STEP.as_millis() as u64);
+/// What a call said of each of its steps, and its error.
+type Outcome = (Vec<Told>, Option<Error>);
+
+/// A call that has been made.
+pub struct Plan {
+    pub name: &'static str,
+    pub steps: Vec<Words>,
+    /// Without `autoPipeline`, or `None` if it stays outside the order with that option too.
+    pub waits: Option<Waits>,
+    pub is_atomic: bool,
+    /// Whether a deadline or a signal ends it.
+    pub is_bounded: bool,
+    pub outcome: BoxFuture<'static, Outcome>,
+}
+
+/// What a call needs of the run around it.
+pub trait Surroundings: Send + Sync {
+    fn network(&self) -> &Network;
+    /// Makes a call of any kind. It has reserved its keys when this returns, as in JavaScript.
+    fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()>;
+}
+
+pub struct Caller {
+    pub world: Arc<dyn Surroundings>,
+    pub number: usize,
+    pub context: Context,
+    pub random: Rng,
+    pub steps: Vec<Words>,
+    /// It has a script that the server may not know or not take. A `MULTI` then runs the rest.
+    pub may_skip_a_step: bool,
+}
+
+impl Caller {
+    pub fn plan(
+        self,
+        name: &'static str,
+        waits: Option<Waits>,
+        outcome: impl Future<Output = Outcome> + Send + 'static,
+    ) -> Plan {
+        let (steps, outcome) = (self.steps, Box::pin(outcome));
+        Plan { name, steps, waits, is_atomic: false, is_bounded: true, outcome }
+    }
+
+    /// For a call that succeeds or fails as a whole.
+    pub fn plan_writes<T>(
+        self,
+        name: &'static str,
+        outcome: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Plan {
+        let done = vec![Told::Done; self.steps.len()];
+        self.plan(name, Some(Waits::ForWrites), outcome.map(|outcome| told(outcome.map(|_| done))))
+    }
+
+    pub fn tag(&self) -> usize {
+        1_000_000 + 100 * self.number + self.steps.len()
+    }
+
+    pub fn key(&mut self, kind: &str) -> String {
+        format!("{kind}{}", self.random.u8(..2))
+    }
+
+    /// Some are large enough for a few to pass the server's limit.
+    pub fn value(&mut self) -> String {
+        let padding = if self.random.u8(..4) == 0 { 4000 } else { 0 };
+        format!("{}{}", self.tag(), ".".repeat(padding))
+    }
+
+    pub fn batch_options(&mut self) -> BatchOptions {
+        BatchOptions { max_bytes: self.random.bool().then_some(100), on_progress: None }
+    }
+
+    pub fn add_write(&mut self, key: String) -> Write {
+        let value = self.value();
+        self.steps.push(words(&format!("SET {key} {value} EX {TTL}")));
+        Write { key, value, ttl: Some(TTL) }
+    }
+
+    pub fn add_any_write(&mut self) -> Write {
+        let key = self.key("value");
+        self.add_write(key)
+    }
+}
+
+pub fn command_of(words: Vec<String>) -> Command {
+    Command::new(&words.into_iter().map(Word::from).collect::<Vec<_>>())
+}
+
+pub fn told(outcome: Result<Vec<Told>>) -> Outcome {
+    outcome.map_or_else(|error| (Vec::new(), Some(error)), |told| (told, None))
+}
+
+pub fn done_if(is_done: bool) -> Vec<Told> {
+    vec![if is_done { Told::Done } else { Told::Nothing }]
+}
+
+pub fn result_of(value: &Value) -> Told {
+    Told::Result(serde_json::from_str(&value.json()).unwrap())
+}
+
+pub fn stored(found: read::Found) -> Told {
+    told_of(found.stored)
+}
+
+pub fn told_of(stored: Stored) -> Told {
+    Told::Result(if let Stored::Text(text) = stored { json!(text) } else { Json::Null })
+}

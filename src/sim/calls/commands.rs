@@ -1,0 +1,121 @@
+//! Commands that the caller writes out.
+
+use futures_util::FutureExt;
+use serde_json::{Value as Json, json};
+
+use super::caller::{Caller, Plan, command_of, result_of, told};
+use crate::error::{Error, ErrorKind};
+use crate::helpers::command::{CommandOptions, run_command};
+use crate::helpers::forward;
+use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
+use crate::protocol::Entry;
+use crate::protocol::script::hash_of;
+use crate::sim::history::{Told, Waits};
+use crate::sim::redis::words;
+
+const COUNT: &str = "return redis.call('INCRBY', KEYS[1], ARGV[1])";
+const COUNT_AND_FAIL: &str =
+    "redis.call('INCRBY', KEYS[1], ARGV[1]) return redis.error_reply('BUSY the job is running')";
+
+const COUNT_WITH_KEY_LOCKING: &str = "#!lua flags=allow-key-locking\nreturn redis.call('INCRBY', KEYS[1], ARGV[1]) -- ends in a comment";
+const BROKEN: &str = "return redis.call('INCRBY', KEYS[1], ARGV[1]) end";
+
+impl Caller {
+    /// Gives the words to send, which for a script are not those of its step.
+    pub(super) fn add_any_command(&mut self) -> Vec<String> {
+        let (tag, value) = (self.tag(), self.value());
+        let [text, list, count] = ["value", "list", "count"].map(|kind| self.key(kind));
+        let line = match self.random.u8(..12) {
+            0 | 1 => format!("SET {text} {value}"),
+            2 => format!("GETRANGE {text} 0 {tag}"),
+            3 | 4 => format!("RPUSH {list} {value}"),
+            5 => format!("RPOPLPUSH {list} taken{tag}"),
+            6 => format!("LRANGE {list} 0 {tag}"),
+            7 => format!("UNLINK {list} none{tag}"),
+            8 => format!("GETRANGE {count} 0 {tag}"),
+            _ => format!("INCRBY {count} {tag}"),
+        };
+        self.steps.push(words(&line));
+        if line.starts_with("INCRBY") && self.random.u8(..3) == 0 {
+            let script = self
+                .random
+                .choice([COUNT, COUNT, COUNT_AND_FAIL, COUNT_WITH_KEY_LOCKING, BROKEN])
+                .unwrap();
+            let (hash, tag) = (hash_of(script), tag.to_string());
+            let [name, script] =
+                if self.random.u8(..3) == 0 { ["EVALSHA", &hash] } else { ["EVAL", script] };
+            self.may_skip_a_step |=
+                name == "EVALSHA" || [BROKEN, COUNT_WITH_KEY_LOCKING].contains(&script);
+            return [name, script, "1", &count, &tag].map(String::from).into();
+        }
+        line.split(' ').map(String::from).collect()
+    }
+
+    pub(super) fn add_commands(&mut self) -> Vec<Vec<String>> {
+        (0..self.random.usize(1..6)).map(|_| self.add_any_command()).collect()
+    }
+
+    pub(super) fn command(mut self) -> Plan {
+        let command = command_of(self.add_any_command());
+        let value = run_command(&self.context, command, CommandOptions::default());
+        let outcome = value.map(|value| told(value.map(|value| vec![result_of(&value)])));
+        self.plan("command", Some(Waits::Never), outcome)
+    }
+
+    pub(super) fn pipeline(mut self) -> Plan {
+        let commands = self.add_commands().into_iter().map(command_of).collect();
+        let (is_atomic, keep_errors) = (self.random.u8(..3) == 0, self.random.bool());
+        let (command, batch) = (CommandOptions::default(), self.batch_options());
+        let options = PipelineOptions { command, batch, atomic: is_atomic, keep_errors };
+        let entry = |entry: &Entry| entry.as_ref().map_or(Told::Nothing, result_of);
+        let outcome =
+            run_pipeline(&self.context, commands, options).map(move |outcome| match outcome {
+                Ok(entries) => (entries.iter().map(entry).collect(), None),
+                Err(failure) => (failure.results.iter().map(entry).collect(), Some(failure.error)),
+            });
+        let name = if is_atomic { "transaction" } else { "pipeline" };
+        let is_atomic = is_atomic && !self.may_skip_a_step;
+        Plan { is_atomic, ..self.plan(name, Some(Waits::Never), outcome) }
+    }
+
+    pub(super) fn forward(mut self) -> Plan {
+        let path = self.random.choice(["", "/pipeline", "/multi-exec"]).unwrap();
+        let body = if path.is_empty() {
+            json!(self.add_any_command())
+        } else {
+            json!(self.add_commands())
+        };
+        let fails_by_itself = [COUNT_AND_FAIL, &hash_of(COUNT_AND_FAIL)]
+            .iter()
+            .any(|it| body.to_string().contains(it));
+        let fetch = forward::Fetch {
+            url: [&self.context.credentials.endpoint.text, path].concat(),
+            method: "POST".into(),
+            headers: vec![("authorization".into(), "Bearer token".into())],
+            body: Some(body.to_string().into()),
+            has_signal: false,
+        };
+        let is_harmless = self
+            .steps
+            .iter()
+            .all(|step| !matches!(&step[0][..], b"INCRBY" | b"RPUSH" | b"RPOPLPUSH"));
+        let outcome = forward::forward(self.context.clone(), fetch).unwrap().map(move |response| {
+            let response = match response {
+                Ok(response) => response.unwrap(),
+                Err(error) => return told(Err(error)),
+            };
+            let body: Json = serde_json::from_str(&response.body.unwrap()).unwrap_or_default();
+            // A 4xx invites the caller to send the request again.
+            if response.status.is_some_and(|status| (400..500).contains(&status)) {
+                let error = Error::from(ErrorKind::Unsupported(format!("a 4xx: {body}")));
+                return told(Err(Error { may_have_run: is_harmless || fails_by_itself, ..error }));
+            }
+            let entries = body.as_array().cloned().unwrap_or_else(|| vec![body]);
+            let result =
+                |entry: &Json| entry.get("result").cloned().map_or(Told::Nothing, Told::Result);
+            (entries.iter().map(result).collect(), None)
+        });
+        let is_atomic = path == "/multi-exec" && !self.may_skip_a_step;
+        Plan { is_atomic, ..self.plan("wrapFetch", None, outcome) }
+    }
+}

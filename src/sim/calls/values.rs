@@ -1,0 +1,91 @@
+//! The helpers that write, read or extend single keys.
+
+use futures_util::FutureExt;
+use serde_json::json;
+
+use super::caller::{Caller, Plan, done_if, stored, told};
+use crate::error::Result;
+use crate::helpers::publish::Publisher;
+use crate::helpers::{bytes, read, scan, ttl, write};
+use crate::protocol::Ttl;
+use crate::sim::history::{Told, Waits};
+use crate::sim::network::AGE_STEP;
+use crate::sim::redis::words;
+
+impl Caller {
+    pub(super) fn write(mut self) -> Plan {
+        let (write, context) = (self.add_any_write(), self.context.clone());
+        match self.random.u8(..6) {
+            0 => self.plan_writes("set", write::set(&context, write)),
+            1 => self.plan_writes("writeExtraKey", write::write_extra_key(&context, write)),
+            2 => self.plan_writes(
+                "writeFreshnessMetadata",
+                write::write_freshness_metadata(&context, write),
+            ),
+            3 => {
+                self.plan_writes("atomicPublish", Publisher::new(&context).publish(write).unwrap())
+            }
+            4 => {
+                self.steps[0][2].push(0xff);
+                let value = self.steps[0][2].clone().into();
+                let stored = bytes::set_bytes(&context, write.key, value, write.ttl);
+                self.plan_writes("setBytes", stored.unwrap())
+            }
+            _ => {
+                let outcome =
+                    write::write_seed_meta(&context, write).map(|ok| told(ok.map(done_if)));
+                self.plan("writeSeedMeta", Some(Waits::ForWrites), outcome)
+            }
+        }
+    }
+
+    pub(super) fn write_with_meta(mut self) -> Plan {
+        let (data, meta) = (self.add_any_write(), self.add_write("meta".into()));
+        let written = write::write_extra_key_with_meta(&self.context, data, meta);
+        let outcome = written.map(|ok| told(ok.map(|ok| [done_if(true), done_if(ok)].concat())));
+        self.plan("writeExtraKeyWithMeta", Some(Waits::ForWrites), outcome)
+    }
+
+    pub(super) fn read(mut self) -> Plan {
+        let (key, context) = (self.key("value"), self.context.clone());
+        self.steps.push(words(&format!("GET {key}")));
+        let found = |found: Result<read::Found>| told(found.map(|found| vec![stored(found)]));
+        let (name, outcome) = match self.random.u8(..5) {
+            0 => ("get", read::get(&context, key).map(found).boxed()),
+            1 => ("readSeedSnapshot", read::read_snapshot(&context, key).map(found).boxed()),
+            2 => {
+                ("readCanonicalEnvelopeMeta", read::read_envelope(&context, key).map(found).boxed())
+            }
+            3 => {
+                let value = read::read_canonical_value(&context, key);
+                let outcome =
+                    value.map(|it| told(it.map(|it| it.into_iter().map(stored).collect())));
+                ("readCanonicalValue", outcome.boxed())
+            }
+            _ => {
+                let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+                let result = move |bytes: Option<_>| vec![Told::Result(json!(bytes.map(text)))];
+                (
+                    "getBytes",
+                    bytes::get_bytes(&context, key).map(move |it| told(it.map(result))).boxed(),
+                )
+            }
+        };
+        self.plan(name, Some(Waits::Never), outcome)
+    }
+
+    pub(super) fn upkeep(mut self) -> Plan {
+        if self.random.u8(..4) == 0 {
+            let filter = scan::Filter { pattern: Some("value*".into()), kind: None, count: None };
+            let page = scan::scan_page(&self.context, None, filter);
+            return self.plan("scan", None, page.map(|page| told(page.map(|_| Vec::new()))));
+        }
+        let (key, never_shorten) = (self.key("value"), self.random.bool());
+        let seconds = Ttl::new(self.tag() as u64 * AGE_STEP.as_secs());
+        let flag = if never_shorten { " GT" } else { "" };
+        self.steps.push(words(&format!("EXPIRE {key} {seconds}{flag}")));
+        let report = ttl::extend_ttl(&self.context, vec![key], seconds, never_shorten);
+        let outcome = report.map(|report| (done_if(report.all_extended), None));
+        self.plan("extendExistingTtl", None, outcome)
+    }
+}
