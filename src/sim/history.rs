@@ -11,8 +11,19 @@ use super::redis::{Redis, Reply, Words, words};
 const LANDING_MARK: &str = "ECHO next-landing";
 const AGING: &str = "time";
 /// These change no data themselves. What they run is in the log too.
-const NOT_REPLAYED: [&str; 10] =
-    ["AUTH", "EVAL", "EVALSHA", "SCRIPT", "MULTI", "EXEC", "KEYS", "SCAN", "PTTL", "TTL"];
+const NOT_REPLAYED: &[&str] = &[
+    "AUTH",
+    "EVAL",
+    "EVALSHA",
+    "SCRIPT",
+    "MULTI",
+    "EXEC",
+    "KEYS",
+    "SCAN",
+    "PTTL",
+    "TTL",
+    "PEXPIRETIME",
+];
 
 #[derive(Default)]
 pub struct History {

@@ -7,7 +7,7 @@ use super::history::{CallRecord, History, Landing, Step, Told, Waits, show};
 use super::redis::Words;
 
 const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
-const IDEMPOTENT: [&str; 4] = ["SET", "DEL", "UNLINK", "EXPIRE"];
+const IDEMPOTENT: [&str; 5] = ["SET", "DEL", "UNLINK", "EXPIRE", "RESTORE"];
 /// After a longer freeze the guard's records may be gone, and an idempotent write is sent again.
 const HARMLESS_FREEZE: Duration = Duration::from_secs(100);
 /// What a call may take past its deadline to release a lock, or to wake from a freeze.
@@ -112,7 +112,8 @@ impl Checker<'_> {
 
     fn runs_at_most_once(&mut self, traced: &Traced) {
         let CallRecord { is_guarded, cancels_late_requests: has_option, .. } = *traced.call;
-        let wants_guard = is_guarded || (has_option && !traced.is_one_of(&["SET", "EXPIRE"]));
+        let wants_guard =
+            is_guarded || (has_option && !traced.is_one_of(&["SET", "EXPIRE", "RESTORE"]));
         // A lock alone promises no record.
         let is_excused = !has_option || self.has_warned("exactlyOnce is off");
         let is_unguarded = !wants_guard

@@ -81,8 +81,9 @@ impl Surroundings for World {
         }
         let options = options_of(&context, abort_after);
         let number = self.network.record(|history, _| history.calls.len());
-        let Plan { name, steps, waits, is_atomic, is_bounded, outcome } =
+        let Plan { name, steps, waits, is_atomic, is_always_guarded, is_bounded, outcome } =
             calls::start(self.clone(), number, context, random);
+        let exactly_once = if is_always_guarded { Some(ExactlyOnce::On) } else { exactly_once };
         self.network.record(|history, now| {
             let commands: Vec<_> = steps.iter().map(show).collect();
             history.note(now, format!("call {number} ({name}){options}: {}", commands.join("; ")));

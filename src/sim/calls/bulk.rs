@@ -6,13 +6,17 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::caller::{Caller, Plan, done_if, told, told_of};
+use super::caller::{Caller, Plan, command_of, done_if, told, told_of};
+use crate::helpers::dump::{Content, Row, dump};
 use crate::helpers::feed::{Demand, Feed, Plan as Sends, Source};
 use crate::helpers::read_many::{KeyList, get_many};
+use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter};
 use crate::helpers::{BatchOptions, write_many};
 use crate::protocol::Command;
 use crate::sim::history::{Told, Waits};
-use crate::sim::redis::words;
+use crate::sim::redis::{Words, words};
+
+const DUMP_OF_TEN: &[u8] = b"\x00\xc0\n\t\x00\xbem\x06\x89Z(\x00\n";
 
 impl Caller {
     pub(super) fn write_extra_keys(mut self) -> Plan {
@@ -35,6 +39,7 @@ impl Caller {
     pub(super) fn set_many(mut self) -> Plan {
         let feed =
             Feed::new(&self.context.clone(), Sends::Replace("setMany"), self.batch_options(), None);
+        let has_ttls = self.random.bool();
         // Enough small ones for a timeout to narrow the batch's requests.
         for at in 0..self.random.choice([1, 3, 8]).unwrap() {
             let key = if at < 3 { self.key("value") } else { format!("extra{at}") };
@@ -43,13 +48,80 @@ impl Caller {
                 write.value += &".".repeat(17_000);
                 self.steps[at][2] = write.value.clone().into();
             }
+            if !has_ttls {
+                write.ttl = None;
+                self.steps[at].truncate(3);
+            }
             feed.offer(Some(write.into_command()));
         }
+        self.plan_feed("setMany", feed)
+    }
+
+    pub(super) fn pipe(mut self) -> Plan {
+        let plan = Sends::Pipe { idempotent: None };
+        let feed = Feed::new(&self.context.clone(), plan, self.batch_options(), None);
+        for words in self.add_commands() {
+            feed.offer(Some(command_of(words)));
+        }
+        self.plan_feed("pipe", feed)
+    }
+
+    pub(super) fn restore(mut self) -> Plan {
+        let feed =
+            Feed::new(&self.context.clone(), Sends::Replace("restore"), self.batch_options(), None);
+        for at in 0..self.random.u8(1..5) {
+            let (mut key, value) =
+                (["value0", "value1", "meta", "extra"][at as usize].to_owned(), self.value());
+            let bytes = [value.as_bytes(), &[0xff]].concat();
+            let set = |value: &[u8]| vec!["SET".into(), key.clone().into(), value.into()];
+            let (step, content) = match self.random.u8(..4) {
+                0 => {
+                    key = format!("restored{}", self.tag());
+                    let mut step = words(&format!("RESTORE {key} 0 REPLACE ABSTTL"));
+                    step.insert(3, DUMP_OF_TEN.into());
+                    (step, Content::Dump(DUMP_OF_TEN.into()))
+                }
+                1 => (set(&bytes), Content::Base64(bytes.into())),
+                _ => (set(value.as_bytes()), Content::Value(value)),
+            };
+            self.steps.push(step);
+            feed.offer(
+                Row { key, kind: String::new(), content, expires_at: None }.into_command().ok(),
+            );
+        }
+        self.plan_feed("restore", feed)
+    }
+
+    /// A feed gives no results, so of a read it tells nothing.
+    fn plan_feed(self, name: &'static str, feed: Arc<Feed>) -> Plan {
         feed.end(Ok(()));
-        self.plan("setMany", Some(Waits::ForWrites), async move {
+        let is_write = |step: &Words| done_if(!step[0].ends_with(b"RANGE"));
+        let mut told: Vec<_> = self.steps.iter().flat_map(is_write).collect();
+        self.plan(name, Some(Waits::ForWrites), async move {
             let (totals, outcome) = feed.run(Unheeded).await;
-            (vec![Told::Done; totals.resume_at()], outcome.err())
+            told.truncate(totals.resume_at());
+            (told, outcome.err())
         })
+    }
+
+    /// Of one key, since no seed fixes the order in which Redis scans.
+    pub(super) fn dump(mut self) -> Plan {
+        let key = self.key("value");
+        self.steps.push(words(&format!("GET {key}")));
+        let filter = Filter { pattern: Some(key), kind: None, count: None };
+        let values = Arc::new(Mutex::new(Vec::new()));
+        let filled = values.clone();
+        let dumped = dump(&self.context, FIRST_AND_LAST_CURSOR.into(), filter, move |rows| {
+            filled.lock().extend(rows.into_iter().map(|row| match row.content {
+                Content::Value(text) => Told::Result(json!(text)),
+                Content::Base64(bytes) => Told::Result(json!(String::from_utf8_lossy(&bytes))),
+                Content::Dump(_) => Told::Nothing,
+            }));
+            async { Ok(true) }
+        });
+        let outcome =
+            dumped.map(move |outcome| (values.lock().clone(), outcome.err().map(|it| it.error)));
+        self.plan("dump", None, outcome)
     }
 
     pub(super) fn delete_many(mut self) -> Plan {

@@ -29,6 +29,7 @@ pub struct Plan {
     /// Without `autoPipeline`, or `None` if it stays outside the order with that option too.
     pub waits: Option<Waits>,
     pub is_atomic: bool,
+    pub is_always_guarded: bool,
     /// Whether a deadline or a signal ends it.
     pub is_bounded: bool,
     pub outcome: BoxFuture<'static, Outcome>,
@@ -59,7 +60,15 @@ impl Caller {
         outcome: impl Future<Output = Outcome> + Send + 'static,
     ) -> Plan {
         let (steps, outcome) = (self.steps, Box::pin(outcome));
-        Plan { name, steps, waits, is_atomic: false, is_bounded: true, outcome }
+        Plan {
+            name,
+            steps,
+            waits,
+            is_atomic: false,
+            is_always_guarded: false,
+            is_bounded: true,
+            outcome,
+        }
     }
 
     /// For a call that succeeds or fails as a whole.

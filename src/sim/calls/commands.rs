@@ -5,11 +5,12 @@ use serde_json::{Value as Json, json};
 
 use super::caller::{Caller, Plan, command_of, result_of, told};
 use crate::error::{Error, ErrorKind};
-use crate::helpers::command::{CommandOptions, run_command};
+use crate::helpers::bytes::Decoded;
+use crate::helpers::command::{CommandOptions, run_command, run_command_for_bytes};
 use crate::helpers::forward;
 use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
-use crate::protocol::Entry;
 use crate::protocol::script::hash_of;
+use crate::protocol::{Command, Entry};
 use crate::sim::history::{Told, Waits};
 use crate::sim::redis::words;
 
@@ -60,6 +61,18 @@ impl Caller {
         let value = run_command(&self.context, command, CommandOptions::default());
         let outcome = value.map(|value| told(value.map(|value| vec![result_of(&value)])));
         self.plan("command", Some(Waits::Never), outcome)
+    }
+
+    pub(super) fn command_with_bytes(mut self) -> Plan {
+        let (list, value) = (self.key("list"), [self.value().as_bytes(), &[0xff]].concat());
+        self.steps.push(vec!["RPUSH".into(), list.clone().into(), value.clone()]);
+        let push = Command::with_bytes(vec!["RPUSH".into(), list], value.into(), Vec::new());
+        let length = run_command_for_bytes(&self.context, push, CommandOptions::default());
+        let result = |length| match length {
+            Decoded::Other(length) => vec![Told::Result(length)],
+            _ => panic!("a length is a number"),
+        };
+        self.plan("command", Some(Waits::Never), length.map(move |it| told(it.map(result))))
     }
 
     pub(super) fn pipeline(mut self) -> Plan {

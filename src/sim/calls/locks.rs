@@ -37,8 +37,9 @@ impl Caller {
         let domain = if is_own { self.tag().to_string() } else { self.key("") };
         let key = format!("seed-lock:{domain}");
         let wait = Duration::from_millis(self.random.choice([0, 3000, 8000]).unwrap());
+        let min_hold = (is_own && self.random.bool()).then_some(Duration::from_secs(7200));
         let options =
-            LockOptions { ttl: Some(LOCK_TTL), wait: Some(wait), ..LockOptions::default() };
+            LockOptions { ttl: Some(LOCK_TTL), wait: Some(wait), min_hold, max_hold: None };
         let mut random = self.random.fork();
         if is_own {
             let (network, key, held_for) =

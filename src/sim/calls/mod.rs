@@ -21,7 +21,7 @@ pub fn start(
     context: Context,
     mut random: Rng,
 ) -> Plan {
-    let on_data: [fn(Caller) -> Plan; 19] = [
+    let on_data: [fn(Caller) -> Plan; 24] = [
         Caller::command,
         Caller::command,
         Caller::command,
@@ -41,6 +41,11 @@ pub fn start(
         Caller::read,
         Caller::get_many,
         Caller::upkeep,
+        Caller::command_with_bytes,
+        Caller::update,
+        Caller::pipe,
+        Caller::dump,
+        Caller::restore,
     ];
     let call = match random.u8(..25) {
         0 if context.fence.is_none() => Caller::with_lock,

@@ -1,12 +1,15 @@
 //! The helpers that write, read or extend single keys.
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::caller::{Caller, Plan, done_if, stored, told};
 use crate::error::Result;
 use crate::helpers::publish::Publisher;
-use crate::helpers::{bytes, read, scan, ttl, write};
+use crate::helpers::{bytes, read, scan, ttl, update, write};
 use crate::protocol::Ttl;
 use crate::sim::history::{Told, Waits};
 use crate::sim::network::AGE_STEP;
@@ -44,6 +47,18 @@ impl Caller {
         let written = write::write_extra_key_with_meta(&self.context, data, meta);
         let outcome = written.map(|ok| told(ok.map(|ok| [done_if(true), done_if(ok)].concat())));
         self.plan("writeExtraKeyWithMeta", Some(Waits::ForWrites), outcome)
+    }
+
+    pub(super) fn update(mut self) -> Plan {
+        let (key, value) = (self.key("value"), self.value());
+        self.steps.push(words(&format!("SET {key} {value} KEEPTTL")));
+        let thinking = Duration::from_millis(self.random.u64(..300));
+        let change = move |_| {
+            let value = value.clone();
+            sleep(thinking).map(|()| Ok((value, done_if(true))))
+        };
+        let outcome = update::update(&self.context, key, change).map(told);
+        Plan { is_always_guarded: true, ..self.plan("update", None, outcome) }
     }
 
     pub(super) fn read(mut self) -> Plan {
