@@ -5,9 +5,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { root } from '../../scripts/run.mjs';
+import { contentsOf, startTarget } from '../support/data-sets.mjs';
 import { status } from '../support/faults.mjs';
 import { startGateway } from '../support/gateway.mjs';
 import {
+  commands,
   dataKeys,
   outputOf,
   range,
@@ -73,6 +75,39 @@ serverTest(
       (await rejectionOf(runExample('load-file.mjs', [folder + '/none', 'p:']))).stderr,
       /ENOENT/,
     );
+  },
+);
+
+serverTest('load-file stores each record as it was written', async ({ t, redis }) => {
+  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-load-'));
+  t.after(() => rmSync(folder, { recursive: true }));
+  const file = join(folder, 'data.ndjson');
+  const ids = ['1234567890123456789', '1234567890123456790'];
+  const lines = ids.map((id) => `{"text":"\\"id\\":1\u2028", "inner":{"id":2.0}, "id":${id}}`);
+  writeFileSync(file, lines.join('\n'));
+  await runExample('load-file.mjs', [file, '']);
+  assert.deepEqual(await redis.run('MGET', ...ids), lines);
+  writeFileSync(file, '{"id":"São Paulo"}', 'latin1');
+  assert.match(
+    (await rejectionOf(runExample('load-file.mjs', [file, '']))).stderr,
+    /not valid .*utf-8/,
+  );
+});
+
+serverTest(
+  'copy-prefix copies a HyperLogLog, a bitmap, a hash and a list',
+  async ({ t, redis }) => {
+    const target = await startTarget(t);
+    for (const words of commands(
+      'PFADD p:a 1 2',
+      'SETBIT p:b 800 1',
+      'HSET p:c f 1',
+      'RPUSH p:d 1 2',
+    ))
+      await redis.run(...words);
+    const { url, token } = target.credentials;
+    await runExample('copy-prefix.mjs', ['p:'], { TARGET_URL: url, TARGET_TOKEN: token });
+    assert.deepEqual(await contentsOf(target.redis), await contentsOf(redis));
   },
 );
 
