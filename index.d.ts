@@ -109,11 +109,19 @@ export interface RedisError extends Error {
 
 export type Command = readonly (string | number | bigint | boolean)[];
 
+/** A command that goes alone may have one word of bytes. */
+export type LoneCommand = readonly (Command[number] | ArrayBufferView | ArrayBuffer)[];
+
 export interface CommandOptions {
   /** Starts each error message. */
   label?: string;
   /** Whether running it twice is harmless. By default this is judged from the command. */
   idempotent?: boolean;
+}
+
+export interface LoneCommandOptions extends CommandOptions {
+  /** Gives each string of the result as a `Buffer`. */
+  bytes?: boolean;
 }
 
 /**
@@ -127,8 +135,8 @@ export interface CommandOptions {
 export function redisCommand<Result = unknown>(
   url: string,
   token: string,
-  command: Command,
-  options?: CommandOptions & RetryOptions & Cancellable,
+  command: LoneCommand,
+  options?: LoneCommandOptions & RetryOptions & Cancellable,
 ): Promise<{ result: Result }>;
 
 export interface Progress {
@@ -415,6 +423,8 @@ export type WithLockOptions = CallOptions & {
   ttlMs?: Ttl;
   /** How long to wait for another run's lock. Default 0. */
   waitMs?: number;
+  /** After a shorter job, the lock expires this long after it was taken. Default 0. */
+  minHoldMs?: number;
   /** After this long the lock is no longer renewed. Default one hour. */
   maxHoldMs?: number;
 };
@@ -519,11 +529,19 @@ export interface Entry {
 export type BulkOptions = CallOptions & {
   /** The largest request body. Default 500,000. */
   maxBytes?: number;
-  /** `total` is known only for an array. If it throws, the call rejects with that. */
-  onProgress?: (progress: { done: number; total?: number }) => void;
+  /** Called, but not awaited, as items are done. If it throws, the call rejects with that. */
+  onProgress?: (progress: BulkProgress) => void;
 };
 
-/** How far `setMany` or `deleteMany` came. */
+export interface BulkProgress {
+  done: number;
+  /** Known only for an array. */
+  total?: number;
+  /** All items before this position are done, so it is safe to start again from there. */
+  resumeAt: number;
+}
+
+/** How far `setMany`, `deleteMany`, `pipe` or `restore` came. */
 export interface BulkError extends RedisError {
   /** The items that were taken from the iterable. */
   readCount: number;
@@ -531,6 +549,28 @@ export interface BulkError extends RedisError {
   resumeAt: number;
   writtenCount?: number;
   deletedCount?: number;
+  ranCount?: number;
+}
+
+/** How far `scan` or `dump` came. */
+export interface ScanError extends RedisError {
+  /** Pass it in the filter to go on. */
+  cursor: string;
+}
+
+/** A key with all that it holds, as plain JSON. It has one of `value`, `base64` and `dump`. */
+export interface Row {
+  key: string;
+  /** As Redis's `TYPE` gives it. */
+  type?: string;
+  /** A string that is text. */
+  value?: string;
+  /** Any other string. */
+  base64?: string;
+  /** Any other type, as Redis's `DUMP` gives it, in base64. */
+  dump?: string;
+  /** In milliseconds since 1970. Without it the key never expires. */
+  expiresAt?: number | null;
 }
 
 export interface ScanFilter {
@@ -538,8 +578,10 @@ export interface ScanFilter {
   match?: string;
   /** Such as `string` or `hash`. */
   type?: string;
-  /** How many keys Redis looks at for each page. Default 1,000. */
+  /** How many keys Redis looks at for each page. Default 1,000, and 4,000 for `dump`. */
   count?: number;
+  /** That of a {@link ScanError}, to go on from there. */
+  cursor?: string;
 }
 
 /** What `new Redis(…)` of `@upstash/redis` takes in place of a URL and a token. */
@@ -555,8 +597,8 @@ export interface Requester {
 export interface Client {
   /** As {@link redisCommand}. */
   command<Result = unknown>(
-    command: Command,
-    options?: CallOptions & CommandOptions,
+    command: LoneCommand,
+    options?: CallOptions & LoneCommandOptions,
   ): Promise<{ result: Result }>;
   /** As {@link redisPipeline}. */
   pipeline: typeof redisPipeline;
@@ -564,6 +606,15 @@ export interface Client {
   get<Value = unknown>(key: string, options?: CallOptions): Promise<Value | null>;
   /** Stores `JSON.stringify(value)`. */
   set(key: string, value: unknown, options?: SetOptions): Promise<void>;
+  /**
+   * Stores what `fn` makes of the value, unless the key has changed meanwhile. Then it calls `fn`
+   * again. It keeps the TTL, is applied once on any settings, and gives the new value.
+   */
+  update<Value>(
+    key: string,
+    fn: (value: Value | null) => Value | PromiseLike<Value>,
+    options?: CallOptions,
+  ): Promise<Value>;
   /** The values in the order of `keys`. A key that is missing, or holds no string, gives null. */
   getMany<Value = unknown>(
     keys: Iterable<string>,
@@ -581,6 +632,15 @@ export interface Client {
     keys: Iterable<string> | AsyncIterable<string>,
     options?: BulkOptions,
   ): Promise<number>;
+  /** As `setMany`, for any commands. Those on one key keep their order. Gives their number. */
+  pipe(
+    commands: Iterable<Command> | AsyncIterable<Command>,
+    options?: BulkOptions & Pick<CommandOptions, 'idempotent'>,
+  ): Promise<number>;
+  /** A row for each key that `scan` would give, of any type. A key that it cannot read rejects. */
+  dump(filter?: ScanFilter & CallOptions, options?: CallOptions): AsyncGenerator<Row, void, void>;
+  /** Stores rows in place of what their keys hold, but for expired ones. Gives how many it stored. */
+  restore(rows: Iterable<Row> | AsyncIterable<Row>, options?: BulkOptions): Promise<number>;
   /** A `Buffer` with the bytes at `key`, or null if the key is missing. */
   getBytes(key: string, options?: CallOptions): Promise<Uint8Array | null>;
   setBytes(key: string, bytes: ArrayBufferView | ArrayBuffer, options?: SetOptions): Promise<void>;
@@ -592,17 +652,19 @@ export interface Client {
   readonly requester: Requester;
 }
 
+export type ClientSettings = Omit<Settings, 'url' | 'token'> & {
+  url?: string | undefined;
+  token?: string | undefined;
+  /** `'upstash'` stores and reads values as `@upstash/redis` does. Default `'json'`. */
+  values?: 'json' | 'upstash';
+};
+
 /**
  * A client that shares no settings with the top-level helpers or another client. It joins calls,
  * and does not log retries. With no `url` and `token` it reads the environment at every call.
  * Throws a `TypeError` if they are given but `undefined`, or if a setting is unknown or bad.
  */
-export function createClient(
-  settings?: Omit<Settings, 'url' | 'token'> & {
-    url?: string | undefined;
-    token?: string | undefined;
-  },
-): Client;
+export function createClient(settings?: ClientSettings): Client;
 
 /**
  * A stand-in for `fetch` that gives requests to the configured database the retry contract, hedging
