@@ -121,6 +121,11 @@ export async function tryInstalled(commands, project) {
     await outputOf([process.execPath, 'examples/load-file.mjs', 'examples/ports.ndjson', 'port:']);
     assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
     console.log('examples/load-file.mjs: loaded its file');
+    await outputOf(['npx', '--no', manifest.name, 'dump', 'backup.jsonl']);
+    await redis.run('FLUSHALL');
+    await outputOf(['npx', '--no', manifest.name, 'restore', 'backup.jsonl']);
+    assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
+    console.log('dump and restore: brought the keys back');
   } finally {
     gateway.stop();
     redis.stop();

@@ -16,7 +16,11 @@ const { name, version } = require('../../package.json');
  */
 
 /** @type {Map<string, Subcommand>} */
-const SUBCOMMANDS = new Map([['check', require('./check.js')]]);
+const SUBCOMMANDS = new Map([
+  ['check', require('./check.js')],
+  ['dump', require('./dump.js')],
+  ['restore', require('./restore.js')],
+]);
 
 const OVERVIEW = [
   `Usage: ${name} COMMAND [--help]\n`,
