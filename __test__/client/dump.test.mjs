@@ -144,7 +144,7 @@ serverTest('restore skips a row that has expired, and refuses a bad one', async 
   for (const [bad, message] of [
     [{ key: 'k' }, /^rows\[0\] must have one of/],
     [{ ...row, base64: 'YQ==' }, /^rows\[0\] must have one of/],
-    [{ ...row, type: 'hash' }, /^rows\[0\] must have one of/],
+    [{ ...row, type: 'hash' }, /^rows\[0\]\.type must be 'string'/],
     [{ ...row, value: { a: 1 } }, /^rows\[0\]\.value must be a string/],
     [{ key: 'k', base64: 'a b' }, /^rows\[0\]\.base64 must be base64/],
     [{ ...row, expiresAt: LATER / 1000 }, /^rows\[0\]\.expiresAt must be a time in milliseconds/],

@@ -28,22 +28,19 @@ pub fn row_command(given: &Arg) -> Result<Option<Command>> {
     given.record()?;
     let key = given.member(c"key")?.string()?;
     let kind = given.member(c"type")?.optional(Arg::string)?;
-    let is_string = kind.as_ref().is_none_or(|kind| kind == STRING);
     let contents = [
         given.member(c"value")?.optional(Arg::string)?.map(Content::Value),
         given.member(c"base64")?.optional(decoded)?.map(Content::Base64),
         given.member(c"dump")?.optional(decoded)?.map(Content::Dump),
     ];
     let mut contents = contents.into_iter().flatten();
-    let content = match (contents.next(), contents.next()) {
-        (Some(content), None) if is_string || matches!(content, Content::Dump(_)) => content,
-        _ => {
-            return Err(Error::bad_input(format!(
-                "{} must have one of value, base64 and dump, and only a string can have the first two",
-                given.name
-            )));
-        }
+    let (Some(content), None) = (contents.next(), contents.next()) else {
+        let name = given.name;
+        return Err(Error::bad_input(format!("{name} must have one of value, base64 and dump")));
     };
+    if kind.as_ref().is_some_and(|kind| kind != STRING) && !matches!(content, Content::Dump(_)) {
+        return Err(given.member(c"type")?.must_be("'string' in a row with value or base64"));
+    }
     let expires_at = given.member(c"expiresAt")?.optional(|time| {
         let fits =
             |time: f64| time >= 0.0 && time.fract() == 0.0 && !TIMES_IN_SECONDS.contains(&time);
