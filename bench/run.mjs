@@ -41,7 +41,10 @@ async function trial(name, contestant, seed) {
   const keys = makeKeys();
   const value = JSON.stringify(valueOf(bytes));
   await server.reset(weather, seed);
-  if (preloaded) await server.redis.run('MSET', ...keys.flatMap((key) => [key, value]));
+  const loaded = preloaded?.() ?? [];
+  while (loaded.length > 0) {
+    await server.redis.run('MSET', ...loaded.splice(-1000).flatMap((key) => [key, value]));
+  }
 
   const command = [flags.node, join(root, 'bench/trial.mjs'), name, contestant];
   const figures = await server.runClient(command, PATIENCE_MS);
@@ -88,7 +91,7 @@ async function measureTable({ title, rivals: allRivals, rows: allRows }) {
   const results = new Map();
   for (const [, workload, , floor] of rows) {
     if (!results.has(workload)) results.set(workload, await contest(workload, [OURS, ...rivals]));
-    if (floor) results.set(floor, await contest(floor, ['none']));
+    if (floor && !results.has(floor)) results.set(floor, await contest(floor, ['none']));
   }
   const hasFloors = rows.some(([, , , floor]) => floor);
   const lines = rows.map(([work, workload, figure, floor]) => {

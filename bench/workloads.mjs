@@ -1,6 +1,7 @@
 // The work that is measured. `run` happens in the contestant's process. The other fields tell the
 // server how to behave, and what it must hold afterwards.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { largeJobs } from './large-jobs.mjs';
 import { inLanes, longestStall, measure } from './meter.mjs';
 import { keysOf } from './values.mjs';
 
@@ -12,7 +13,7 @@ import { keysOf } from './values.mjs';
  * @typedef {object} Workload
  * @property {number} bytes the size of each value
  * @property {() => string[]} keys which hold that value afterwards
- * @property {boolean} [preloaded] whether they hold it beforehand too
+ * @property {() => string[]} [preloaded] the keys which hold it beforehand
  * @property {import('./server.mjs').Weather} [weather]
  * @property {(connect: Connect, value: unknown, keys: string[]) => Promise<Figures>} run
  */
@@ -168,7 +169,7 @@ export const workloads = {
   largeRead: {
     bytes: 3e6,
     keys: () => keysOf(1),
-    preloaded: true,
+    preloaded: () => keysOf(1),
     async run(connect, value, [key]) {
       const { read } = await warmedUp(connect);
       const figures = await measureLarge(() => read(key));
@@ -182,18 +183,17 @@ export const workloads = {
   writeThenRead: writeThenRead(TTL),
   writeThenReadForGood: writeThenRead(),
   distantWrites: { ...smallWrites(1, 100), weather: 'distant' },
-  million: {
+  copy: {
     bytes: 1000,
-    keys: () => ['key:0', 'key:999999'],
-    async run(connect, value) {
-      const { load } = await connect();
-      function* entries() {
-        for (let at = 0; at < 1e6; at += 1)
-          yield { key: `key:${at}`, value: [.../** @type {unknown[]} */ (value)], ttl: TTL };
-      }
-      return measure(() => load?.(entries()));
+    preloaded: () => keysOf(100_000, 'old'),
+    keys: () => keysOf(100_000),
+    weather: 'distant',
+    async run(connect) {
+      const { copy } = await warmedUp(connect);
+      return measure(() => copy?.('old:*', (key) => key.replace('old', 'key')));
     },
   },
+  ...largeJobs,
   stalled: {
     bytes: 1000,
     keys: () => keysOf(1),
@@ -239,6 +239,18 @@ export const workloads = {
     async run(_, value, keys) {
       const { connectBare } = await import('./bare-socket.mjs');
       return smallWrites(1).run(/** @type {Connect} */ (connectBare), value, keys);
+    },
+  },
+  jsonOfMany: {
+    bytes: 1000,
+    keys: () => [],
+    run(_, value) {
+      const json = Buffer.from(JSON.stringify(value)).toString();
+      const values = Array(100_000).fill(value);
+      return measure(() => {
+        for (const each of values) JSON.stringify(each);
+        return values.map(() => JSON.parse(json));
+      });
     },
   },
   stringify: {

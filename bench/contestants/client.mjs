@@ -13,6 +13,7 @@
  * @property {(domain: string, entries: Entry[]) => Promise<unknown>} [seed] a whole run, in its own best way
  * @property {(entries: Iterable<{ key: string, value: unknown, ttl?: number }>) => Promise<unknown>} [load]
  * @property {(keys: string[]) => Promise<unknown[]>} [readMany]
+ * @property {(match: string, rename: (key: string) => string) => Promise<unknown>} [copy] with the TTLs
  */
 
 const RELEASE = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1])";

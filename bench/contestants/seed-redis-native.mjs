@@ -28,5 +28,12 @@ export function connect(tuning) {
     },
     load: (entries) => createClient(tuning).setMany(entries),
     readMany: (keys) => createClient(tuning).getMany(keys),
+    copy(match, rename) {
+      const { dump, restore } = createClient(tuning);
+      async function* renamed() {
+        for await (const row of dump({ match })) yield { ...row, key: rename(row.key) };
+      }
+      return restore(renamed());
+    },
   };
 }

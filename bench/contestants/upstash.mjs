@@ -37,5 +37,22 @@ export function connect() {
       });
       return groups.flat();
     },
+    async copy(match, rename) {
+      const raw = Redis.fromEnv({ responseEncoding: false, automaticDeserialization: false });
+      let cursor = '0';
+      do {
+        const [next, keys] = await raw.scan(cursor, { match, count: 1000 });
+        cursor = next;
+        if (keys.length === 0) continue;
+        const reads = raw.pipeline().mget(...keys);
+        for (const key of keys) reads.pttl(key);
+        const [values, ...ttls] = /** @type {[string[], ...number[]]} */ (await reads.exec());
+        const writes = raw.pipeline();
+        keys.forEach((key, at) =>
+          writes.set(rename(key), values[at], ttls[at] > 0 ? { px: ttls[at] } : {}),
+        );
+        await writes.exec();
+      } while (cursor !== '0');
+    },
   };
 }
