@@ -8,7 +8,7 @@ const { readFileSync } = require('node:fs');
  * @typedef {(call: object) => void} Export
  * @typedef {Exclude<keyof typeof import('../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'PERMANENT_4XX_STATUSES'>} TopLevel
  * @typedef {Exclude<keyof import('../index.js').Client, 'pipeline' | 'scan' | 'requester'>} Method
- * @typedef {'request' | 'scanPage' | 'checkRow' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'flushJoined' | 'checkDatabase'} Step
+ * @typedef {'request' | 'scanPage' | 'checkRow' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase'} Step
  *
  * @typedef {object} Plumbing
  * @property {(doorbell: () => (id: number) => object) => object} openThread

@@ -13,7 +13,6 @@ const { unwatch, watch } = require('./signals.js');
  * @typedef {{ native: object, logger?: import('../index.js').Logger | false }} Client
  */
 
-const { nextTick } = process;
 const attempts = channel('seed-redis:attempt');
 /** @type {Map<number, Call>} */
 const pending = new Map();
@@ -84,11 +83,6 @@ class Call extends AsyncResource {
   outcome() {
     if (this.makeError) throw this.makeError(this.signal, this.errorFields);
     return this.value;
-  }
-
-  /** A tick that a promise queues comes after all the promises that are ready by then. */
-  flushSoon() {
-    void Promise.resolve().then(() => nextTick(addon.flushJoined, this));
   }
 
   // The process

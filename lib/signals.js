@@ -2,10 +2,9 @@
 // All the calls that share a signal share one listener and one cancellation token. Cancelled one
 // by one, a write would hand its key to the next in the queue, which could leave before its own end.
 
+// Not the global ones, which tests replace.
+const { clearInterval, setInterval } = require('node:timers');
 const { addon } = require('./addon.js');
-
-// Taken now, because tests replace timers.
-const { clearInterval, setInterval } = globalThis;
 
 class Watch {
   calls = 0;

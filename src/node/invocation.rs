@@ -97,7 +97,7 @@ impl JsCall<'_> {
             Ok(runtime) => {
                 let task = async move { conclude(task.await.unwrap_or_else(|_| Err(panicked()))) };
                 if invocation.may_join.get() {
-                    self.client.thread.start_with_others(&scope, Box::pin(task));
+                    self.client.thread.start_with_others(&invocation.caller, Box::pin(task));
                 } else {
                     runtime.spawn(task);
                 }

@@ -76,11 +76,6 @@ impl Scope<'_> {
         self.tell(c"addToError", (fields,))
     }
 
-    /// Has `flushJoined` called once the calls of this tick have been made.
-    pub fn flush_soon(&self) -> Result<()> {
-        self.tell(c"flushSoon", ((),))
-    }
-
     // The process
 
     /// `Date.now()`, which tests replace.

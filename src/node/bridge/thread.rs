@@ -4,10 +4,12 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::hash::{BuildHasher, RandomState};
+use std::mem::take;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::caller::Caller;
@@ -32,14 +34,16 @@ const REMEMBERED_CREDENTIALS: usize = 16;
 static DATABASES: LazyLock<Databases> =
     LazyLock::new(|| Databases::new(RandomState::new().hash_one(0)));
 
+type Joinable = Mutex<Vec<BoxFuture<'static, ()>>>;
+
 pub struct Thread {
     pub mailbox: Arc<Mailbox>,
     /// Cancelled when this worker is terminated.
     pub ended: CancellationToken,
     native: OnceCell<Arc<NativeTransport>>,
     latest_credentials: RefCell<VecDeque<([String; 2], Credentials)>>,
-    /// Calls that may be joined start together, at the end of the tick that made them.
-    joinable: RefCell<Vec<BoxFuture<'static, ()>>>,
+    /// Calls that may be joined start together, once JavaScript is back in its event loop.
+    joinable: Arc<Joinable>,
 }
 
 impl Thread {
@@ -49,7 +53,7 @@ impl Thread {
             ended: CancellationToken::new(),
             native: OnceCell::new(),
             latest_credentials: RefCell::default(),
-            joinable: RefCell::default(),
+            joinable: Arc::default(),
         }
     }
 
@@ -100,23 +104,24 @@ impl Thread {
         Ok(Link { id: Arc::as_ptr(&transport).addr(), transport, timer: None })
     }
 
-    pub fn start_with_others(&self, scope: &Scope, task: BoxFuture<'static, ()>) {
-        self.joinable.borrow_mut().push(task);
-        let waiting = self.joinable.borrow().len();
-        if waiting == MAX_COMMANDS || (waiting == 1 && scope.flush_soon().is_err()) {
-            self.start_joinable();
+    /// The mailbox marks the end of the tick, since fake timers replace `process.nextTick`.
+    pub fn start_with_others(&self, caller: &Caller, task: BoxFuture<'static, ()>) {
+        let joinable = self.joinable.clone();
+        joinable.lock().push(task);
+        let waiting = joinable.lock().len();
+        match waiting {
+            1 => caller.post(move |_| start_together(&joinable)),
+            MAX_COMMANDS => drop(start_together(&joinable)),
+            _ => {}
         }
     }
+}
 
-    /// They are spawned from the network thread, so that none runs before all are there.
-    pub fn start_joinable(&self) {
-        let tasks = self.joinable.take();
-        if let Ok(runtime) = runtime::handle()
-            && !tasks.is_empty()
-        {
-            runtime.spawn(async { tasks.into_iter().for_each(|task| drop(tokio::spawn(task))) });
-        }
-    }
+/// They are spawned from the network thread, so that none runs before all are there.
+fn start_together(joinable: &Joinable) -> Result<()> {
+    let tasks = take(&mut *joinable.lock());
+    runtime::handle()?.spawn(async { tasks.into_iter().for_each(|task| drop(tokio::spawn(task))) });
+    Ok(())
 }
 
 impl Drop for Thread {

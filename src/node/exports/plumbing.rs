@@ -24,11 +24,6 @@ pub fn answer(call: JsCall, ticket: u32, value: Unknown) {
     }
 }
 
-#[napi(catch_unwind)]
-pub fn flush_joined(call: JsCall) {
-    call.client().thread.start_joinable();
-}
-
 /// A token for `lib/signals.js` to keep with a signal. The end of the thread cancels it too.
 #[napi(catch_unwind)]
 pub fn new_cancellation(call: JsCall) -> External<CancellationToken> {
