@@ -117,6 +117,15 @@ class Call extends AsyncResource {
 
   // Values
 
+  object() {
+    return {};
+  }
+
+  /** @param {number} length */
+  array(length) {
+    return Object.assign([], { length });
+  }
+
   /** @param {unknown} value */
   stringify(value) {
     return JSON.stringify(value);

@@ -111,6 +111,15 @@ impl Scope<'_> {
 
     // Values
 
+    /// napi would make it in the realm that loaded the addon, which under Jest is not the caller's.
+    pub fn object(&self) -> Result<Js<'_>> {
+        self.invoke(c"object", ((),))
+    }
+
+    pub fn array(&self, length: usize) -> Result<Js<'_>> {
+        self.invoke(c"array", (length as u32,))
+    }
+
     /// `JSON.stringify`: a string, or `undefined`.
     pub fn stringify(&self, value: Js) -> Result<Js<'_>> {
         self.invoke(c"stringify", (value,))

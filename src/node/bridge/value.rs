@@ -32,14 +32,6 @@ impl Scope<'_> {
     pub fn null(&self) -> Result<Js<'_>> {
         self.value(Null)
     }
-
-    pub fn object(&self) -> Result<Js<'_>> {
-        self.value(self.catch(Object::new(&self.env))?)
-    }
-
-    pub fn array(&self, length: usize) -> Result<Js<'_>> {
-        self.value(self.catch(self.env.create_array(length as u32))?)
-    }
 }
 
 impl<'a> Js<'a> {
