@@ -59,6 +59,11 @@ class Call extends AsyncResource {
     this.ownFetch = ownFetch;
   }
 
+  /** Tools that look for open handles ask this. */
+  hasRef() {
+    return pending.has(this.id);
+  }
+
   // The outcome
 
   /** @param {unknown} value */
@@ -290,7 +295,7 @@ class Call extends AsyncResource {
 // A request can outlive its call, as a hedge's slower copy does, and still have a trace to deliver.
 const findCall = (/** @type {number} */ id) => pending.get(id) ?? new Call(topLevel, []);
 /** @type {Client} */
-const topLevel = { native: addon.openThread(() => findCall) };
+const topLevel = { native: addon.openThread(findCall, { hasRef: () => pending.size > 0 }) };
 
 /**
  * Runs an async export. Its error is made after the `await`, so the stack shows the caller.

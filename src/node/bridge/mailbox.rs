@@ -10,16 +10,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use napi::Env;
 use napi::bindgen_prelude::Unknown;
-use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode::NonBlocking};
-use napi::{Env, Status, sys};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use super::doorbell::Doorbell;
 use super::raw::{apply, take_exception};
-
-/// Gives the function that finds a `Call` by its id. It is weak: only a call holds the process.
-pub type Doorbell = ThreadsafeFunction<(), Unknown<'static>, (), Status, false, true>;
 
 /// Is given the `Call` that it is for.
 type JsTask = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>) + Send>;
@@ -28,7 +25,8 @@ type Listener = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>, Unknown) + Send>;
 
 /// Shared by the calls of one JavaScript thread.
 pub struct Mailbox {
-    doorbell: Doorbell,
+    /// Its function finds a `Call` by its id.
+    doorbell: Arc<Doorbell>,
     /// Each with the id of its call.
     tasks: Mutex<Vec<(u32, JsTask)>>,
     holders: AtomicU32,
@@ -37,7 +35,7 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    pub fn new(doorbell: Doorbell) -> Arc<Self> {
+    pub fn new(doorbell: Arc<Doorbell>) -> Arc<Self> {
         Arc::new(Self {
             doorbell,
             tasks: Mutex::default(),
@@ -60,13 +58,12 @@ impl Mailbox {
 
     /// The event loop waits for the mailbox while it has a holder.
     pub fn count_holder(&self, env: Env, is_added: bool) {
-        // SAFETY: an `Env` exists only on the function's thread, and the mailbox has not released it.
-        unsafe {
-            if is_added && self.holders.fetch_add(1, Relaxed) == 0 {
-                sys::napi_ref_threadsafe_function(env.raw(), self.doorbell.raw());
-            } else if !is_added && self.holders.fetch_sub(1, Relaxed) == 1 {
-                sys::napi_unref_threadsafe_function(env.raw(), self.doorbell.raw());
-            }
+        let others = match is_added {
+            true => self.holders.fetch_add(1, Relaxed),
+            false => self.holders.fetch_sub(1, Relaxed) - 1,
+        };
+        if others == 0 {
+            self.doorbell.keep_loop_alive(env, is_added);
         }
     }
 
@@ -87,15 +84,7 @@ impl Mailbox {
 
     fn ring(self: Arc<Self>) {
         let mailbox = self.clone();
-        let status =
-            self.doorbell.call_with_return_value((), NonBlocking, move |find_call, env| {
-                if let Ok(find_call) = find_call {
-                    mailbox.deliver(env, find_call);
-                }
-                // napi would make an error here an uncaught exception.
-                Ok(())
-            });
-        if status != Status::Ok {
+        if !self.doorbell.ring(Box::new(move |env, find_call| mailbox.deliver(env, find_call))) {
             // The thread is ending. A task may post when it is dropped, so not under the lock.
             let undeliverable = take(&mut *self.tasks.lock());
             drop(undeliverable);

@@ -1,6 +1,7 @@
 //! The two threads, and what passes between them.
 
 pub mod caller;
+pub mod doorbell;
 pub mod engine;
 pub mod fetch;
 pub mod mailbox;

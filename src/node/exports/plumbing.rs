@@ -1,18 +1,25 @@
 //! What `lib/` needs beside the helpers.
 
+use napi::Env;
 use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 use tokio_util::sync::CancellationToken;
 
-use crate::node::bridge::mailbox::{Doorbell, Mailbox};
+use crate::node::bridge::doorbell::Doorbell;
+use crate::node::bridge::mailbox::Mailbox;
 use crate::node::bridge::thread::Thread;
 use crate::node::client::Client;
 use crate::node::invocation::JsCall;
 
 /// Each JavaScript thread calls this once, and gets the client of its top-level exports.
 #[napi(catch_unwind)]
-pub fn open_thread(doorbell: Doorbell) -> External<Client> {
-    External::new(Client::top_level(Thread::new(Mailbox::new(doorbell))))
+pub fn open_thread(
+    env: Env,
+    find_call: Unknown,
+    resource: Unknown,
+) -> napi::Result<External<Client>> {
+    let mailbox = Mailbox::new(Doorbell::new(env, find_call, resource)?);
+    Ok(External::new(Client::top_level(Thread::new(mailbox))))
 }
 
 /// Delivers what Rust asked for under `ticket`. A late answer is ignored.

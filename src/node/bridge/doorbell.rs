@@ -1,0 +1,103 @@
+//! Wakes JavaScript's thread from any other: a thread-safe function of Node-API.
+//!
+//! napi's own wrapper cannot be given an async resource. Without one that has `hasRef`, tools such
+//! as Jest take an idle doorbell for an open handle.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use napi::bindgen_prelude::{Unknown, retain_current_module_for_unload_safety};
+use napi::{Env, JsValue, check_status, sys};
+use parking_lot::Mutex;
+
+/// Is given the JavaScript function that the doorbell was made with.
+type Visitor = Box<dyn FnOnce(Env, Unknown) + Send>;
+
+/// Empty once the thread is ending, after which Node frees the function.
+#[derive(Default)]
+pub struct Doorbell(Mutex<Option<Function>>);
+
+struct Function(sys::napi_threadsafe_function);
+
+// SAFETY: a thread-safe function may be called from any thread.
+unsafe impl Send for Function {}
+
+impl Doorbell {
+    /// At first it does not keep the event loop alive.
+    pub fn new(env: Env, function: Unknown, resource: Unknown) -> napi::Result<Arc<Self>> {
+        const NO_QUEUE_LIMIT: usize = 0;
+        const OWNERS: usize = 1;
+        // The network thread outlives a worker, so the worker's end must not unload our code.
+        retain_current_module_for_unload_safety();
+        let (doorbell, mut raw) = (Arc::<Self>::default(), null_mut());
+        // SAFETY: the handles are live in this scope, and `disconnect` takes the `Arc` back.
+        check_status!(unsafe {
+            sys::napi_create_threadsafe_function(
+                env.raw(),
+                function.raw(),
+                resource.raw(),
+                env.create_string("seed-redis")?.raw(),
+                NO_QUEUE_LIMIT,
+                OWNERS,
+                Arc::into_raw(doorbell.clone()).cast_mut().cast(),
+                Some(disconnect),
+                null_mut(),
+                Some(admit),
+                &mut raw,
+            )
+        })?;
+        *doorbell.0.lock() = Some(Function(raw));
+        doorbell.keep_loop_alive(env, false);
+        Ok(doorbell)
+    }
+
+    pub fn keep_loop_alive(&self, env: Env, keeps: bool) {
+        let Some(Function(raw)) = *self.0.lock() else { return };
+        // SAFETY: an `Env` exists only on the function's thread, where it has not been freed.
+        unsafe {
+            match keeps {
+                true => sys::napi_ref_threadsafe_function(env.raw(), raw),
+                false => sys::napi_unref_threadsafe_function(env.raw(), raw),
+            };
+        }
+    }
+
+    /// Has `visitor` run on JavaScript's thread, or gives false if that is ending.
+    pub fn ring(&self, visitor: Visitor) -> bool {
+        let mut function = self.0.lock();
+        let Some(Function(raw)) = *function else { return false };
+        let visitor = Box::into_raw(Box::new(visitor));
+        let mode = sys::ThreadsafeFunctionCallMode::nonblocking;
+        // SAFETY: the lock keeps `disconnect` out, so the function has not been freed.
+        let status = unsafe { sys::napi_call_threadsafe_function(raw, visitor.cast(), mode) };
+        if status != sys::Status::napi_ok {
+            *function = None;
+            drop(function);
+            // SAFETY: Node did not take it.
+            drop(unsafe { Box::from_raw(visitor) });
+        }
+        status == sys::Status::napi_ok
+    }
+}
+
+/// Node gives no `env` for the visitors that are left when the thread ends.
+unsafe extern "C" fn admit(
+    env: sys::napi_env,
+    function: sys::napi_value,
+    _: *mut c_void,
+    visitor: *mut c_void,
+) {
+    // SAFETY: Node hands over each pointer from `ring` once, and `function` is live with `env`.
+    unsafe {
+        let visitor = Box::from_raw(visitor.cast::<Visitor>());
+        if !env.is_null() {
+            visitor(Env::from_raw(env), Unknown::from_raw_unchecked(env, function));
+        }
+    }
+}
+
+unsafe extern "C" fn disconnect(_: sys::napi_env, doorbell: *mut c_void, _: *mut c_void) {
+    // SAFETY: this is the `Arc` from `new`, and Node finalizes a function once.
+    *unsafe { Arc::from_raw(doorbell.cast::<Doorbell>()) }.0.lock() = None;
+}
