@@ -1,6 +1,6 @@
 'use strict';
 // One request through `globalThis.fetch`, which may be a stub with half a response.
-// This only reports what happened. src/node/fetch.rs says what it means.
+// This only reports what happened. src/node/bridge/fetch.rs says what it means.
 
 /**
  * @typedef {object} FetchRequest

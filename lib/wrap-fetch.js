@@ -55,7 +55,16 @@ async function forward(fetch, args, url, options) {
   if (answer === null) return fetch(...args);
   // Bytes, since a string would bring a `Content-Type` of its own.
   const response = new Response(answer.body && Buffer.from(answer.body), answer);
-  return Object.defineProperty(response, 'url', { value: new URL(url).href });
+  return withUrl(response, new URL(url).href);
+}
+
+/** A `Response` that `fetch` did not make has no URL. @param {Response} response @param {string} url */
+function withUrl(response, url) {
+  const clone = response.clone.bind(response);
+  return Object.defineProperties(response, {
+    url: { value: url },
+    clone: { value: () => withUrl(clone(), url), configurable: true, writable: true },
+  });
 }
 
 /**

@@ -304,3 +304,15 @@ serverTest(
   },
   { profile: 'proxy' },
 );
+
+onBothTransports('a clone of the response has its URL too', async ({ gateway }) => {
+  const response = await wrapFetch(fetch)(`${gateway.url}/ping`, { headers });
+  const clone = response.clone().clone();
+  assert.deepEqual([clone.url, await clone.text()], [`${gateway.url}/ping`, await response.text()]);
+});
+
+serverTest('only the encodings that can be decoded are asked for', async ({ gateway }) => {
+  const init = { headers: { ...headers, 'Accept-Encoding': 'zstd, gzip' } };
+  await wrapFetch(fetch)(`${gateway.url}/ping`, init);
+  assert.match(gateway.requests[0].headers['accept-encoding'], /^((gzip|deflate|br),? ?)+$/);
+});

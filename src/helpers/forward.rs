@@ -14,9 +14,9 @@ use crate::transport::{Header, HttpResponse};
 /// As long as Node's `fetch` waits for a reply. A shorter limit would fail a slow call that passes
 /// unwrapped, so it applies only where another attempt can follow and no signal sets the limit.
 const AS_FETCH_WAITS: Duration = Duration::from_secs(300);
-/// These describe one connection or one body, and the transport sets its own.
-const NOT_FORWARDED: [&str; 5] =
-    ["connection", "content-length", "host", "keep-alive", "transfer-encoding"];
+/// These describe a connection, a body or what can be decoded, so the transport sets its own.
+const NOT_FORWARDED: [&str; 6] =
+    ["accept-encoding", "connection", "content-length", "host", "keep-alive", "transfer-encoding"];
 
 pub struct Fetch {
     pub url: String,
