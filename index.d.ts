@@ -15,31 +15,31 @@ export type Credentials = { url: string; token: string } | { url?: undefined; to
 
 export interface RetryOptions {
   /** Attempts after the first. Default 2. */
-  retries?: number;
+  retries?: number | undefined;
   /** The wait before the first retry, which doubles for each further one. Default 1000. */
-  baseDelayMs?: number;
+  baseDelayMs?: number | undefined;
   /** From 0 to 1: the largest share of a wait that chance may add to it. Default 0. */
-  jitter?: number;
+  jitter?: number | undefined;
   /** The limit on one request, body included. The default depends on the helper. */
-  timeoutMs?: number;
+  timeoutMs?: number | undefined;
   /** The limit on the whole call, queues and waits included. Default `Infinity`. */
-  deadlineMs?: number;
+  deadlineMs?: number | undefined;
   /** Sends an unanswered request again after this long, where that is safe. Default `Infinity`. */
-  hedgeAfterMs?: number;
+  hedgeAfterMs?: number | undefined;
   /** Lets calls of one tick share a request. Default false, but true for {@link createClient}. */
-  autoPipeline?: boolean;
+  autoPipeline?: boolean | undefined;
   /**
    * Makes Redis run each write once, so that any can be retried. `'auto'` leaves out plain `SET`s and
    * `EXPIRE`s, whose repeat does no harm, and so costs far less. Default false.
    */
-  exactlyOnce?: boolean | 'auto';
+  exactlyOnce?: boolean | 'auto' | undefined;
 }
 
 export interface Cancellable {
   /** Ends the call at once with the signal's reason, or with the helper's failure value. */
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
   /** From {@link withLock}. Redis applies the write only while that lock is held. */
-  lock?: Lock;
+  lock?: Lock | undefined;
 }
 
 /** These win over {@link configure}. */
@@ -54,13 +54,13 @@ export interface Logger {
 export type Settings = RetryOptions &
   Credentials & {
     /** `'fetch'` goes through `globalThis.fetch` and `setTimeout`, for tests that replace them. */
-    transport?: 'native' | 'fetch';
+    transport?: 'native' | 'fetch' | undefined;
     /** Default `console`. `false` is silence. */
-    logger?: Logger | false;
+    logger?: Logger | false | undefined;
     /** `false` makes {@link atomicPublish} leave out its staging copy. */
-    staging?: boolean;
+    staging?: boolean | undefined;
     /** Renews a lock from {@link acquireLock} or its safe form until its release. Default false. */
-    renewLocks?: boolean;
+    renewLocks?: boolean | undefined;
   };
 
 /**
@@ -105,6 +105,13 @@ export interface RedisError extends Error {
   cause?: Error & { code?: string };
 }
 
+/** Any such error. A call that takes many items adds how far it came. */
+export type CaughtError = RedisError &
+  Partial<PipelineError & ExtraKeysError & BulkError & ScanError>;
+
+/** Whether this package created `error`. An exception from your code, or a signal's reason, is not. */
+export function isRedisError(error: unknown): error is CaughtError;
+
 // Commands
 
 export type Command = readonly (string | number | bigint | boolean)[];
@@ -114,14 +121,14 @@ export type LoneCommand = readonly (Command[number] | ArrayBufferView | ArrayBuf
 
 export interface CommandOptions {
   /** Starts each error message. */
-  label?: string;
+  label?: string | undefined;
   /** Whether running it twice is harmless. By default this is judged from the command. */
-  idempotent?: boolean;
+  idempotent?: boolean | undefined;
 }
 
 export interface LoneCommandOptions extends CommandOptions {
   /** Gives each string of the result as a `Buffer`. */
-  bytes?: boolean;
+  bytes?: boolean | undefined;
 }
 
 /**
@@ -146,18 +153,18 @@ export interface Progress {
 
 export interface BatchOptions {
   /** The largest request body. A larger command goes alone. Default 1,000,000. */
-  maxBytes?: number;
+  maxBytes?: number | undefined;
   /** Called, but not awaited, as commands are done. If it throws, the call rejects with that. */
-  onProgress?: (progress: Progress) => void;
+  onProgress?: ((progress: Progress) => void) | undefined;
 }
 
 export type PipelineOptions = CallOptions &
   CommandOptions &
   BatchOptions & {
     /** Sends one `/multi-exec` transaction, however large. */
-    atomic?: boolean;
+    atomic?: boolean | undefined;
     /** Resolves with `{ error }` entries, in place of rejecting. */
-    keepErrors?: boolean;
+    keepErrors?: boolean | undefined;
   };
 
 export type PipelineEntry<Result = unknown> =
@@ -182,7 +189,7 @@ export interface PipelineError extends RedisError {
  */
 export function redisPipeline<Result = unknown>(
   commands: readonly Command[],
-  options?: PipelineOptions & { keepErrors?: false },
+  options?: PipelineOptions & { keepErrors?: false | undefined },
 ): Promise<{ result: Result }[]>;
 /** The same, but with `keepErrors` a refused command is an `{ error }` entry and no rejection. */
 export function redisPipeline<Result = unknown>(
@@ -196,22 +203,22 @@ export function redisPipeline<Result = unknown>(
 export type Ttl = number | string;
 
 export interface ContentAge {
-  newestItemAt?: number | null;
-  oldestItemAt?: number | null;
-  maxContentAgeMin?: number;
+  newestItemAt?: number | null | undefined;
+  oldestItemAt?: number | null | undefined;
+  maxContentAgeMin?: number | undefined;
 }
 
 /** With this, the stored value is `{ _seed, data }`. Other fields are left out. */
 export interface EnvelopeMeta extends ContentAge {
   /** Readers unwrap an envelope only if this is a number. */
-  fetchedAt?: number;
-  recordCount?: number;
-  sourceVersion?: string;
-  schemaVersion?: number;
-  state?: string;
-  failedDatasets?: readonly string[] | null;
-  errorReason?: string | null;
-  groupId?: string | null;
+  fetchedAt?: number | undefined;
+  recordCount?: number | undefined;
+  sourceVersion?: string | undefined;
+  schemaVersion?: number | undefined;
+  state?: string | undefined;
+  failedDatasets?: readonly string[] | null | undefined;
+  errorReason?: string | null | undefined;
+  groupId?: string | null | undefined;
 }
 
 /**
@@ -230,13 +237,13 @@ export interface ExtraKey {
   key: string;
   data: unknown;
   ttl: Ttl;
-  envelopeMeta?: EnvelopeMeta | null;
+  envelopeMeta?: EnvelopeMeta | null | undefined;
 }
 
 export type ExtraKeysOptions = CallOptions &
   BatchOptions & {
     /** One transaction, so readers see all of its keys or none. If too large, it writes nothing. */
-    atomic?: boolean;
+    atomic?: boolean | undefined;
   };
 
 /** The first failure, with the fate of every key. */
@@ -257,11 +264,11 @@ export function writeExtraKeys(
 ): Promise<void>;
 
 export type PublishOptions<Data> = CallOptions & {
-  envelopeMeta?: EnvelopeMeta | null;
+  envelopeMeta?: EnvelopeMeta | null | undefined;
   /** Awaited after `validate`. It may change the data. */
-  beforePublish?: (data: Data) => unknown;
+  beforePublish?: ((data: Data) => unknown) | undefined;
   /** `false` leaves out the staging copy: one `SET`, and half the upload. */
-  staging?: boolean;
+  staging?: boolean | undefined;
 };
 
 export type PublishResult =
@@ -343,7 +350,7 @@ export function writeFreshnessMetadataSafely(
 
 export type ExtendOptions = CallOptions & {
   /** A key with a longer TTL, or none, is left alone and counts as extended. Needs Redis 7. */
-  neverShorten?: boolean;
+  neverShorten?: boolean | undefined;
 };
 
 /**
@@ -380,11 +387,11 @@ export function acquireLock(
 
 export type LockOptions = CallOptions & {
   /** Names the seeder in the warning. Default `domain`. */
-  label?: string;
+  label?: string | undefined;
   /** Wins over `retries`. */
-  maxRetries?: number;
+  maxRetries?: number | undefined;
   /** Wins over `baseDelayMs`. */
-  delayMs?: number;
+  delayMs?: number | undefined;
 };
 
 export type LockResult =
@@ -420,13 +427,13 @@ export interface Lock {
 
 export type WithLockOptions = CallOptions & {
   /** How long the lock outlives a process that dies. Default 60,000. */
-  ttlMs?: Ttl;
+  ttlMs?: Ttl | undefined;
   /** How long to wait for another run's lock. Default 0. */
-  waitMs?: number;
+  waitMs?: number | undefined;
   /** After a shorter job, the lock expires this long after it was taken. Default 0. */
-  minHoldMs?: number;
+  minHoldMs?: number | undefined;
   /** After this long the lock is no longer renewed. Default one hour. */
-  maxHoldMs?: number;
+  maxHoldMs?: number | undefined;
 };
 
 export type WithLockResult<Value> =
@@ -474,7 +481,11 @@ export interface CanonicalMeta {
   fetchedAt: number;
   recordCount: number;
   sourceVersion: string;
-  contentAge?: Required<ContentAge>;
+  contentAge?: {
+    newestItemAt: number | null;
+    oldestItemAt: number | null;
+    maxContentAgeMin: number;
+  };
 }
 
 /** Gives the meta of an envelope that has records, or null. Retried. Never rejects. */
@@ -485,8 +496,8 @@ export function readCanonicalEnvelopeMeta(
 
 export type SnapshotOptions = CallOptions & {
   /** Rejects on any failure, so that null means "missing" or "no credentials". */
-  strict?: boolean;
-  includeEnvelopeMeta?: boolean;
+  strict?: boolean | undefined;
+  includeEnvelopeMeta?: boolean | undefined;
 };
 
 export interface Snapshot<Data = unknown> {
@@ -505,7 +516,7 @@ export function readSeedSnapshot<Data = unknown>(
  */
 export function readSeedSnapshot<Data = unknown>(
   key: string,
-  options?: SnapshotOptions & { includeEnvelopeMeta?: false },
+  options?: SnapshotOptions & { includeEnvelopeMeta?: false | undefined },
 ): Promise<Data | null>;
 /** For an `includeEnvelopeMeta` that is not known in advance. Retried. Rejects only if `strict`. */
 export function readSeedSnapshot<Data = unknown>(
@@ -515,22 +526,27 @@ export function readSeedSnapshot<Data = unknown>(
 
 // Clients
 
+/** A `Buffer`. It is spelt so that these types also compile without Node's. */
+export type Bytes = typeof globalThis extends { Buffer: { alloc(size: number): infer NodeBuffer } }
+  ? NodeBuffer
+  : Uint8Array;
+
 export type SetOptions = CallOptions & {
   /** In seconds. Without it the key never expires. */
-  ttl?: Ttl | null;
+  ttl?: Ttl | null | undefined;
 };
 
 export interface Entry {
   key: string;
   value: unknown;
-  ttl?: Ttl | null;
+  ttl?: Ttl | null | undefined;
 }
 
 export type BulkOptions = CallOptions & {
   /** The largest request body. Default 500,000. */
-  maxBytes?: number;
+  maxBytes?: number | undefined;
   /** Called, but not awaited, as items are done. If it throws, the call rejects with that. */
-  onProgress?: (progress: BulkProgress) => void;
+  onProgress?: ((progress: BulkProgress) => void) | undefined;
 };
 
 export interface BulkProgress {
@@ -562,35 +578,37 @@ export interface ScanError extends RedisError {
 export interface Row {
   key: string;
   /** As Redis's `TYPE` gives it. */
-  type?: string;
+  type?: string | undefined;
   /** A string that is text. */
-  value?: string;
+  value?: string | undefined;
   /** Any other string. */
-  base64?: string;
+  base64?: string | undefined;
   /** Any other type, as Redis's `DUMP` gives it, in base64. */
-  dump?: string;
+  dump?: string | undefined;
   /** In milliseconds since 1970. Without it the key never expires. */
-  expiresAt?: number | null;
+  expiresAt?: number | null | undefined;
 }
 
 export interface ScanFilter {
   /** A glob, such as `user:*`. */
-  match?: string;
+  match?: string | undefined;
   /** Such as `string` or `hash`. */
-  type?: string;
+  type?: string | undefined;
   /** How many keys Redis looks at for each page. Default 1,000, and 4,000 for `dump`. */
-  count?: number;
+  count?: number | undefined;
   /** That of a {@link ScanError}, to go on from there. */
-  cursor?: string;
+  cursor?: string | undefined;
 }
 
 /** What `new Redis(…)` of `@upstash/redis` takes in place of a URL and a token. */
 export interface Requester {
   request<Result = unknown>(request: {
-    path?: string[];
+    path?: string[] | undefined;
     body?: unknown;
-    signal?: AbortSignal;
+    signal?: AbortSignal | undefined;
   }): Promise<{ result?: Result; error?: string }>;
+  /** The SDK's `readYourWritesSyncToken`. All clients of a database share it. */
+  upstashSyncToken?: string;
 }
 
 /** Every method is retried, 15 s an attempt, and rejects when it still fails. */
@@ -641,8 +659,8 @@ export interface Client {
   dump(filter?: ScanFilter & CallOptions, options?: CallOptions): AsyncGenerator<Row, void, void>;
   /** Stores rows in place of what their keys hold, but for expired ones. Gives how many it stored. */
   restore(rows: Iterable<Row> | AsyncIterable<Row>, options?: BulkOptions): Promise<number>;
-  /** A `Buffer` with the bytes at `key`, or null if the key is missing. */
-  getBytes(key: string, options?: CallOptions): Promise<Uint8Array | null>;
+  /** The bytes at `key`, or null if the key is missing. */
+  getBytes(key: string, options?: CallOptions): Promise<Bytes | null>;
   setBytes(key: string, bytes: ArrayBufferView | ArrayBuffer, options?: SetOptions): Promise<void>;
   /** As {@link withLock}. */
   withLock: typeof withLock;
@@ -656,7 +674,7 @@ export type ClientSettings = Omit<Settings, 'url' | 'token'> & {
   url?: string | undefined;
   token?: string | undefined;
   /** `'upstash'` stores and reads values as `@upstash/redis` does. Default `'json'`. */
-  values?: 'json' | 'upstash';
+  values?: 'json' | 'upstash' | undefined;
 };
 
 /**

@@ -3,6 +3,7 @@
 
 const { addon } = require('./lib/addon.js');
 const { asyncExport, run, runSync, syncExport } = require('./lib/call.js');
+const { isRedisError } = require('./lib/errors.js');
 
 // These two load their code on first use, which keeps a seeder's start short.
 /** @param {unknown} settings */
@@ -39,6 +40,7 @@ exports.readExistingSeedMeta = asyncExport(addon.readExistingSeedMeta);
 exports.readCanonicalEnvelopeMeta = asyncExport(addon.readCanonicalEnvelopeMeta);
 exports.readSeedSnapshot = asyncExport(addon.readSeedSnapshot);
 
+exports.isRedisError = isRedisError;
 exports.parseRetryAfterMs = syncExport(addon.parseRetryAfterMs);
 exports.isTransientRedisError = syncExport(addon.isTransientRedisError);
 exports.PERMANENT_4XX_STATUSES = new Set(runSync(addon.permanentStatuses, []));

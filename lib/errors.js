@@ -108,4 +108,7 @@ function prepareThrow({ origin, tags, failures }) {
   };
 }
 
-module.exports = { describe, kept, prepareThrow };
+/** @param {any} value @returns {value is import('../index.js').CaughtError} */
+const isRedisError = (value) => transience.has(value);
+
+module.exports = { describe, isRedisError, kept, prepareThrow };

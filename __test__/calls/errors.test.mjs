@@ -88,3 +88,16 @@ onBothTransports("a misspelt command's error does not echo its value", async ({ 
     assert.doesNotMatch(everythingIn(error), /private/);
   }
 });
+
+serverTest('isRedisError knows the errors that the package creates', async ({ gateway }) => {
+  const client = lib.createClient();
+  const failures = [client.set('k', 1, { ttl: -1 }), client.command(['NOSUCH'])];
+  const others = [
+    client.get('k', { signal: AbortSignal.abort() }),
+    client.update('k', () => Promise.reject(Object.assign(new Error('mine'), { attempts: 1 }))),
+  ];
+  const errors = await Promise.all([...failures, ...others].map(rejectionOf));
+  gateway.otherwise = () => status(503);
+  errors.push(await rejectionOf(client.setMany([{ key: 'k', value: 1 }])), null, 'text');
+  assert.deepEqual(errors.map(lib.isRedisError), [true, true, false, false, true, false, false]);
+});

@@ -53,3 +53,32 @@ globalThis.fetch = lib.wrapFetch(globalThis.fetch, { hedgeAfterMs: 500 });
 (await client.get<number>('k')) satisfies number;
 // @ts-expect-error The TTL is an option.
 await client.set('k', 1, 60);
+
+lib.configure({ exactlyOnce: 'auto', renewLocks: true, hedgeAfterMs: undefined });
+const cached = lib.createClient({ values: 'upstash', logger: undefined });
+(await cached.getBytes('k', { signal: undefined }))?.toString('base64') satisfies
+  string | undefined;
+(await cached.command<Buffer>(['GETSET', 'k', Buffer.of(1)], { bytes: true })).result.length;
+(await cached.update<number>('n', async (count) => (count ?? 0) + 1)) satisfies number;
+(await cached.restore(client.dump({ match: 'k*', cursor: undefined }))) satisfies number;
+await cached.pipe([['SADD', 's', 1]], { onProgress: ({ resumeAt }) => resumeAt.toFixed() });
+await cached.withLock('d', () => {}, { minHoldMs: 60_000, waitMs: undefined });
+(lib.stats().billedCommands + cached.stats().responseBytes) satisfies number;
+for await (const row of cached.dump()) row.expiresAt satisfies number | null | undefined;
+
+// @ts-expect-error The key may be missing.
+await cached.update<number>('n', (count) => count + 1);
+// @ts-expect-error Only a lone command takes bytes.
+await cached.pipe([['SET', 'k', Buffer.of(1)]]);
+
+try {
+  await cached.setMany([{ key: 'k', value: 1, ttl: undefined }]);
+} catch (error) {
+  // @ts-expect-error It may be anything.
+  error.attempts;
+  if (!lib.isRedisError(error)) throw error;
+  error.attempts satisfies number;
+  (error.mayHaveRun ?? false) satisfies boolean;
+  (error.resumeAt ?? error.ranCount ?? 0) satisfies number;
+  (error.cursor ?? error.failures?.[0]?.key ?? error.cause?.code) satisfies string | undefined;
+}

@@ -41,6 +41,7 @@ test("the migration exports every one of the original's helpers", () => {
   const ours = [
     'configure',
     'createClient',
+    'isRedisError',
     'redisPipeline',
     'stats',
     'withLock',
