@@ -4,6 +4,7 @@
 const { addon } = require('./addon.js');
 const { asyncExport, runSync, syncExport, topLevel } = require('./call.js');
 const { dump, scan } = require('./iterators.js');
+const { createRequester } = require('./requester.js');
 
 /** @param {unknown} settings @returns {import('../index.js').Client} */
 function createClient(settings) {
@@ -26,7 +27,7 @@ function createClient(settings) {
     setBytes: asyncExport(addon.setBytes, client),
     withLock: asyncExport(addon.withLock, client),
     stats: syncExport(addon.stats, client),
-    requester: { request: asyncExport(addon.request, client) },
+    requester: createRequester(client),
 
     scan: (filter, options) => scan(client, filter, options),
     dump: (filter, options) => dump(client, filter, options),

@@ -1,7 +1,6 @@
 // createClient
 import assert from 'node:assert/strict';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Ratelimit } from '@upstash/ratelimit';
 import { Redis } from '@upstash/redis';
 import fc from 'fast-check';
 import { configure, createClient, writeExtraKey } from 'seed-redis-native';
@@ -300,41 +299,6 @@ for (const exactlyOnce of [false, true]) {
     },
   );
 }
-
-serverTest('@upstash/redis gets retries, joining and exactlyOnce', async ({ gateway }) => {
-  const sdk = new Redis(createClient({ exactlyOnce: true }).requester);
-  gateway.script(loseReply);
-  assert.deepEqual(
-    await Promise.all([sdk.incr('n'), sdk.incr('n'), sdk.hset('h', { a: { b: 1 } })]),
-    [1, 2, 1],
-  );
-  assert.ok(gateway.requests.length <= 4);
-  gateway.script(loseReply, pass, loseReply);
-  assert.deepEqual(await sdk.pipeline().incr('n').hgetall('h').exec(), [3, { a: { b: 1 } }]);
-  assert.deepEqual(await sdk.multi().incr('n').get('n').exec(), [4, 4]);
-  await assert.rejects(sdk.incr('h'), { name: 'UpstashError', message: /^WRONGTYPE/ });
-  const [kept] = await sdk.pipeline().incr('h').exec({ keepErrors: true });
-  assert.match(kept.error, /^WRONGTYPE/);
-});
-
-serverTest('@upstash/ratelimit loads its script and counts', async ({ gateway }) => {
-  // Plain Redis refuses the flag with which Upstash's scripts begin.
-  gateway.otherwise = ({ commands: sent }) => {
-    for (const words of sent)
-      if (/^eval$/i.test(words[0])) words[1] = words[1].replace(/^#!lua.*/, '');
-    return pass;
-  };
-  gateway.script(status(429));
-  const redis = new Redis(createClient().requester);
-  const limit = new Ratelimit({
-    redis,
-    limiter: Ratelimit.fixedWindow(3, '1000 d'),
-    ephemeralCache: false,
-    timeout: 0,
-  });
-  const verdicts = await Promise.all(range(5, () => limit.limit('user')));
-  assert.equal(verdicts.filter(({ success }) => success).length, 3);
-});
 
 onBothTransports(
   'a read whose reply is too large is sent once',

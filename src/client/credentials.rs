@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::database::Database;
 use super::database::process::Process;
@@ -57,12 +58,7 @@ impl Credentials {
         let endpoint =
             Endpoint::parse(url).map_err(|rule| Error::bad_input(format!("{url_name} {rule}")))?;
         let token = token.strip_prefix("Bearer ").unwrap_or(token);
-        if !is_header_text(token) {
-            return Err(Error::bad_input(format!(
-                "{token_name} cannot be sent as a header: it has a line break or another character \
-                 that is not printable ASCII"
-            )));
-        }
+        check_header_text(token, token_name)?;
         if token.trim_end_matches([',', ';']).ends_with(['"', '\'']) {
             let rule = "ends in a quote, which pasting may have left";
             return Err(Error::bad_input(format!("{token_name} {rule}")));
@@ -75,6 +71,27 @@ impl Credentials {
     pub fn as_caller(&self, authorization: &str) -> Self {
         Self { token: authorization.trim_start_matches("Bearer ").into(), ..self.clone() }
     }
+
+    pub fn sync_token(&self) -> Option<String> {
+        self.dispatcher.database.sync_token.get()
+    }
+
+    /// Takes another process's sync token as if it came from a write of ours. Empty is none.
+    pub fn adopt_sync_token(&self, token: &str) -> Result<()> {
+        let token = unpaste(token);
+        check_header_text(token, "The sync token")?;
+        self.dispatcher.database.sync_token.offer(token.into(), Instant::now(), true);
+        Ok(())
+    }
+}
+
+fn check_header_text(text: &str, name: &str) -> Result<()> {
+    is_header_text(text).then_some(()).ok_or_else(|| {
+        Error::bad_input(format!(
+            "{name} cannot be sent as a header: it has a line break or another character that is \
+             not printable ASCII"
+        ))
+    })
 }
 
 /// Drops outer white space, and the quotes that `docker run --env-file` leaves in a value.

@@ -3,14 +3,14 @@
 use futures_util::FutureExt;
 use napi_derive::napi;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::helpers::command::{CommandOptions, run_command, run_command_for_bytes};
 use crate::helpers::pipeline::{PipelineError, PipelineOptions, run_pipeline};
 use crate::node::input::argument::Arg;
-use crate::node::input::options::{Options, SIGNAL};
+use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
 use crate::node::output::{Failure, Output};
-use crate::protocol::{Command, Route, entry_json};
+use crate::protocol::Command;
 
 const COMMAND_OPTIONS: [&str; 2] = ["label", "idempotent"];
 const BYTES: &str = "bytes";
@@ -64,43 +64,7 @@ pub fn redis_pipeline(call: JsCall) {
     });
 }
 
-/// The `request` of `@upstash/redis`'s `Requester`, which takes Redis's refusal as an answer.
-#[napi]
-pub fn request(call: JsCall) {
-    call.run(|invocation| {
-        let [request] = invocation.arguments(["request"])?;
-        let mut options = invocation.no_options();
-        if let Some(signal) = request.member(c"signal")?.optional(|_| request.field(c"signal"))? {
-            options.add(SIGNAL, signal);
-        }
-        let (path, body) = (request.member(c"path")?, request.member(c"body")?);
-        let path = path.optional(|path| path.each(|part| part.string()))?;
-        let route = Route::at(&path.unwrap_or_default().join("/")).ok_or_else(|| {
-            Error::bad_input(
-                "the requester takes commands, pipelines and transactions, but no subscriptions",
-            )
-        })?;
-        if route != Route::Command {
-            let pipeline = PipelineOptions {
-                atomic: route == Route::Transaction,
-                keep_errors: true,
-                ..Default::default()
-            };
-            return start_pipeline(invocation, read_commands(&body)?, &options, pipeline);
-        }
-        let integers = invocation.integers();
-        let outcome =
-            run_command(&invocation.context(&options)?, body.command()?, CommandOptions::default());
-        task(outcome.map(move |outcome| {
-            let entry = outcome
-                .map(Ok)
-                .or_else(|error| error.kind.refusal().cloned().map(Err).ok_or(error))?;
-            Ok(Output::result(entry_json(entry), integers))
-        }))
-    });
-}
-
-fn read_commands(commands: &Arg) -> Result<Vec<Command>> {
+pub fn read_commands(commands: &Arg) -> Result<Vec<Command>> {
     commands.each(|command| command.command())
 }
 
@@ -127,7 +91,7 @@ fn start_command(invocation: &Invocation, command: Command, options: &Options) -
     resolve(value, move |value| Output::result(value.into_object(), integers))
 }
 
-fn start_pipeline(
+pub fn start_pipeline(
     invocation: &Invocation,
     commands: Vec<Command>,
     options: &Options,

@@ -9,6 +9,7 @@ pub mod locks;
 pub mod plumbing;
 pub mod publish;
 pub mod reads;
+pub mod requester;
 pub mod scans;
 pub mod toolkit;
 pub mod ttl;

@@ -1,0 +1,69 @@
+//! The `Requester` through which `@upstash/redis` sends. See `lib/requester.js`.
+
+use futures_util::FutureExt;
+use napi_derive::napi;
+
+use super::commands::{read_commands, start_pipeline};
+use crate::error::Error;
+use crate::helpers::command::{CommandOptions, run_command};
+use crate::helpers::pipeline::PipelineOptions;
+use crate::node::input::argument::Arg;
+use crate::node::input::options::SIGNAL;
+use crate::node::invocation::{JsCall, task};
+use crate::node::output::Output;
+use crate::protocol::{Route, entry_json};
+
+/// The SDK takes Redis's refusal of a command as an answer.
+#[napi]
+pub fn request(call: JsCall) {
+    call.run(|invocation| {
+        let [request] = invocation.arguments(["request"])?;
+        let mut options = invocation.no_options();
+        if let Some(signal) = request.member(c"signal")?.optional(|_| request.field(c"signal"))? {
+            options.add(SIGNAL, signal);
+        }
+        let (path, body) = (request.member(c"path")?, request.member(c"body")?);
+        let path = path.optional(|path| path.each(|part| part.string()))?;
+        let route = Route::at(&path.unwrap_or_default().join("/")).ok_or_else(|| {
+            Error::bad_input(
+                "the requester takes commands, pipelines and transactions, but no subscriptions",
+            )
+        })?;
+        if route != Route::Command {
+            let pipeline = PipelineOptions {
+                atomic: route == Route::Transaction,
+                keep_errors: true,
+                ..Default::default()
+            };
+            return start_pipeline(invocation, read_commands(&body)?, &options, pipeline);
+        }
+        let integers = invocation.integers();
+        let outcome =
+            run_command(&invocation.context(&options)?, body.command()?, CommandOptions::default());
+        task(outcome.map(move |outcome| {
+            let entry = outcome
+                .map(Ok)
+                .or_else(|error| error.kind.refusal().cloned().map(Err).ok_or(error))?;
+            Ok(Output::result(entry_json(entry), integers))
+        }))
+    });
+}
+
+/// The SDK reads it before each command, so bad credentials are left for that command to report.
+#[napi]
+pub fn sync_token(call: JsCall) {
+    call.run_sync(|invocation| {
+        let credentials = invocation.credentials(&invocation.no_options(), None);
+        Ok(Output::of(&credentials.ok().and_then(|it| it.sync_token()).unwrap_or_default()))
+    });
+}
+
+#[napi]
+pub fn set_sync_token(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [token] = invocation.arguments(["readYourWritesSyncToken"])?;
+        let token = token.optional(Arg::string)?.unwrap_or_default();
+        invocation.credentials(&invocation.no_options(), None)?.adopt_sync_token(&token)?;
+        Ok(Output::undefined())
+    });
+}
