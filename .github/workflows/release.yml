@@ -160,4 +160,7 @@ jobs:
           name: package
       # Trusted publishing needs npm 11.5.1 or later, and adds provenance by itself.
       - run: npm install --global npm@^11.5.1
-      - run: npm publish --access public ./seed-redis-native-*.tgz
+      # A prerelease, such as v1.2.3-rc.1, must not become `latest`.
+      - run: npm publish --access public --tag "$DIST_TAG" ./seed-redis-native-*.tgz
+        env:
+          DIST_TAG: ${{ contains(github.ref_name, '-') && 'next' || 'latest' }}
