@@ -11,6 +11,8 @@ const REQUIRED = [
   'index.js',
   'index.d.ts',
   'lib',
+  'docs',
+  'examples',
 ];
 const NEVER_IN_MANIFEST = ['dependencies', 'optionalDependencies', 'peerDependencies'];
 const INSTALL_SCRIPTS = ['preinstall', 'install', 'postinstall'];

@@ -17,7 +17,16 @@ const PLATFORMS = [
   'win32-x64-msvc',
 ];
 const BINARY = `seed-redis-native/${manifest.version} GLIBC_2.2.5 GLIBC_2.28`;
-const TEXTS = ['README.md', 'LICENSE', 'THIRD-PARTY-NOTICES.txt', 'index.js', 'index.d.ts', 'lib'];
+const TEXTS = [
+  'README.md',
+  'LICENSE',
+  'THIRD-PARTY-NOTICES.txt',
+  'index.js',
+  'index.d.ts',
+  'lib',
+  'docs',
+  'examples',
+];
 const RELEASE = {
   'package.json': JSON.stringify(manifest),
   ...Object.fromEntries(TEXTS.map((name) => [name, ''])),
