@@ -1,7 +1,7 @@
 // Installs the package outside the checkout, as a user would, and tries it there.
 // usage: check-package.mjs [--release] [--hosts] [--tag vX.Y.Z] [--node PATH]... [TARBALL | git+file://…]
 // With no tarball it packs one. Each --node also runs the trial, and --hosts runs it on Bun, on
-// Deno, under Node's permission model and from bundles.
+// Deno, under Node's permission model, from bundles, and under Jest and Vitest.
 import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -9,6 +9,7 @@ import { parseArgs } from 'node:util';
 import { packageFaults } from './package-faults.mjs';
 import { read, root, run } from './run.mjs';
 import { ALIAS, onNode, onOtherHosts, tryInstalled, writePrograms } from './try-installed.mjs';
+import { tryRunners } from './try-runners.mjs';
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -53,7 +54,10 @@ if (faults.length > 0) {
 }
 
 writePrograms(project);
-if (flags.hosts) await tryInstalled(onOtherHosts(project), project);
+if (flags.hosts) {
+  await tryInstalled(onOtherHosts(project), project);
+  await tryRunners(project);
+}
 for (const node of [process.execPath, ...flags.node]) {
   console.log(`\n${node} ${read(node, ['--version']).trim()}`);
   await tryInstalled(onNode(node), project);

@@ -90,14 +90,17 @@ function hostPackages() {
 export function writePrograms(project) {
   for (const [file, line] of Object.entries(PROGRAMS))
     writeFileSync(join(project, file), `${line}\n${TRIAL}`);
-  cpSync(join(root, 'examples'), join(project, 'examples'), { recursive: true });
+  const examples = join(project, 'node_modules', manifest.name, 'examples');
+  cpSync(examples, join(project, 'examples'), { recursive: true });
 }
 
 /**
- * @param {Commands} commands
+ * @typedef {(command: string[], env?: object) => Promise<{ stdout: string, stderr: string }>} Execute
+ *   runs a program in the project, and rejects if it fails or hangs
  * @param {string} project
+ * @param {(execute: Execute, redis: Awaited<ReturnType<typeof startRedis>>) => Promise<void>} trial
  */
-export async function tryInstalled(commands, project) {
+export async function withDatabase(project, trial) {
   const authority = createAuthority();
   const redis = await startRedis();
   const gateway = await startGateway(redis, { tls: authority.issue() });
@@ -107,9 +110,24 @@ export async function tryInstalled(commands, project) {
     NODE_EXTRA_CA_CERTS: authority.file,
     NO_COLOR: '1',
   };
-  const outputOf = async (/** @type {string[]} */ [program, ...args]) =>
-    (await promisify(execFile)(program, args, { cwd: project, env, timeout: 60_000 })).stdout;
+  /** @type {Execute} */
+  const execute = ([program, ...args], more) =>
+    promisify(execFile)(program, args, { cwd: project, env: { ...env, ...more }, timeout: 60_000 });
   try {
+    await trial(execute, redis);
+  } finally {
+    gateway.stop();
+    redis.stop();
+  }
+}
+
+/**
+ * @param {Commands} commands
+ * @param {string} project
+ */
+export function tryInstalled(commands, project) {
+  return withDatabase(project, async (execute, redis) => {
+    const outputOf = async (/** @type {string[]} */ command) => (await execute(command)).stdout;
     for (const [name, command] of Object.entries(commands)) {
       await redis.run('FLUSHALL');
       assert.match(await outputOf(command), /^read 1$/m, name);
@@ -126,8 +144,5 @@ export async function tryInstalled(commands, project) {
     await outputOf(['npx', '--no', manifest.name, 'restore', 'backup.jsonl']);
     assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
     console.log('dump and restore: brought the keys back');
-  } finally {
-    gateway.stop();
-    redis.stop();
-  }
+  });
 }
