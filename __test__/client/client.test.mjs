@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Redis } from '@upstash/redis';
 import fc from 'fast-check';
 import { configure, createClient, writeExtraKey } from 'seed-redis-native';
-import { gate, loseReply, pass, reset, status } from '../support/faults.mjs';
+import { gate, pass, reset, status } from '../support/faults.mjs';
 import { startGateway } from '../support/gateway.mjs';
 import {
   all,

@@ -58,7 +58,8 @@ lib.configure({ exactlyOnce: 'auto', renewLocks: true, hedgeAfterMs: undefined }
 const cached = lib.createClient({ values: 'upstash', logger: undefined });
 (await cached.getBytes('k', { signal: undefined }))?.toString('base64') satisfies
   string | undefined;
-(await cached.command<Buffer>(['GETSET', 'k', Buffer.of(1)], { bytes: true })).result.length;
+(await cached.command<Buffer>(['GETSET', 'k', Buffer.of(1)], { bytes: true }))
+  .result satisfies Buffer;
 (await cached.update<number>('n', async (count) => (count ?? 0) + 1)) satisfies number;
 (await cached.restore(client.dump({ match: 'k*', cursor: undefined }))) satisfies number;
 await cached.pipe([['SADD', 's', 1]], { onProgress: ({ resumeAt }) => resumeAt.toFixed() });
@@ -75,7 +76,7 @@ try {
   await cached.setMany([{ key: 'k', value: 1, ttl: undefined }]);
 } catch (error) {
   // @ts-expect-error It may be anything.
-  error.attempts;
+  error.attempts satisfies number;
   if (!lib.isRedisError(error)) throw error;
   error.attempts satisfies number;
   (error.mayHaveRun ?? false) satisfies boolean;
