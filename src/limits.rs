@@ -1,4 +1,4 @@
-//! The sizes past which input and replies are refused. The README lists them.
+//! The sizes past which input and replies are refused. The manual gives those that a user can meet.
 
 use std::time::Duration;
 

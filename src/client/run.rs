@@ -188,7 +188,7 @@ impl Execution {
         let part = Arc::new(self.ledger.next_part(link_allows, call.abilities()));
         let _single_file = match waited.and_then(|waited| self.check(&part).map(|()| waited)) {
             Ok(single_file) => single_file,
-            Err(error) => return (part, Event::failed(error, Evidence::Nothing)),
+            Err(error) => return (part, Event::failed(error, 1, Evidence::Nothing)),
         };
 
         let (policy, started) = (&call.retrier.policy, Instant::now());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use futures_util::future::join_all;
 
 use super::progress::{OnProgress, Progress};
@@ -58,4 +59,12 @@ impl Batch {
         };
         join_all(executions.into_iter().map(run)).await.into_iter().flatten().collect()
     }
+}
+
+/// For commands that each replace one key.
+pub fn keep_last_for_each_key<T>(items: &mut Vec<T>, command_of: fn(&T) -> &Command) {
+    let mut seen = HashSet::default();
+    items.reverse();
+    items.retain(|item| seen.insert(command_of(item).keys[0].clone()));
+    items.reverse();
 }

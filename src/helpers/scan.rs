@@ -31,13 +31,12 @@ pub struct Page {
 
 pub fn scan_page(
     context: &Context,
-    cursor: Option<String>,
+    cursor: String,
     filter: Filter,
 ) -> impl Future<Output = Result<Page>> + use<> {
     let call = context.call(STANDARD);
     async move {
-        let cursor = cursor.as_deref().unwrap_or(FIRST_AND_LAST_CURSOR);
-        let page = read_page(&call, cursor, &filter).await?;
+        let page = read_page(&call, &cursor, &filter).await?;
         for key in &page.left_out {
             call.warn_once(&format!("scan leaves out the key {key}, which is not UTF-8"));
         }

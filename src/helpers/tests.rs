@@ -179,7 +179,7 @@ async fn many_keys_are_read_in_halves_when_the_reply_is_too_large() {
 async fn a_scan_ends_at_cursor_zero() {
     let server = Server::answering(&[(OK, r#"{"result":["0",["a"]]}"#)]);
     let filter = scan::Filter { pattern: Some("a*".into()), kind: None, count: None };
-    let page = scan::scan_page(&server.context(), Some("17".into()), filter).await.unwrap();
+    let page = scan::scan_page(&server.context(), "17".into(), filter).await.unwrap();
     assert_eq!((page.keys, page.cursor), (vec!["a".into()], None));
     assert_eq!(server.requests(), [r#"["SCAN","17","COUNT",1000,"MATCH","a*"]"#]);
 }

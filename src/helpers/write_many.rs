@@ -1,8 +1,6 @@
 //! `writeExtraKeys`: many `writeExtraKey`s in few requests.
 
-use std::collections::HashSet;
-
-use super::batch::{Batch, BatchOptions};
+use super::batch::{Batch, BatchOptions, keep_last_for_each_key};
 use super::write::{EXTRA_KEY_CONTRACT, extra_key_label};
 use crate::client::{Context, Execution, Operation, Order};
 use crate::error::Error;
@@ -19,11 +17,11 @@ pub struct ExtraKeysError {
 /// `sets` are plain `SET`s.
 pub fn write_extra_keys(
     context: &Context,
-    sets: Vec<Command>,
+    mut sets: Vec<Command>,
     atomic: bool,
     options: BatchOptions,
 ) -> Result<impl Future<Output = Result<(), ExtraKeysError>> + use<>, Error> {
-    let sets = last_for_each_key(sets);
+    keep_last_for_each_key(&mut sets, |set| set);
     if let Some(max_bytes) = options.max_bytes.filter(|_| atomic) {
         check_size(&sets, max_bytes)?;
     }
@@ -63,14 +61,6 @@ pub fn write_extra_keys(
             None => Ok(()),
         }
     })
-}
-
-fn last_for_each_key(mut sets: Vec<Command>) -> Vec<Command> {
-    let mut seen = HashSet::with_capacity(sets.len());
-    sets.reverse();
-    sets.retain(|set| seen.insert(set.keys[0].clone()));
-    sets.reverse();
-    sets
 }
 
 fn check_size(sets: &[Command], max_bytes: usize) -> Result<(), Error> {

@@ -68,9 +68,9 @@ impl Outcome {
 }
 
 impl Event {
-    pub fn failed(error: Error, evidence: Evidence) -> Self {
+    pub fn failed(error: Error, parts: usize, evidence: Evidence) -> Self {
         Self {
-            outcome: Outcome::Failed(Failure { error, parts: 1, blame: None }),
+            outcome: Outcome::Failed(Failure { error, parts, blame: None }),
             evidence,
             was_in_script: false,
         }

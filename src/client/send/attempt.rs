@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::client::database::Database;
 use crate::client::database::admission::Clock;
 use crate::client::database::held_keys::Hold;
-use crate::client::plan::event::{Event, Evidence, Failure, Outcome};
+use crate::client::plan::event::{Event, Evidence};
 use crate::client::plan::part::{Carrier, Part};
 use crate::client::wire::sender::Sender;
 use crate::client::wire::verbatim::Relayed;
@@ -55,11 +55,7 @@ impl Attempt {
     /// The event of an attempt that ended from our side.
     pub fn cut_short(&self, error: Error) -> Event {
         let parts = self.sent.lock().as_ref().map_or(1, |sent| sent.parts);
-        Event {
-            outcome: Outcome::Failed(Failure { error, parts, blame: None }),
-            evidence: self.unanswered(),
-            was_in_script: false,
-        }
+        Event::failed(error, parts, self.unanswered())
     }
 
     /// Keeps a request that it has stopped waiting for from undoing a later write.

@@ -2,9 +2,8 @@
 
 use std::mem::take;
 
-use foldhash::HashSet;
-
 use crate::client::{Call, Operation, Order};
+use crate::helpers::batch::keep_last_for_each_key;
 use crate::protocol::{Command, Effect, Route};
 
 #[derive(Clone, Copy)]
@@ -78,10 +77,7 @@ fn replacements(mut group: Vec<Item>, call: &Call, name: &str) -> Vec<Load<Opera
     let count = group.len();
     // Loads that go different ways could not keep the order of a repeated key.
     if group.iter().any(|item| way_of(item) != way_of(&group[0])) {
-        let mut seen = HashSet::default();
-        group.reverse();
-        group.retain(|item| seen.insert(item.command.keys[0].clone()));
-        group.reverse();
+        keep_last_for_each_key(&mut group, |item| &item.command);
     }
     let mut superseded = count - group.len();
     let (mut merged, mut listed, mut loads) = (Vec::new(), Vec::new(), Vec::new());

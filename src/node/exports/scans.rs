@@ -20,7 +20,7 @@ pub fn scan_page(call: JsCall) {
             invocation.arguments(["cursor", "filter", "options"])?;
         let (context, first_cursor, filter) = read_filter(invocation, &filter, &options)?;
         let cursor = later_cursor.text().unwrap_or(first_cursor);
-        let page = scan::scan_page(&context, Some(cursor.clone()), filter);
+        let page = scan::scan_page(&context, cursor.clone(), filter);
         task(page.map(|page| {
             Ok(page.map_or_else(|error| failure_at(cursor, error), |page| Output::of(&page)))
         }))

@@ -92,7 +92,7 @@ impl Caller {
     pub(super) fn upkeep(mut self) -> Plan {
         if self.random.u8(..4) == 0 {
             let filter = scan::Filter { pattern: Some("value*".into()), kind: None, count: None };
-            let page = scan::scan_page(&self.context, None, filter);
+            let page = scan::scan_page(&self.context, scan::FIRST_AND_LAST_CURSOR.into(), filter);
             return self.plan("scan", None, page.map(|page| told(page.map(|_| Vec::new()))));
         }
         let (key, never_shorten) = (self.key("value"), self.random.bool());
