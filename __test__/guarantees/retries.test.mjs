@@ -89,6 +89,7 @@ test('the table leaves out only what never retries a request by itself', () => {
     'PERMANENT_4XX_STATUSES',
     'acquireLock',
     'configure',
+    'isRedisError',
     'isTransientRedisError',
     'parseRetryAfterMs',
     'stats',
