@@ -90,6 +90,8 @@ fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> O
         None if kind.is_too_large() && ledger.half().is_some() => {
             return ledger.half().map(Change::CommandsAtMost);
         }
+        // One result is too large, and the commands around it have run.
+        None if kind.is_too_large() && ledger.fetches_in_slices() => return None,
         None if kind.is_too_large() || kind.is_head_too_large() => Unguarded::TooLarge,
         None => return None,
     };

@@ -263,6 +263,8 @@ impl Ledger {
     /// There is no further attempt at the latest part. Gives `error` back if that ends the whole
     /// operation, which a refused command does not, nor in a batch one that is too large.
     pub fn give_up(&mut self, error: Error) -> Option<Error> {
+        let is_its_own =
+            self.latest.len() == 1 && error.kind.is_too_large() && !self.fetches_in_slices();
         self.stop_asking();
         // The script's words for a command that it could not call are no answer to the caller.
         if !self.was_answered {
@@ -276,7 +278,6 @@ impl Ledger {
             self.apply(Change::Keep(Vec::new()));
             return None;
         }
-        let is_its_own = self.latest.len() == 1 && error.kind.is_too_large();
         if self.operation.pace.is_some() {
             for index in self.pending.drain(..if is_its_own { 1 } else { self.pending.len() }) {
                 let may_have_run = self.states[index].may_have_run();
@@ -365,8 +366,18 @@ impl Ledger {
         self.recorded.is_some()
     }
 
+    /// Whether the guard is being asked for results a few at a time.
+    pub fn fetches_in_slices(&self) -> bool {
+        self.recorded
+            .as_ref()
+            .is_some_and(|(all, guard)| guard.skipped > 0 || all.len() > self.latest.len())
+    }
+
     /// Whether the unfinished commands in doubt could run once more and do no harm.
     pub fn is_harmless_to_repeat(&self) -> bool {
+        if self.operation.is_atomic() && self.pending.len() < self.states.len() {
+            return false;
+        }
         let is_recorded =
             |index| self.recorded.as_ref().is_some_and(|(all, _)| all.binary_search(index).is_ok());
         let in_doubt = self

@@ -87,6 +87,9 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("once INCR a", &[LostReply, Refuses(0, WRONGTYPE)], "fail"),
     ("once LPOP a; LPOP b", &[ReplyTooLarge], "resend nothing guarded, naming 1"),
     ("once GET a; INCR b", &[ReplyTooLarge, ReplyTooLarge], "fail, may have run"),
+    ("once GET a; SET b 1", &[ReplyTooLarge, ReplyTooLarge], "fail, may have run"),
+    ("once INCR a; SET b 1", &[ReplyTooLarge, Success, LongFreeze], "resend SET guarded, naming 0"),
+    ("once atomic INCR a; SET b 1", &[ReplyTooLarge, Success, LongFreeze], "fail, may have run"),
     ("once SET a 1", &[LostReply, NoResults], "fail, may have run"),
     ("once INCR a; BLPOP b 1", &[LostReply], "retry INCR guarded, naming 1"),
     ("once GET a", &[LostReply], "retry GET"),
@@ -110,10 +113,13 @@ fn each_event_leads_where_the_contract_says() {
 }
 
 fn follow(call: &str, events: &[Meets]) -> String {
-    let lines = call.trim_start_matches("once ").trim_start_matches("merged ").split("; ");
+    let lines = call.trim_start_matches(|c: char| !c.is_uppercase()).split("; ");
     let operation = match lines.map(Command::parse).collect::<Vec<_>>() {
         mut one if one.len() == 1 => Operation::command(one.remove(0)),
         sets if call.starts_with("merged ") => Operation::merged("MSET", sets),
+        several if call.contains("atomic ") => {
+            Operation::list(Route::Transaction, several, "transaction")
+        }
         several => Operation::list(Route::Pipeline, several, "pipeline"),
     };
     let mut ledger = Ledger::new(

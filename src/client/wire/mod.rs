@@ -180,9 +180,9 @@ impl Wire {
         let mut has_refusals = false;
         for (part, outcome) in self.parts.iter().zip(&mut *outcomes) {
             let Outcome::Answered { entries, .. } = outcome else { continue };
-            for (at, entry) in entries.iter_mut().enumerate() {
+            for (&index, entry) in part.indexes.iter().zip(entries) {
                 let Entry::Err(refusal) = entry else { continue };
-                if part.commands.get(at).is_some_and(|command| command.is_script()) {
+                if part.operation.commands[index].is_script() {
                     refusal.read_as_a_scripts();
                 }
                 if part.operation.forwarded.is_none() {

@@ -1,0 +1,45 @@
+// The guard gives results that are too large for one reply a few at a time. All of them have run.
+import assert from 'node:assert/strict';
+import { createClient } from 'seed-redis-native';
+import { commands, serverTest } from '../support/harness.mjs';
+
+const limited = { profile: 'upstash', maxBytes: 20_000 };
+const runsOf = async (redis, name) =>
+  Number((await redis.run('INFO', 'commandstats')).match(`cmdstat_${name}:calls=(\\d+)`)[1]);
+
+const WAYS = {
+  pipe: (client, list) => client.pipe(list),
+  pipeline: (client, list) => client.pipeline(list),
+  transaction: (client, list) => client.pipeline(list, { atomic: true }),
+};
+for (const [way, send] of Object.entries(WAYS)) {
+  for (const last of ['HSET h a 1', 'HINCRBY h a 1']) {
+    serverTest(
+      `a result that can never come repeats nothing after it (${way}, ${last})`,
+      async ({ redis }) => {
+        await redis.run('SET', 'huge', 'x'.repeat(30_000));
+        const client = createClient({ exactlyOnce: true, logger: false });
+        await assert.rejects(send(client, commands('SADD s 1', 'GET huge', last)), {
+          mayHaveRun: true,
+          message: /max request size/,
+        });
+        assert.equal(await runsOf(redis, last.split(' ')[0].toLowerCase()), 1);
+      },
+      limited,
+    );
+  }
+}
+
+serverTest(
+  "a script's own BUSY is its result in a later slice too",
+  async ({ redis }) => {
+    await redis.run('SET', 'large', 'x'.repeat(12_000));
+    const script = "redis.call('INCR', KEYS[1]) return redis.error_reply('BUSY with an import')";
+    const entries = await createClient({ exactlyOnce: true }).pipeline(
+      [...commands('GET large', 'GET large'), ['EVAL', script, 1, 'n']],
+      { keepErrors: true },
+    );
+    assert.deepEqual([entries[2].error, await redis.run('GET', 'n')], ['BUSY with an import', '1']);
+  },
+  limited,
+);
