@@ -1,17 +1,10 @@
-// Runs the code that the docs show.
+// Runs the code that the README and the migration guide show.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as seedRedis from 'seed-redis-native';
 import { gate, loseReply, pass, stall, status } from '../support/faults.mjs';
 import { dataKeys, namesSent, outputOf, serverTest, startScript } from '../support/harness.mjs';
-
-/** The JavaScript blocks under a heading, up to the next one. */
-function codeIn(page, heading) {
-  const sections = readFileSync(new URL(`../../${page}`, import.meta.url), 'utf8').split(/^#+ /m);
-  const section = sections.find((text) => text.startsWith(heading));
-  return section.match(/(?<=^```js\n).*?(?=^```)/gms).join('\n');
-}
+import { codeIn } from '../support/manual.mjs';
 
 serverTest("the README's example outlasts a 503", async ({ redis, gateway }) => {
   gateway.script(status(503));
@@ -97,36 +90,6 @@ serverTest("the README's job outlasts a lost reply", async ({ redis, gateway }) 
     "{ id: 'santos', calls: 34 }\n",
   );
   assert.deepEqual(await dataKeys(redis), ['port:rotterdam', 'port:santos']);
-  assert.equal(await outputOf(codeIn('docs/recipes.md', 'Clearing a prefix')), '2 keys deleted\n');
-});
-
-serverTest(
-  'the lock recipe is three requests, and the SDK recipe counts once',
-  async ({ redis, gateway }) => {
-    await outputOf(codeIn('docs/recipes.md', 'One run at a time'));
-    assert.deepEqual(
-      [gateway.requests.length, await dataKeys(redis)],
-      [3, ['quotes:v1', 'seed-meta:quotes']],
-    );
-    gateway.script(loseReply);
-    assert.equal(await outputOf(codeIn('docs/recipes.md', 'Typed commands')), '1\n');
-  },
-);
-
-test('the pattern for mock timers gets past any number of backoffs', async () => {
-  const stdout = await outputOf(
-    `${codeIn('docs/recipes.md', 'A test with mock timers')}
-    import { mock } from 'node:test';
-    import { createClient } from 'seed-redis-native';
-    let requests = 0;
-    globalThis.fetch = async () => ((requests += 1) % 3 ? { ok: false, status: 429 } : Response.json({ result: '1' }));
-    mock.timers.enable({ apis: ['setTimeout'] });
-    const client = createClient({ transport: 'fetch', url: 'https://db.example', token: 't' });
-    for (let round = 0; round < 100; round += 1) await withTicks(mock.timers, client.get('k'));
-    console.log(requests);`,
-    { NODE_TEST_CONTEXT: undefined },
-  );
-  assert.equal(stdout, '300\n');
 });
 
 serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, gateway }) => {
@@ -134,8 +97,8 @@ serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, 
   await redis.run('SET', 'k', '1', 'EX', 60);
   const stalled = gate();
   gateway.script(stall, pass, stalled, status(503));
-  const { child, result } = startScript(`${codeIn('docs/recipes.md', 'Cleaning up')}
-    import { writeExtraKey } from 'seed-redis-native';
+  const { child, result } = startScript(`${codeIn('docs/migrating.md', 'Cleaning up')}
+    import { extendExistingTtl, releaseLock, writeExtraKey } from 'seed-redis-native';
     cleanUpOnSigterm('d', 'run', ['hedged', 'k'], 9000);
     await writeExtraKey('hedged', 1, 60, null, { hedgeAfterMs: 200 });
     await writeExtraKey('k', 2, 60);`);
@@ -144,17 +107,4 @@ serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, 
   assert.equal((await result).code, 143);
   assert.equal(await redis.run('EXISTS', 'seed-lock:d'), 0);
   assert.ok((await redis.run('TTL', 'k')) > 8000);
-});
-
-serverTest('the batch recipe is one request, which the tracing recipe shows', async ({ redis }) => {
-  const stdout = await outputOf(
-    codeIn('docs/options.md', 'Tracing') + codeIn('docs/recipes.md', 'Many keys'),
-  );
-  assert.match(stdout, /^Extra keys, attempt 1: ok after \d+ ms\n {2}Extra keys: 2 written\n$/);
-  assert.equal(await redis.run('GET', 'port:santos'), '{"id":"santos","calls":34}');
-});
-
-test("the recipe's new helper passes its own test", async () => {
-  const source = codeIn('docs/recipes.md', 'A helper of your own');
-  assert.match(await outputOf(source, { NODE_TEST_CONTEXT: undefined }), /pass 1\n/);
 });

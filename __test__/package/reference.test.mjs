@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { root } from '../../scripts/run.mjs';
+import { manifest, root } from '../../scripts/run.mjs';
 
 const read = (file) => readFileSync(join(root, file), 'utf8');
 const types = read('index.d.ts').replace(/\/\*\*.*?\*\//gs, '');
@@ -55,7 +55,7 @@ test('every option and every field of an error is in the manual', () => {
   }
 });
 
-test('every link in the manual leads somewhere', () => {
+test('every link in the manual leads somewhere, in the installed package too', () => {
   for (const page of [
     'README.md',
     ...readdirSync(join(root, 'docs')).map((name) => `docs/${name}`),
@@ -63,6 +63,10 @@ test('every link in the manual leads somewhere', () => {
     for (const [link, path, anchor] of read(page).matchAll(/\]\(([^)#]*)#?([^)]*)\)/g)) {
       const target = path ? join(dirname(page), path) : page;
       assert.ok(existsSync(join(root, target)), `${link} in ${page}`);
+      assert.ok(
+        ['README.md', ...manifest.files].includes(target.split('/')[0]),
+        `${link} is shipped`,
+      );
       const anchors = read(target)
         .match(/(?<=^#+ ).*/gm)
         ?.map((title) =>

@@ -1,8 +1,9 @@
 // One seeder on each kind of server: on the defaults, and on the recommended settings.
 import assert from 'node:assert/strict';
 import { isDeepStrictEqual } from 'node:util';
+import * as lib from 'seed-redis-native';
 import { environmentFor } from '../support/gateway.mjs';
-import { dataKeys, runScript, serverTest } from '../support/harness.mjs';
+import { dataKeys, outputOf, runScript, serverTest } from '../support/harness.mjs';
 import { startSlowLink } from '../support/link.mjs';
 import { SERVERS } from '../support/profiles.mjs';
 
@@ -91,3 +92,21 @@ for (const profile of SERVERS) {
     );
   }
 }
+
+serverTest('an atomic batch under withLock is three requests', async ({ redis, gateway }) => {
+  const entries = ['quotes:v1', 'seed-meta:quotes'].map((key) => ({ key, data: 1, ttl: 600 }));
+  await lib.withLock('quotes', (lock) => lib.writeExtraKeys(entries, { atomic: true, lock }));
+  assert.deepEqual(
+    [gateway.requests.length, await dataKeys(redis)],
+    [3, ['quotes:v1', 'seed-meta:quotes']],
+  );
+});
+
+serverTest('a batch is one request, which the attempt channel shows', async ({ redis }) => {
+  const stdout = await outputOf(`import { subscribe } from 'node:diagnostics_channel';
+    import { writeExtraKeys } from 'seed-redis-native';
+    subscribe('seed-redis:attempt', (it) => console.log(it.label, it.attempt, it.outcome));
+    await writeExtraKeys(['a', 'b'].map((key) => ({ key, data: [key], ttl: 60 })));`);
+  assert.equal(stdout, 'Extra keys 1 ok\n  Extra keys: 2 written\n');
+  assert.equal(await redis.run('GET', 'b'), '["b"]');
+});

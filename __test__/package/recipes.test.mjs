@@ -1,0 +1,152 @@
+// Runs each recipe of docs/recipes.md, under the fault that it is for.
+import assert from 'node:assert/strict';
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { gate, loseReply, pass, stall, status } from '../support/faults.mjs';
+import { startGateway } from '../support/gateway.mjs';
+import { dataKeys, outputOf, range, serverTest, startScript } from '../support/harness.mjs';
+import { codeIn } from '../support/manual.mjs';
+import { startRedis } from '../support/redis.mjs';
+
+const recipe = (heading) =>
+  ['Recipes', heading].map((it) => codeIn('docs/recipes.md', it)).join('');
+const onUpstash = { profile: 'upstash' };
+
+/** An empty folder, and the line that makes a script work there. */
+function folderFor(t) {
+  const folder = mkdtempSync(join(tmpdir(), 'recipe-'));
+  t.after(() => rmSync(folder, { recursive: true }));
+  return [folder, `process.chdir(${JSON.stringify(folder)});`];
+}
+
+serverTest('a file is loaded, copied and cleared', async ({ t, redis, gateway }) => {
+  const [folder, enter] = folderFor(t);
+  cpSync(new URL('../../examples/ports.ndjson', import.meta.url), join(folder, 'ports.ndjson'));
+  gateway.script(status(503));
+  const loaded = await outputOf(enter + recipe('Loading a file'));
+  const keys = await dataKeys(redis);
+  assert.equal(loaded, `${keys.length} keys written\n`);
+  assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
+
+  const other = await startRedis();
+  const target = await startGateway(other);
+  t.after(() => [target, other].forEach((server) => server.stop()));
+  target.script(loseReply);
+  const env = { TARGET_URL: target.url, TARGET_TOKEN: target.token };
+  assert.equal(await outputOf(recipe('Backing up'), env), `${keys.length} keys copied\n`);
+  assert.deepEqual(await dataKeys(other), keys);
+
+  assert.equal(await outputOf(recipe('Clearing a prefix')), `${keys.length} keys deleted\n`);
+  assert.deepEqual(await dataKeys(redis), []);
+});
+
+serverTest('a load that is killed goes on from where it was', async ({ t, redis, gateway }) => {
+  const [folder, enter] = folderFor(t);
+  const [position, fifth] = [join(folder, 'position'), gate()];
+  const firstKeyOf = ({ commands: [words] }) => Number(words[1].split(':')[1]);
+  // The fifth request leaves once the progress of another has been reported.
+  gateway.otherwise = (request) => ({ 0: pass, 4000: fifth })[firstKeyOf(request)] ?? stall;
+  const { child, result } = startScript(enter + recipe('Resuming'));
+  await fifth.arrived;
+  child.kill('SIGKILL');
+  await result;
+  assert.equal(readFileSync(position, 'utf8'), '1000');
+
+  [gateway.otherwise, gateway.requests.length] = [() => pass, 0];
+  await outputOf(enter + recipe('Resuming'));
+  assert.equal(Math.min(...gateway.requests.map(firstKeyOf)), 1000);
+  assert.deepEqual([await redis.run('DBSIZE'), existsSync(position)], [5000, false]);
+});
+
+serverTest(
+  'readers see the old data set or the new, whichever reply is lost',
+  async ({ redis, gateway }) => {
+    const seen = new Set();
+    await redis.run('HSET', 'ports', 'old', 1);
+    await redis.run('HSET', 'ports:next', 'leftover', 1);
+    gateway.otherwise = () => async (exchange) => {
+      await (gateway.requests.length % 2 ? loseReply : pass)(exchange);
+      seen.add(String((await redis.run('HKEYS', 'ports')).toSorted()));
+    };
+    await outputOf(recipe('Replacing a data set'));
+    assert.deepEqual([[...seen], await dataKeys(redis)], [['old', 'rotterdam,santos'], ['ports']]);
+  },
+  onUpstash,
+);
+
+serverTest(
+  'each order is counted once, though replies are lost and the job is killed',
+  async ({ redis, gateway }) => {
+    await redis.run('RPUSH', 'orders', ...range(250, () => '{"customer":"ana","cents":2}'));
+    const applied = gate(stall);
+    gateway.script(pass, pass, async (exchange) => (await exchange.run(), applied(exchange)));
+    const { child, result } = startScript(recipe('Draining a queue'));
+    await applied.arrived;
+    child.kill('SIGKILL');
+    await result;
+    assert.equal(await redis.run('LLEN', 'orders'), 150);
+
+    await redis.run('DEL', 'seed-lock:orders');
+    gateway.otherwise = () => (gateway.requests.length % 2 ? loseReply : pass);
+    await outputOf(recipe('Draining a queue'));
+    assert.deepEqual(
+      [await redis.run('HGET', 'spent', 'ana'), await dataKeys(redis)],
+      ['500', ['spent']],
+    );
+  },
+  onUpstash,
+);
+
+serverTest('no update of a shared value is lost', async ({ redis, gateway }) => {
+  gateway.script(pass, pass, pass, loseReply);
+  await Promise.all(range(3, () => outputOf(recipe('Updating a shared value'))));
+  assert.equal(await redis.run('GET', 'totals'), '{"runs":3}');
+});
+
+test("the recipe's job passes its own test", async () => {
+  assert.match(
+    await outputOf(recipe('Testing a job'), { NODE_TEST_CONTEXT: undefined }),
+    /pass 1\n/,
+  );
+});
+
+test('the pattern for mock timers gets past any number of backoffs', async () => {
+  const stdout = await outputOf(
+    `${codeIn('docs/recipes.md', 'A test with mock timers')}
+    import { mock } from 'node:test';
+    import { createClient } from 'seed-redis-native';
+    let requests = 0;
+    globalThis.fetch = async () => ((requests += 1) % 3 ? { ok: false, status: 429 } : Response.json({ result: '1' }));
+    mock.timers.enable({ apis: ['setTimeout'] });
+    const client = createClient({ transport: 'fetch', url: 'https://db.example', token: 't' });
+    for (let round = 0; round < 100; round += 1) await withTicks(mock.timers, client.get('k'));
+    console.log(requests);`,
+    { NODE_TEST_CONTEXT: undefined },
+  );
+  assert.equal(stdout, '300\n');
+});
+
+serverTest(
+  "each request is a span under its caller's, and the cost is reported",
+  async ({ gateway }) => {
+    gateway.script(status(429));
+    const stdout = await outputOf(`${recipe('Reporting cost')}
+    import * as sdk from '@opentelemetry/sdk-trace-node';
+    const exporter = new sdk.InMemorySpanExporter();
+    new sdk.NodeTracerProvider({ spanProcessors: [new sdk.SimpleSpanProcessor(exporter)] }).register();
+    await trace.getTracer('job').startActiveSpan('job', async (job) => {
+      await redis.set('k', 1);
+      for (const { name, status, attributes, parentSpanContext } of exporter.getFinishedSpans()) {
+        console.log(name, attributes.outcome, status.code, parentSpanContext.spanId === job.spanContext().spanId);
+      }
+    });`);
+    assert.equal(stdout, 'Redis SET k http 2 true\nRedis SET k ok 0 true\n1 billed commands\n');
+  },
+);
+
+serverTest('the SDK recipe counts once', async ({ gateway }) => {
+  gateway.script(loseReply);
+  assert.equal(await outputOf(recipe('Typed commands')), '1\n');
+});
