@@ -27,7 +27,7 @@ export const TABLES = [
       ['A typical run, billed commands', 'typicalRun', 'billedCommands'],
       ['The same with a 1 MB value, KB sent', 'typicalLargeRun', 'sentKb'],
       ['Three requests stall, ms', 'stallingRun', 'ms'],
-      ['Written for this package, ms', 'nativeRun', 'ms'],
+      ['One atomic batch under a lock, ms', 'nativeRun', 'ms'],
       ['The same, requests', 'nativeRun', 'requests'],
       ['One stalled write with `hedgeAfterMs: 500`, ms', 'stalled', 'ms'],
     ],
@@ -58,7 +58,7 @@ export const TABLES = [
     rows: [
       ['A typical run in which each of its five requests stalls, ms', 'stallsEverywhere', 'ms'],
       [
-        'Runs written for this package that finish when 5% of requests fail, %',
+        'Runs of one atomic batch that finish when 5% of requests fail, %',
         'flakyNativeRuns',
         'finishedPercent',
       ],

@@ -79,22 +79,24 @@ serverTest(
 serverTest(
   'each order is counted once, though replies are lost and the job is killed',
   async ({ redis, gateway }) => {
-    await redis.run('RPUSH', 'orders', ...range(250, () => '{"customer":"ana","cents":2}'));
+    await redis.run('RPUSH', 'orders', 'ana 2.5', ...range(250, () => 'ana 2'), '');
     const applied = gate(stall);
     gateway.script(pass, pass, async (exchange) => (await exchange.run(), applied(exchange)));
     const { child, result } = startScript(recipe('Draining a queue'));
     await applied.arrived;
     child.kill('SIGKILL');
     await result;
-    assert.equal(await redis.run('LLEN', 'orders'), 150);
+    assert.equal(await redis.run('LLEN', 'orders'), 152);
+    assert.match(await outputOf(recipe('Draining a queue')), /^Another run has the lock/);
 
     await redis.run('DEL', 'seed-lock:orders');
     gateway.otherwise = () => (gateway.requests.length % 2 ? loseReply : pass);
     await outputOf(recipe('Draining a queue'));
     assert.deepEqual(
       [await redis.run('HGET', 'spent', 'ana'), await dataKeys(redis)],
-      ['500', ['spent']],
+      ['500', ['orders:bad', 'spent']],
     );
+    assert.deepEqual(await redis.run('LRANGE', 'orders:bad', 0, -1), ['ana 2.5', '']);
   },
   onUpstash,
 );
