@@ -1,7 +1,7 @@
 // The guard on servers that are full, restricted or unlike Redis, and what it costs.
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
-import { loseReply, pass, refuse, status } from '../support/faults.mjs';
+import { late, loseReply, pass, refuse, status } from '../support/faults.mjs';
 import {
   commandOn,
   commands,
@@ -11,6 +11,7 @@ import {
   namesSent,
   range,
   rejectionOf,
+  serverTest,
   warningsIn,
 } from '../support/harness.mjs';
 import { PROFILES, upstashWith } from '../support/profiles.mjs';
@@ -270,4 +271,20 @@ guardedTest(
     );
   },
   { profile: 'redis' },
+);
+
+serverTest(
+  "a stall costs no timeout, though the server refuses the hedge's flag or hash",
+  async ({ redis, gateway }) => {
+    lib.configure({ exactlyOnce: true, hedgeAfterMs: 50, timeoutMs: Infinity });
+    for (const count of [1, 2]) {
+      const stalled = late();
+      gateway.script(stalled);
+      assert.deepEqual(await commandOn(gateway)('INCR n'), { result: count });
+      await stalled.land();
+      assert.equal(await redis.run('GET', 'n'), String(count));
+      await redis.run('SCRIPT', 'FLUSH');
+    }
+  },
+  { profile: 'redis', timeout: 20_000 },
 );

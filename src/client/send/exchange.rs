@@ -10,14 +10,14 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::attempt::{Attempt, Sent};
-use super::hedge::{Race, race};
+use super::hedge::{Race, Sequel, race};
 use super::receipt::Receipt;
 use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
 use crate::client::database::held_keys::{BRIEF_HOLD, Hold};
 use crate::client::database::silence::expiry;
 use crate::client::operation::Operation;
-use crate::client::plan::event::{Event, Evidence, Failure, Outcome};
+use crate::client::plan::event::{Blame, Event, Evidence, Failure, Outcome};
 use crate::client::plan::ledger::Ledger;
 use crate::client::plan::part::{Carrier, ExactlyOnce};
 use crate::client::wire::Wire;
@@ -168,12 +168,19 @@ impl Exchange {
     async fn send_hedged(self: &Arc<Self>, permit: Permit, delay: Duration) -> (Outcomes, bool) {
         let hedge =
             || async { Some(self.clone().send_copy(self.permit_for_hedge(delay).await?, true)) };
-        let invites_a_copy = |Failure { error, blame, .. }: &Failure| {
+        let sequel_of = |Failure { error, blame, .. }: &Failure| {
             let is_throttled = error.kind.status() == Some(status::TOO_MANY_REQUESTS);
-            !(is_throttled || error.is_timeout() || error.kind.is_permanent() || blame.is_some())
+            match blame {
+                // The other copy has the same form, and the next request will name it.
+                Some(Blame::Wrapping) if self.wire.id().is_some() => Sequel::End,
+                None if !(is_throttled || error.is_timeout() || error.kind.is_permanent()) => {
+                    Sequel::AnotherCopy
+                }
+                _ => Sequel::WaitForTheOther,
+            }
         };
         let Race { success, failures, slower } =
-            race(self.clone().send_copy(permit, false), hedge, invites_a_copy).await;
+            race(self.clone().send_copy(permit, false), hedge, sequel_of).await;
         let has_open_copy = !slower.is_empty() || failures.iter().any(|it| it.error.may_have_run);
         self.is_won.store(true, Relaxed);
         if self.wire.is_write() && self.wire.id().is_none() && !slower.is_empty() {

@@ -13,21 +13,29 @@ pub struct Race<Copy, T, E> {
     pub slower: FuturesUnordered<Copy>,
 }
 
+/// What follows the failure of one copy.
+#[derive(PartialEq)]
+pub enum Sequel {
+    AnotherCopy,
+    WaitForTheOther,
+    End,
+}
+
 /// `hedge` waits until another copy is due, and gives it if it may be sent.
 pub async fn race<Copy, Hedge, T, E>(
     first: Copy,
     hedge: impl Fn() -> Hedge,
-    invites_a_copy: impl Fn(&E) -> bool,
+    sequel_of: impl Fn(&E) -> Sequel,
 ) -> Race<Copy, T, E>
 where
     Copy: Future<Output = Result<T, E>>,
     Hedge: Future<Output = Option<Copy>>,
 {
     let (mut copies, mut failures) = (FuturesUnordered::from_iter([first]), Vec::new());
-    while !copies.is_empty() {
+    while !copies.is_empty() && failures.last().is_none_or(|last| sequel_of(last) != Sequel::End) {
         let wants_hedge = copies.len() == 1
             && failures.len() < MOST_HEDGES
-            && failures.iter().all(&invites_a_copy);
+            && failures.iter().all(|failure| sequel_of(failure) == Sequel::AnotherCopy);
         tokio::select! {
             biased;
             Some(outcome) = copies.next() => match outcome {
