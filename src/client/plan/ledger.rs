@@ -263,8 +263,8 @@ impl Ledger {
     /// There is no further attempt at the latest part. Gives `error` back if that ends the whole
     /// operation, which a refused command does not, nor in a batch one that is too large.
     pub fn give_up(&mut self, error: Error) -> Option<Error> {
-        let is_its_own =
-            self.latest.len() == 1 && error.kind.is_too_large() && !self.fetches_in_slices();
+        // The commands after a slice may have run with it, and must not go as if they were new.
+        let stands_alone = !self.fetches_in_slices();
         self.stop_asking();
         // The script's words for a command that it could not call are no answer to the caller.
         if !self.was_answered {
@@ -274,10 +274,11 @@ impl Ledger {
         }
         let is_refusal =
             self.was_answered && self.operation.is_list() && error.kind.refusal().is_some();
-        if is_refusal && self.is_harmless_to_repeat() {
+        if stands_alone && is_refusal && self.is_harmless_to_repeat() {
             self.apply(Change::Keep(Vec::new()));
             return None;
         }
+        let is_its_own = stands_alone && self.latest.len() == 1 && error.kind.is_too_large();
         if self.operation.pace.is_some() {
             for index in self.pending.drain(..if is_its_own { 1 } else { self.pending.len() }) {
                 let may_have_run = self.states[index].may_have_run();

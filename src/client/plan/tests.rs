@@ -112,6 +112,24 @@ fn each_event_leads_where_the_contract_says() {
     }
 }
 
+#[test]
+fn giving_up_on_a_slice_ends_the_operation() {
+    let sets = ["SET a 1", "SET b 1"].map(Command::parse).into();
+    let transaction = Arc::new(Operation::list(Route::Transaction, sets, "transaction"));
+    let mut ledger = Ledger::new(transaction, ExactlyOnce::On, None);
+    meet(&mut ledger, ReplyTooLarge);
+    let Next::RetryLater(error) = meet(&mut ledger, Refuses(0, READONLY)) else { panic!() };
+    assert!(ledger.give_up(error).is_some_and(|error| error.may_have_run));
+}
+
+fn meet(ledger: &mut Ledger, meets: Meets) -> Next {
+    let mut event = event_of(meets, &ledger.next_part(usize::MAX, Default::default()));
+    ledger.take(&mut event);
+    let (next, change) = decide(ledger, event);
+    ledger.apply(change);
+    next
+}
+
 fn follow(call: &str, events: &[Meets]) -> String {
     let lines = call.trim_start_matches(|c: char| !c.is_uppercase()).split("; ");
     let operation = match lines.map(Command::parse).collect::<Vec<_>>() {
@@ -127,14 +145,7 @@ fn follow(call: &str, events: &[Meets]) -> String {
         if call.starts_with("once ") { ExactlyOnce::On } else { ExactlyOnce::Off },
         None,
     );
-    let mut next = Next::Done;
-    for &meets in events {
-        let mut event = event_of(meets, &ledger.next_part(usize::MAX, Default::default()));
-        ledger.take(&mut event);
-        let change;
-        (next, change) = decide(&ledger, event);
-        ledger.apply(change);
-    }
+    let next = events.iter().fold(Next::Done, |_, &meets| meet(&mut ledger, meets));
     let mut next_part = || {
         let Part { commands, guard, .. } = ledger.next_part(usize::MAX, Default::default());
         let names: Vec<_> = commands.iter().map(|command| &*command.name).collect();
