@@ -288,3 +288,13 @@ serverTest(
   },
   { profile: 'redis', timeout: 20_000 },
 );
+
+serverTest('a run knows its own lock after it had to leave the guard', async ({ gateway }) => {
+  lib.configure({ exactlyOnce: true, hedgeAfterMs: 50, timeoutMs: 400 });
+  gateway.script(
+    ({ run }) => run(),
+    refuse("OOM command not allowed when used memory > 'maxmemory'."),
+  );
+  assert.equal((await lib.acquireLockSafely('d', 'run', 60_000)).locked, true);
+  assert.ok(namesSent(gateway).includes('SET'));
+});

@@ -112,6 +112,11 @@ impl Execution {
         self.take_value()
     }
 
+    /// Whether some request of it went unanswered, which can happen within one attempt too.
+    pub fn has_lost_a_reply(&self) -> bool {
+        self.ledger.doubt().is_some()
+    }
+
     pub async fn report(mut self) -> Report {
         let failure = self.drive(None).await.err();
         let Self { ledger, attempts, batch_permit: _batch_permit, relayed, .. } = self;

@@ -87,10 +87,12 @@ impl Lock {
             (Mutex::new(prepare(call, Command::new(&words), None)), Instant::now());
         let attempt = async |number| {
             let (sent, earliest) = (Instant::now(), *retried_since.get().unwrap_or(&started));
-            if number > 1 {
+            let mut set = set.lock().await;
+            let answer = set.try_once(number).await;
+            if number > 1 || set.has_lost_a_reply() {
                 retried_since.get_or_init(|| started);
             }
-            let won_now = set.lock().await.try_once(number).await?.is_text("OK");
+            let won_now = answer?.is_text("OK");
             // An earlier attempt may have won the lock and lost only its reply.
             if !won_now && (retried_since.get().is_none() || !self.is_ours(call, number).await?) {
                 return Ok(None);
