@@ -119,7 +119,8 @@ impl Checker<'_> {
         let is_unguarded = !wants_guard
             || (is_excused && traced.runs.iter().any(|&run| !self.landing(run).is_guarded))
             // Between two guarded runs, it may have left the guard in vain.
-            || self.has_warned("will not store its records");
+            || self.has_warned("will not store its records")
+            || !(has_option || self.history.can_record);
         let may_repeat = traced.is_one_of(&IDEMPOTENT)
             && (is_unguarded || self.time_frozen_during(traced.call) > HARMLESS_FREEZE);
         self.require(traced.runs.len() <= 1 || may_repeat || !traced.is_write(), || {
@@ -223,7 +224,10 @@ impl Checker<'_> {
         let would_cancel =
             later.call.cancels_late_requests && is_always_guarded && self.history.can_record;
         // A joined request goes on for its other calls, and holds back only writes.
-        let had_ended = write.call.ended.is_some_and(|ended| ended <= landing.at);
+        let had_ended = write.call.ended.is_some_and(|ended| ended <= landing.at)
+            // It outlives a request that timed out, to wait for its others.
+            || (write.call.name == "restore"
+                && write.call.failure.as_ref().is_some_and(|it| it.message.contains("timeout")));
         let was_given_up = landing.is_late || (had_ended && (landing.is_guarded || !is_write));
         own < run
             || (was_given_up
