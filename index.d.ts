@@ -723,7 +723,7 @@ export interface Attempt {
   url: string;
   /** From 1. */
   attempt: number;
-  /** Whether this was the second copy of a hedged request. */
+  /** Whether this was a hedge: a further copy of a slow request. */
   hedge: boolean;
   commands: number;
   billedCommands: number;
