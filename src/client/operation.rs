@@ -22,8 +22,8 @@ pub struct Operation {
     pub wording: Wording,
     pub order: Order,
     pub priority: Priority,
-    /// The caller's word on whether a repeat is harmless.
-    pub idempotent: Option<bool>,
+    /// What a repeat does, where the caller knows more than the commands show.
+    pub declared_effect: Option<Effect>,
     /// It is as harmless to repeat as a plain `SET`, though its commands do not show it.
     pub is_repeatable: bool,
     /// A script of ours that reads a key, and gives 1 if it then ran one more command.
@@ -106,7 +106,7 @@ impl Operation {
             wording: Wording::WithBody,
             order: Order::Any,
             priority: Priority::Normal,
-            idempotent: None,
+            declared_effect: None,
             is_repeatable: false,
             is_own_script: false,
             retries_refusals: false,
@@ -139,7 +139,7 @@ impl Operation {
     }
 
     pub(super) fn effect_of(&self, commands: &[impl Borrow<Command>]) -> Effect {
-        effect_of_all(commands).declared(self.idempotent)
+        effect_of_all(commands).declared(self.declared_effect)
     }
 
     /// Whether it may share a request with the writes before it on its keys.

@@ -4,14 +4,14 @@ use super::STANDARD;
 use super::bytes::{Decoded, confirm_base64, confirm_raw_bodies, explain_raw_body, explain_size};
 use crate::client::{Context, Execution, Operation, Order, Reading};
 use crate::error::{BadReply, Error, Result};
-use crate::protocol::{Command, Value};
+use crate::protocol::{Command, Effect, Value};
 
 const WITH_BYTES: &str = "A command with a Buffer";
 
 #[derive(Default)]
 pub struct CommandOptions {
     pub label: Option<String>,
-    pub idempotent: Option<bool>,
+    pub declared_effect: Option<Effect>,
 }
 
 pub fn run_command(
@@ -50,7 +50,7 @@ fn start(
         &call,
         Operation {
             label: options.label.filter(|label| !label.is_empty()).unwrap_or(operation.label),
-            idempotent: options.idempotent,
+            declared_effect: options.declared_effect,
             reading: Reading::WholeObject,
             order: Order::WhenPipelined,
             in_base64,

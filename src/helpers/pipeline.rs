@@ -40,7 +40,7 @@ pub fn run_pipeline(
     options: PipelineOptions,
 ) -> impl Future<Output = Result<Vec<Entry>, PipelineError>> + use<> {
     let PipelineOptions {
-        command: CommandOptions { label, idempotent },
+        command: CommandOptions { label, declared_effect },
         batch,
         atomic,
         keep_errors,
@@ -53,8 +53,9 @@ pub fn run_pipeline(
         progress: Progress::new(batch.on_progress, Some(commands.len())),
     };
     // Starting over is harmful from the first command that makes the list so far not idempotent.
-    let is_harmful =
-        |count| effect_of_all(&commands[..count]).declared(idempotent) == Effect::NotIdempotent;
+    let is_harmful = |count| {
+        effect_of_all(&commands[..count]).declared(declared_effect) == Effect::NotIdempotent
+    };
     let harmless =
         (1..=commands.len()).collect::<Vec<_>>().partition_point(|&count| !is_harmful(count));
     let (route, groups) = if atomic {
@@ -65,7 +66,10 @@ pub fn run_pipeline(
     };
     let prepare = |group| {
         let operation = Operation::list(route, group, &pipeline.label);
-        Execution::new(&call, Operation { idempotent, order: Order::WhenPipelined, ..operation })
+        Execution::new(
+            &call,
+            Operation { declared_effect, order: Order::WhenPipelined, ..operation },
+        )
     };
     let executions = groups.into_iter().map(prepare).collect();
     pipeline.run(executions, harmless)

@@ -6,7 +6,7 @@ use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Operation, Priority, Reading};
 use crate::error::{Error, ErrorKind, Wording};
 use crate::observer::{Level, Observer};
-use crate::protocol::{Command, Route, Ttl};
+use crate::protocol::{Command, Effect, Route, Ttl};
 use crate::retry::Policy;
 
 const CONTRACT: Policy = Policy::with_timeout_secs(10);
@@ -45,7 +45,8 @@ pub fn extend_ttl(
             wording: Wording::Parenthesised,
             reading: Reading::Lenient,
             priority: Priority::CleanUp,
-            idempotent: Some(true),
+            // `EXPIRE … GT` may answer otherwise the second time, but its key is judged the same.
+            declared_effect: Some(Effect::Repeatable),
             ..Operation::list(Route::Pipeline, group, "TTL extension pipeline")
         });
         let results = batch.run_all(executions).await;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::effect::Effect::{self, Idempotent, NotIdempotent, Read};
+use super::effect::Effect::{self, Idempotent, NotIdempotent, Read, Repeatable};
 use Keys::*;
 
 /// Where a command's keys are among its arguments.
@@ -36,7 +36,7 @@ pub enum Keys {
 #[derive(Clone, Copy)]
 pub struct Facts {
     pub name: &'static str,
-    /// Flags can make a command less safe. See `Effect::with_flags`.
+    /// Arguments can make a command more or less safe. See `Effect::with_flags`.
     pub effect: Effect,
     pub keys: Keys,
     /// As Redis gives it: the number of words, or if negative the least number.
@@ -66,16 +66,17 @@ const IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
     (Read, Between(0, 1), "JSON.MGET/-3"),
     (Read, Counted(0), "SINTERCARD/-3 ZDIFF/-3 ZINTER/-3 ZINTERCARD/-3 ZUNION/-3"),
     (Read, Streams(0), "XREAD/-4"),
-    (Idempotent, First, "EXPIRE/-3 EXPIREAT/-3 GEOADD/-5 HDEL/-3 HMSET/-4 HSET/-4 LSET/4 PERSIST/2
-        PEXPIRE/-3 PEXPIREAT/-3 PFADD/-2 PSETEX/4 SADD/-3 SET/-3 SETBIT/4 SETEX/4 SETRANGE/4 SREM/-3
-        XACK/-4 XDEL/-3 ZADD/-4 ZREM/-3 ZREMRANGEBYLEX/4 ZREMRANGEBYSCORE/4"),
+    (Repeatable, First, "HMSET/-4 PSETEX/4 SET/-3 SETEX/4"),
+    (Repeatable, EveryOther, "MSET/-3"),
+    (Idempotent, First, "EXPIRE/-3 EXPIREAT/-3 GEOADD/-5 GETEX/-2 HDEL/-3 HEXPIRE/-6 HEXPIREAT/-6
+        HGETEX/-5 HPERSIST/-5 HPEXPIRE/-6 HPEXPIREAT/-6 HSET/-4 LSET/4 PERSIST/2 PEXPIRE/-3
+        PEXPIREAT/-3 PFADD/-2 SADD/-3 SETBIT/4 SETRANGE/4 SREM/-3 XACK/-4 XDEL/-3 ZADD/-4 ZREM/-3
+        ZREMRANGEBYLEX/4 ZREMRANGEBYSCORE/4"),
     (Idempotent, All, "DEL/-2 PFMERGE/-2 UNLINK/-2"),
-    (Idempotent, EveryOther, "MSET/-3"),
     (NotIdempotent, Nowhere, "PUBLISH/3"),
     (NotIdempotent, Anywhere, "FLUSHALL/-1 FLUSHDB/-1"),
-    (NotIdempotent, First, "APPEND/3 DECR/2 DECRBY/3 DELEX/-2 GETDEL/2 GETEX/-2 GETSET/3 HEXPIRE/-6
-        HEXPIREAT/-6 HGETDEL/-5 HGETEX/-5 HINCRBY/4 HINCRBYFLOAT/4 HPERSIST/-5 HPEXPIRE/-6
-        HPEXPIREAT/-6 HSETEX/-6 HSETNX/4 INCR/2 INCRBY/3 INCRBYFLOAT/3 JSON.ARRAPPEND/-3
+    (NotIdempotent, First, "APPEND/3 DECR/2 DECRBY/3 DELEX/-2 GETDEL/2 GETSET/3 HGETDEL/-5
+        HINCRBY/4 HINCRBYFLOAT/4 HSETEX/-6 HSETNX/4 INCR/2 INCRBY/3 INCRBYFLOAT/3 JSON.ARRAPPEND/-3
         JSON.ARRINSERT/-5 JSON.ARRPOP/-2 JSON.ARRTRIM/5 JSON.CLEAR/-2 JSON.DEL/-2 JSON.FORGET/-2
         JSON.MERGE/4 JSON.NUMINCRBY/4 JSON.NUMMULTBY/4 JSON.SET/-4 JSON.STRAPPEND/-3 JSON.TOGGLE/-2
         LINSERT/5 LPOP/-2 LPUSH/-3 LPUSHX/-3 LREM/4 LTRIM/4 MOVE/3 RESTORE/-4 RPOP/-2 RPUSH/-3

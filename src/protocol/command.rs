@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::catalog::{Facts, is_doubtful_in_transactions};
-use super::effect::Effect;
+use super::effect::{Effect, is_conditional};
 use super::script::{KEY_LOCKING, Script};
 use super::url_words::check_binary;
 use super::word::{Ttl, Word, swells_in_json};
@@ -32,8 +32,8 @@ pub struct Command {
     pub names_all_its_keys: bool,
     /// That of an `EVAL`, or of a `SCRIPT LOAD`.
     pub script: Option<Arc<Script>>,
-    /// A `SET` or an `EXPIRE` that depends on no condition.
-    is_plain_write: bool,
+    /// A write whose outcome depends on what its keys hold.
+    pub(super) is_conditional: bool,
     /// It may wait on the server for another command.
     pub blocks: bool,
     /// Redis knows the name, and the number of words is right.
@@ -172,7 +172,7 @@ impl Command {
             ),
             names_all_its_keys: evaluated
                 .map_or(facts.names_all_its_keys(), |script| script.has_flag(KEY_LOCKING)),
-            is_plain_write: effect == Effect::Idempotent && is_plain_write(facts.name, arguments),
+            is_conditional: effect != Effect::Read && is_conditional(facts.name, arguments),
             script,
             blocks,
             is_well_formed: facts.takes(words.len()),
@@ -219,11 +219,6 @@ impl Command {
             || matches!(name, "LMOVE" | "XREADGROUP" | "XCLAIM" | "XAUTOCLAIM")
     }
 
-    /// Whether a repeat also gives the same result, which that of `DEL` or `SADD` does not.
-    pub fn has_repeatable_result(&self) -> bool {
-        self.effect == Effect::Read || self.is_plain_write
-    }
-
     /// Whether a `MULTI` takes it, if the server has it and the token may use it.
     pub fn is_sure_to_be_queued(&self) -> bool {
         self.is_well_formed && !is_doubtful_in_transactions(&self.name)
@@ -248,15 +243,6 @@ fn words_around<'a>(before: &'a [String], middle: &'a str, after: &'a [String]) 
         .chain([middle])
         .chain(after.iter().map(|word| &**word))
         .collect()
-}
-
-fn is_plain_write(name: &str, arguments: &[&str]) -> bool {
-    match (name, arguments) {
-        ("SET", [_, _, flags @ ..]) => !flags.iter().any(|flag| flag.eq_ignore_ascii_case("XX")),
-        // One that is over already deletes its key.
-        ("EXPIRE" | "PEXPIRE", [_, ttl]) => ttl.parse::<u64>().is_ok_and(|ttl| ttl > 0),
-        _ => matches!(name, "SETEX" | "PSETEX" | "MSET" | "RESTORE"),
-    }
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ mod word;
 pub use command::{Command, Key};
 pub use effect::Effect;
 pub use endpoint::Endpoint;
-pub use repeat::{commands_to_repeat, effect_of_all, have_repeatable_results};
+pub use repeat::{Sequence, commands_to_repeat, effect_of_all};
 pub use reply::{Entry, entry_json};
 pub use request::{Request, Route};
 pub use split::{DEFAULT_MAX_BYTES, MAX_COMMANDS, Tally, split};

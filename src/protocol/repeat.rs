@@ -1,40 +1,53 @@
 //! Which lists of commands, and which commands of a list, are safe to send again.
 
 use std::borrow::Borrow;
-use std::collections::HashSet;
 
-use super::command::Command;
+use foldhash::HashSet;
+
+use super::command::{Command, Key};
 use super::effect::Effect;
 
-/// A list that reads a key and then writes it is not idempotent: a repeat would read its own write.
-pub fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
-    let mut keys_read = HashSet::new();
-    let mut greatest = Effect::Read;
-    for command in commands.iter().map(Borrow::borrow) {
-        if command.effect == Effect::Read {
-            if commands.len() > 1 {
-                keys_read.extend(&command.keys);
-            }
-        } else if command.keys.iter().any(|key| keys_read.contains(key)) {
-            return Effect::NotIdempotent;
-        }
-        greatest = greatest.max(command.effect);
-    }
-    greatest
+/// The one rule for what a repeat does, for commands that are sent again together and in order.
+#[derive(Default)]
+pub struct Sequence {
+    effect: Effect,
+    keys_read: HashSet<Key>,
+    /// The keys of conditional writes.
+    keys_consulted: HashSet<Key>,
 }
 
-/// Whether a repeat of the whole list would give the same results. An `EXPIRE`'s depends on its key
-/// being there, as a read's does.
-pub fn have_repeatable_results(commands: &[impl Borrow<Command>]) -> bool {
-    let mut consulted = HashSet::new();
-    commands.iter().map(Borrow::borrow).all(|command| {
-        let sets = command.effect != Effect::Read && !is_expiry(command);
-        if !sets && commands.len() > 1 {
-            consulted.extend(&command.keys);
+impl Sequence {
+    /// The effect that the sequence would have with `next` at its end.
+    ///
+    /// A write to a key that an earlier command read makes it unsafe, since the repeat of the earlier
+    /// command would see that write.
+    pub fn effect_with(&self, next: &Command) -> Effect {
+        // A plain `EXPIRE` neither creates nor deletes its key, and it replaces any TTL.
+        let keeps_conditions = next.effect == Effect::Repeatable && is_expiry(next);
+        let was_read = |key| {
+            self.keys_read.contains(key) || (!keeps_conditions && self.keys_consulted.contains(key))
+        };
+        if next.effect != Effect::Read && next.keys.iter().any(was_read) {
+            return Effect::NotIdempotent;
         }
-        command.has_repeatable_result()
-            && !(sets && command.keys.iter().any(|key| consulted.contains(key)))
-    })
+        self.effect.max(next.effect)
+    }
+
+    pub fn push(&mut self, next: &Command) {
+        self.effect = self.effect_with(next);
+        if next.effect == Effect::Read {
+            self.keys_read.extend(next.keys.iter().cloned());
+        } else if next.is_conditional {
+            self.keys_consulted.extend(next.keys.iter().cloned());
+        }
+    }
+}
+
+pub fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
+    let Some((last, earlier)) = commands.split_last() else { return Effect::Read };
+    let mut sequence = Sequence::default();
+    earlier.iter().for_each(|command| sequence.push(command.borrow()));
+    sequence.effect_with(last.borrow())
 }
 
 /// Which commands of a pipeline to send again, when some were `refused` for the moment.
@@ -49,8 +62,11 @@ pub fn commands_to_repeat(commands: &[&Command], refused: &[bool]) -> Vec<bool> 
         let changes_its_input =
             |later: &&Command| later.effect != Effect::Read && !is_expiry(later);
         let first = commands[index];
-        if effect_of_all(&list) != Effect::NotIdempotent
-            && (first.effect == Effect::Idempotent || !list.iter().any(changes_its_input))
+        let depends_on_its_input = first.effect == Effect::Read
+            || first.is_conditional
+            || !first.effect.is_harmless_to_repeat();
+        if effect_of_all(&list).is_harmless_to_repeat()
+            && !(depends_on_its_input && list.iter().any(changes_its_input))
         {
             for repeated in overtakers.into_iter().chain([index]) {
                 repeats[repeated] = true;
@@ -97,37 +113,54 @@ mod tests {
     fn flags_decide_and_values_do_not() {
         for (lines, effect) in [
             ("MGET a b", Read),
-            ("SET nx GET", Idempotent),
-            ("SET k v ex 60", Idempotent),
-            ("SET k v KEEPTTL", Idempotent),
+            ("SET nx GET", Repeatable),
+            ("SET k v ex 60", Repeatable),
+            ("SET k v KEEPTTL", Repeatable),
+            ("SET k v XX", Idempotent),
             ("SET k v NX", NotIdempotent),
             ("SET k v KEEPTTL GET", NotIdempotent),
             ("SET k v EX 60 GET", NotIdempotent),
-            ("EXPIRE k 60", Idempotent),
+            ("EXPIRE k 60", Repeatable),
+            ("EXPIRE k 0", Idempotent),
             ("EXPIRE k 60 GT", Idempotent),
+            ("DEL k", Idempotent),
             ("ZADD k -inf INCR", Idempotent),
             ("ZADD k CH INCR 1 m", NotIdempotent),
             ("ZREMRANGEBYRANK k 0 1", NotIdempotent),
             ("GETDEL k", NotIdempotent),
-            ("SET k v; GET k", Idempotent),
-            ("LRANGE a 0 -1; DEL b", Idempotent),
-            ("LRANGE a 0 -1; DEL b a", NotIdempotent),
+            ("HEXPIRE k 60 FIELDS 1 f", Idempotent),
+            ("HSETEX k EX 60 FIELDS 1 fnx v", Repeatable),
+            ("HSETEX k FNX EX 60 FIELDS 1 f v", NotIdempotent),
+            ("JSON.SET k $ 1", Repeatable),
+            ("JSON.SET k $ 1 NX", NotIdempotent),
+            ("JSON.SET k $.a.b 1", Idempotent),
+            ("JSON.SET k $..a 1", NotIdempotent),
+            ("JSON.MSET a $ 1 b . 2", Repeatable),
+            ("JSON.MERGE k $ 1", Idempotent),
+            ("JSON.DEL k", Idempotent),
+            ("JSON.DEL k $.list[0]", NotIdempotent),
         ] {
             assert_eq!(effect_of_all(&parse(lines)), effect, "{lines}");
         }
     }
 
     #[test]
-    fn only_plain_sets_and_expiries_give_the_same_results_again() {
-        for (lines, is_repeatable) in [
-            ("SET a 1 EX 9; EXPIRE a 60; GET a; MSET b 1", true),
-            ("SET a 1 XX", false),
-            ("EXPIRE a 60 NX", false),
-            ("EXPIRE a 0", false),
-            ("EXPIRE a 60; SET a 1", false),
-            ("DEL a", false),
+    fn a_list_must_not_write_what_it_has_read() {
+        for (lines, effect) in [
+            ("SET a 1 EX 9; EXPIRE a 60; GET a; MSET b 1", Repeatable),
+            ("EXPIRE a 60; EXPIRE a 90", Repeatable),
+            ("HSET a f v; EXPIRE a 60", Idempotent),
+            ("LRANGE a 0 -1; DEL b", Idempotent),
+            ("ZADD z 1 NX; ZADD z 2 XX", Idempotent),
+            ("LRANGE a 0 -1; DEL b a", NotIdempotent),
+            ("TTL a; EXPIRE a 60", NotIdempotent),
+            ("EXPIRE a 60; HSET a f v", NotIdempotent),
+            ("ZADD z XX 1 m; ZADD z NX 2 m", NotIdempotent),
+            ("SET a 1 XX; SETRANGE a 5 x", NotIdempotent),
+            ("PFMERGE a b; PFADD b x", NotIdempotent),
+            ("HEXPIRE a 60 FIELDS 1 f; HSET a f v", NotIdempotent),
         ] {
-            assert_eq!(have_repeatable_results(&parse(lines)), is_repeatable, "{lines}");
+            assert_eq!(effect_of_all(&parse(lines)), effect, "{lines}");
         }
     }
 
@@ -139,6 +172,7 @@ mod tests {
             ("INCR a; !INCR a; INCR a", [false, true, false]),
             ("!SET a 1; SET a 2; GET b", [true, true, false]),
             ("!INCR a; EXPIRE a 9; GET a", [true, true, true]),
+            ("!EXPIRE a 9; HSET a f v; GET b", [false, false, false]),
             ("!RPUSH a 1; RPUSH a 2; GET b", [false, false, false]),
             ("!LRANGE a 0 -1; DEL a; !GET b", [false, false, true]),
             ("!RPUSH a 1; !RPUSH a 2; !RPUSH a 3", [true, true, true]),

@@ -5,7 +5,7 @@ use super::ledger::{Change, Ledger};
 use super::part::Unguarded;
 use crate::client::operation::Form;
 use crate::error::{BadReply, Error, Refusal, RefusalKind, status};
-use crate::protocol::{Effect, commands_to_repeat};
+use crate::protocol::commands_to_repeat;
 
 pub enum Next {
     /// With this part. The operation may have more.
@@ -145,7 +145,7 @@ fn repeats(ledger: &Ledger, repeats_in_chain: Option<bool>) -> Vec<bool> {
     let refused: Vec<_> = refused.collect();
     let commands: Vec<_> = latest.clone().map(|(_, command, _)| command).collect();
     if operation.is_atomic() {
-        let is_safe = operation.effect_of(&commands) != Effect::NotIdempotent
+        let is_safe = operation.effect_of(&commands).is_harmless_to_repeat()
             || latest.clone().all(|(.., state)| !state.may_have_run());
         vec![refused.contains(&true) && is_safe; refused.len()]
     } else if operation.is_list() {

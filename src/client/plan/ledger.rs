@@ -14,7 +14,7 @@ use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
 use crate::error::{Error, Refusal, RefusalKind};
 use crate::protocol::guard::RETRY_WINDOW;
-use crate::protocol::{Command, Effect, Entry, Route, Value, have_repeatable_results};
+use crate::protocol::{Command, Effect, Entry, Route, Value};
 
 #[derive(Clone, Debug)]
 pub enum CommandState {
@@ -139,9 +139,9 @@ impl Ledger {
         let fence = self.fence.clone().filter(|_| effect != Effect::Read);
         let wants_guard = effect != Effect::Read && self.wants_guard();
         let may_skip_guard = self.exactly_once == ExactlyOnce::Auto
-            && effect == Effect::Idempotent
+            && effect != Effect::Read
             && (fence.is_none() && self.recorded.is_none())
-            && (operation.is_repeatable || have_repeatable_results(&commands));
+            && (operation.is_repeatable || effect.repeats_its_results());
         let unguarded = match self.unguarded {
             _ if !wants_guard || self.recorded.is_some() => None,
             None if self.states[self.latest[0]].is_malformed() => Some(Unguarded::Malformed),
@@ -386,7 +386,7 @@ impl Ledger {
             .iter()
             .filter(|&index| is_recorded(index) || self.states[*index].is_in_doubt());
         let commands: Vec<_> = in_doubt.map(|&index| &*self.operation.commands[index]).collect();
-        commands.is_empty() || self.operation.effect_of(&commands) != Effect::NotIdempotent
+        commands.is_empty() || self.operation.effect_of(&commands).is_harmless_to_repeat()
     }
 
     /// Half the latest part, if it can be made smaller.

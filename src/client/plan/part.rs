@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::client::database::process::RequestId;
 use crate::client::fence::Fence;
 use crate::client::operation::{Operation, Order};
-use crate::protocol::{Command, Effect, Key, have_repeatable_results};
+use crate::protocol::{Command, Effect, Key, Sequence};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum ExactlyOnce {
@@ -97,13 +97,19 @@ impl Part {
 
     /// Whether it could go again after a lost reply.
     pub fn survives_a_lost_reply(&self) -> bool {
-        self.guard.is_some() || self.effect != Effect::NotIdempotent
+        self.guard.is_some() || self.effect.is_harmless_to_repeat()
+    }
+
+    /// The same, if the commands of `earlier` are sent again before it.
+    pub fn is_safe_to_repeat_after(&self, earlier: &Sequence) -> bool {
+        let effect = |next| earlier.effect_with(next).declared(self.operation.declared_effect);
+        self.guard.is_some()
+            || self.commands.iter().all(|next| effect(next).is_harmless_to_repeat())
     }
 
     /// Whether sending it again would also give the same results.
     pub fn has_repeatable_result(&self) -> bool {
-        self.guard.is_some()
-            || (self.effect != Effect::NotIdempotent && have_repeatable_results(&self.commands))
+        self.guard.is_some() || self.effect.repeats_its_results()
     }
 
     pub fn may_be_hedged(&self) -> bool {

@@ -19,6 +19,7 @@ use crate::client::database::key_order::KeyTicket;
 use crate::client::plan::event::Event;
 use crate::client::plan::join::{Load, REQUEST_BYTES};
 use crate::error::Error;
+use crate::protocol::Sequence;
 
 /// The sum of the joined requests is kept small for the same reason as each one is.
 const BYTES_IN_FLIGHT: usize = 4 * REQUEST_BYTES;
@@ -154,8 +155,13 @@ impl Dispatcher {
         let timeout = group.queued.iter().map(|each| each.attempt.clock.timeout).max();
         // By ticket: whether it would be retried after a lost reply.
         let (mut included, mut candidates, mut seen) = (HashMap::new(), BTreeSet::new(), 0);
+        // The commands that a lost reply would make run again.
+        let mut repeated = Sequence::default();
         loop {
             for Queued { attempt, ticket, .. } in &group.queued[seen..] {
+                if attempt.part.guard.is_none() && attempt.part.survives_a_lost_reply() {
+                    attempt.part.commands.iter().for_each(|command| repeated.push(command));
+                }
                 if let Some(ticket) =
                     ticket.upgrade().filter(|_| Some(attempt.clock.timeout) == timeout)
                 {
@@ -167,11 +173,13 @@ impl Dispatcher {
             let Some(number) = candidates.pop_first() else { return };
             let may_follow =
                 followers.get(&number).is_some_and(|Queued { attempt, ticket, .. }| {
-                    // One that is retried must not run again behind one that is not.
+                    // A call that is retried runs again after its follower, so the follower must be
+                    // retried too, and the two must be harmless to repeat together.
+                    let is_retried_safely = || attempt.part.is_safe_to_repeat_after(&repeated);
                     let may_lead = |earlier| {
                         included
                             .get(&earlier)
-                            .is_some_and(|it| !it || attempt.part.survives_a_lost_reply())
+                            .is_some_and(|is_retried| !is_retried || is_retried_safely())
                     };
                     Some(attempt.clock.timeout) == timeout
                         && group.accepts(attempt)

@@ -12,7 +12,7 @@ pub enum Plan {
     Replace(&'static str),
     Delete,
     Pipe {
-        idempotent: Option<bool>,
+        declared_effect: Option<Effect>,
     },
 }
 
@@ -49,7 +49,7 @@ impl Plan {
                 order: Order::Strict,
                 ..Operation::merged("DEL", deletions)
             })],
-            Self::Pipe { idempotent } => {
+            Self::Pipe { declared_effect } => {
                 // Such as `FLUSHDB`, which the order of keys cannot hold in its place.
                 let names_no_key = |Item { command, .. }: &Item| {
                     command.effect != Effect::Read && command.keys.is_empty()
@@ -58,7 +58,7 @@ impl Plan {
                 let load = Load::new(group, |commands| Operation {
                     key_label: Some(|key| ["pipe: a command on ", key].concat()),
                     order: Order::Strict,
-                    idempotent,
+                    declared_effect,
                     ..Operation::list(Route::Pipeline, commands, "pipe")
                 });
                 vec![Load { runs_alone, ..load }]

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::client::{Call, ExactlyOnce, Execution, Fence, Operation, Priority};
 use crate::error::{Error, ErrorKind, RefusalKind, Result};
 use crate::observer::Observer;
-use crate::protocol::{Command, Route, Ttl, Value, Word};
+use crate::protocol::{Command, Effect, Route, Ttl, Value, Word};
 use crate::retry::Policy;
 
 /// A release is a run's last step, and `SIGKILL` may be seconds away.
@@ -239,7 +239,11 @@ fn prepare(call: &Arc<Call>, command: Command, fence: Option<Arc<Fence>>) -> Exe
 
 /// Each step here is written so that a repeat does no harm.
 fn step(command: Command) -> Operation {
-    Operation { idempotent: Some(true), priority: Priority::CleanUp, ..Operation::command(command) }
+    Operation {
+        declared_effect: Some(Effect::Idempotent),
+        priority: Priority::CleanUp,
+        ..Operation::command(command)
+    }
 }
 
 fn is_one(value: Value) -> bool {

@@ -18,7 +18,7 @@ use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
 use crate::node::output::{Failure, Output};
 use crate::node::values::Values;
-use crate::protocol::Command;
+use crate::protocol::{Command, Effect};
 
 /// What differs between them.
 struct Kind {
@@ -82,7 +82,10 @@ pub fn pipe(call: JsCall) {
     static COMMANDS: Kind = Kind {
         name: "commands",
         options: &["idempotent"],
-        plan: |options| Ok(Plan::Pipe { idempotent: options.get("idempotent", Arg::flag)? }),
+        plan: |options| {
+            let declared_effect = options.get("idempotent", Arg::flag)?.map(Effect::of_option);
+            Ok(Plan::Pipe { declared_effect })
+        },
         read: |command, _| command.command().map(Some),
         count: |totals| totals.done as f64,
         count_name: "ranCount",

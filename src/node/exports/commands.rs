@@ -10,7 +10,7 @@ use crate::node::input::argument::Arg;
 use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
 use crate::node::output::{Failure, Output};
-use crate::protocol::Command;
+use crate::protocol::{Command, Effect};
 
 const COMMAND_OPTIONS: [&str; 2] = ["label", "idempotent"];
 const BYTES: &str = "bytes";
@@ -72,7 +72,7 @@ fn command_options(options: &Options) -> Result<CommandOptions> {
     let [label, idempotent] = COMMAND_OPTIONS;
     Ok(CommandOptions {
         label: options.get(label, Arg::string)?,
-        idempotent: options.get(idempotent, Arg::flag)?,
+        declared_effect: options.get(idempotent, Arg::flag)?.map(Effect::of_option),
     })
 }
 

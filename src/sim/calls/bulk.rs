@@ -58,7 +58,7 @@ impl Caller {
     }
 
     pub(super) fn pipe(mut self) -> Plan {
-        let plan = Sends::Pipe { idempotent: None };
+        let plan = Sends::Pipe { declared_effect: None };
         let feed = Feed::new(&self.context.clone(), plan, self.batch_options(), None);
         for words in self.add_commands() {
             feed.offer(Some(command_of(words)));
