@@ -179,7 +179,13 @@ impl ErrorKind {
     /// Whether this answer to a request shows that Redis ran none of it.
     pub fn proves_nothing_ran(&self) -> bool {
         match self {
-            _ if self.refusal_kind() == Some(RefusalKind::Temporary) => true,
+            _ if matches!(
+                self.refusal_kind(),
+                Some(RefusalKind::Temporary | RefusalKind::Quota)
+            ) =>
+            {
+                true
+            }
             Self::Http(failure) => {
                 self.is_permanent()
                     || self.is_head_too_large()

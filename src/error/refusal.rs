@@ -16,8 +16,10 @@ pub enum RefusalKind {
     Forbidden,
     /// The command is wrong, and would be refused again.
     Mistake,
-    /// The plan's allowance is used up.
+    /// The plan's allowance or budget is used up.
     Quota,
+    /// The database has no room. It still takes reads and deletes.
+    Full,
     /// The request or its reply is over the server's limit.
     TooLarge,
     NoSuchEndpoint,
@@ -41,7 +43,12 @@ pub enum ScriptRefusal {
 }
 
 const WRONG_ARITY: &str = "ERR wrong number of arguments";
-const NOT_COMPILED: &str = "ERR Error compiling script";
+/// As Redis words it, and in the two ways of Upstash.
+const NOT_COMPILED: [&str; 3] = [
+    "ERR Error compiling script",
+    "ERR Error running script: @user_script line",
+    "ERR Error running script: @user_script at EOF",
+];
 const UNKNOWN_FLAG: &str = "ERR Unexpected flag in script shebang";
 
 const PREFIXES: &[(&str, RefusalKind)] = &[
@@ -73,13 +80,20 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("ERR no such key", Mistake),
     ("ERR index out of range", Mistake),
     ("ERR increment or decrement would overflow", Mistake),
-    (NOT_COMPILED, Mistake),
+    (NOT_COMPILED[0], Mistake),
+    (NOT_COMPILED[1], Mistake),
+    (NOT_COMPILED[2], Mistake),
     (UNKNOWN_FLAG, Mistake),
     ("ERR max requests limit exceeded", Quota),
     ("ERR max daily request limit exceeded", Quota),
+    ("ERR This database has reached current Fixed plan limits", Quota),
+    ("ERR This database has been suspended", Quota),
+    ("ERR DB capacity quota exceeded", Full),
+    ("OOM", Full),
     ("ERR max request size exceeded", TooLarge),
     ("ERR max response size exceeded", TooLarge),
     ("SRH: Endpoint not found", NoSuchEndpoint),
+    ("Invalid content type", NoSuchEndpoint),
     ("ERR Unknown Redis command called from script", NotInScript),
     ("ERR Wrong number of args calling Redis command from script", NotInScript),
     ("ERR This Redis command is not allowed from script", NotInScript),
@@ -89,7 +103,7 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
 ];
 
 /// A script can fail with any words, after it has written. These are the server's own, which it
-/// gives before a script's first write.
+/// gives before a script's first write. So are the words for a used-up quota.
 const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
     "READONLY You can't write against",
     "READONLY Can't run script",
@@ -101,21 +115,31 @@ const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
     "MASTERDOWN Link with",
     "CLUSTERDOWN The cluster",
     "CLUSTERDOWN Hash slot",
-    "ERR max ",
+    "ERR max concurrent connections",
+    "ERR max number of clients",
+    "ERR max request size exceeded",
+    "ERR max response size exceeded",
     "DB connection refused",
     "Your database has been temporarily rate-limited",
+    "NOPERM this user has no permissions to access",
+    "NOPERM No permissions to access",
+    "NOSCRIPT No matching script",
+    NOT_COMPILED[0],
+    NOT_COMPILED[1],
+    NOT_COMPILED[2],
+    UNKNOWN_FLAG,
+    "EXECABORT Transaction discarded",
+    "SRH: ",
+    "Invalid content type. Expected",
+];
+/// These name the command that they refuse, which may also be one that a script has called.
+const ABOUT_A_NAMED_COMMAND: [&str; 6] = [
     "Command not allowed: ",
     "NOPERM this user",
     "NOPERM User ",
-    "NOPERM No permissions",
-    "NOSCRIPT No matching script",
     "ERR unknown command",
     "ERR Command is not available",
-    NOT_COMPILED,
-    UNKNOWN_FLAG,
-    "ERR wrong number of arguments for '",
-    "EXECABORT Transaction discarded",
-    "SRH: ",
+    WRONG_ARITY,
 ];
 
 impl Refusal {
@@ -130,7 +154,19 @@ impl Refusal {
 
     /// Whether a script that gave this may have written first.
     pub fn may_come_from_a_script(&self) -> bool {
-        !BEFORE_A_SCRIPT_WRITES.iter().any(|start| self.text.starts_with(start))
+        let names_a_script = || {
+            let words = self.text.split(|c: char| !c.is_ascii_alphabetic());
+            let mut words = words.map(str::to_ascii_uppercase);
+            words.any(|word| matches!(&*word, "EVAL" | "EVALSHA" | "FCALL"))
+        };
+        let is_the_servers = self.kind == Quota
+            || self.starts_with_any(BEFORE_A_SCRIPT_WRITES)
+            || (self.starts_with_any(&ABOUT_A_NAMED_COMMAND) && names_a_script());
+        !is_the_servers
+    }
+
+    fn starts_with_any(&self, starts: &[&str]) -> bool {
+        starts.iter().any(|start| self.text.starts_with(start))
     }
 
     /// For the answer to a script, whose own `BUSY` must not pass for the server's.
@@ -157,9 +193,9 @@ impl Refusal {
         match self.text.split(' ').next() {
             Some("NOSCRIPT") => ScriptRefusal::NotLoaded,
             Some("NOPERM") => ScriptRefusal::Denied,
-            Some("OOM") => ScriptRefusal::NoMemory,
+            _ if Self::new(self.text.clone()).kind == Full => ScriptRefusal::NoMemory,
             _ if self.text.starts_with(UNKNOWN_FLAG) => ScriptRefusal::UnknownFlag,
-            _ if self.text.starts_with(NOT_COMPILED) => ScriptRefusal::NotCompiled,
+            _ if self.starts_with_any(&NOT_COMPILED) => ScriptRefusal::NotCompiled,
             _ if self.kind == Forbidden => ScriptRefusal::NoSuchCommand,
             _ => ScriptRefusal::Unclear,
         }
@@ -188,5 +224,24 @@ fn only_whole_words_at_the_start_count() {
         ("EXECABORT Transaction discarded because of previous errors.", Mistake),
     ] {
         assert_eq!(Refusal::new(text.into()).kind, kind, "{text}");
+    }
+}
+
+#[test]
+fn only_the_servers_own_words_show_that_a_script_wrote_nothing() {
+    for (text, may_have_written) in [
+        ("ERR max attempts reached", true),
+        ("ERR max requests limit exceeded. Limit: 500000", false),
+        ("ERR This database has been suspended for exceeding the defined budget limit.", false),
+        ("ERR wrong number of arguments for 'eval' command", false),
+        ("ERR wrong number of arguments for 'set' command", true),
+        ("ERR unknown command 'retrieval'", true),
+        (
+            "ERR Error running script: @user_script line:2(column:7) near 'local':   syntax error",
+            false,
+        ),
+        ("ERR Error running script: @user_script:2: attempt to call a nil value", true),
+    ] {
+        assert_eq!(Refusal::new(text.into()).may_come_from_a_script(), may_have_written, "{text}");
     }
 }

@@ -78,7 +78,9 @@ fn after_failure(ledger: &Ledger, failure: Failure) -> (Next, Change) {
 fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> Option<Change> {
     let kind = &error.kind;
     let is_one_parts_fault = kind.status() == Some(status::BAD_REQUEST)
-        && kind.refusal_kind().is_none_or(|refusal| refusal == RefusalKind::Other);
+        && kind
+            .refusal_kind()
+            .is_none_or(|refusal| matches!(refusal, RefusalKind::Other | RefusalKind::Full));
     let why = match blame {
         Some(Blame::Wrapping) => return Some(Change::None),
         Some(Blame::Script) => Unguarded::ScriptsRefused,
