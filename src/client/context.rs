@@ -36,7 +36,12 @@ pub struct Context {
     pub fence: Option<Arc<Fence>>,
     pub sleep_cap: Option<Duration>,
     pub logs_retries: bool,
+    pub may_have_run: MayHaveRun,
 }
+
+/// Whether Redis may have run any command of a helper's call. Each error's `mayHaveRun` is this.
+#[derive(Clone, Default)]
+pub struct MayHaveRun(Arc<AtomicBool>);
 
 pub struct Call {
     pub retrier: Retrier,
@@ -45,6 +50,7 @@ pub struct Call {
     pub(super) fence: Option<Arc<Fence>>,
     pub(super) auto_pipeline: bool,
     pub exactly_once: ExactlyOnce,
+    may_have_run: MayHaveRun,
 }
 
 /// A call's place in the order of some keys, which it leaves on drop.
@@ -85,13 +91,15 @@ impl Context {
             fence: self.fence.clone(),
             auto_pipeline: settings.auto_pipeline == Some(true),
             exactly_once: settings.exactly_once.unwrap_or_default(),
+            may_have_run: self.may_have_run.clone(),
         })
     }
 
     /// For the steps that keep a lock, which the call's signal and deadline must not end.
     pub fn for_upkeep(&self) -> Self {
         let settings = Settings { auto_pipeline: None, deadline: None, ..self.settings.clone() };
-        Self { settings, cancelled: self.shut_down.clone(), fence: None, ..self.clone() }
+        let (cancelled, may_have_run) = (self.shut_down.clone(), MayHaveRun::default());
+        Self { settings, cancelled, fence: None, may_have_run, ..self.clone() }
     }
 }
 
@@ -101,18 +109,31 @@ impl Call {
     where
         Attempt: Future<Output = Result<T>>,
     {
-        let (mut number, mut may_have_run) = (1, false);
+        let mut number = 1;
         loop {
             let error = match attempt(number).await {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            may_have_run |= error.may_have_run;
             if let Err(error) = Box::pin(self.retrier.back_off(error, number)).await {
-                return Err(Error { may_have_run, ..self.conclude(error, number) });
+                return Err(self.failed(self.conclude(error, number)));
             }
             number += 1;
         }
+    }
+
+    /// Tells `error` whether Redis may have run any of the call's commands so far.
+    pub fn failed(&self, error: Error) -> Error {
+        Error { may_have_run: self.may_have_run.0.load(Relaxed), ..error }
+    }
+
+    pub(super) fn note_run(&self) {
+        self.may_have_run.0.store(true, Relaxed);
+    }
+
+    /// For a conditional write whose answer shows that the call has changed nothing so far.
+    pub fn note_no_effect(&self) {
+        self.may_have_run.0.store(false, Relaxed);
     }
 
     /// Completes the error with which the call ends. Time in a queue is no attempt.

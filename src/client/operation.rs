@@ -26,6 +26,8 @@ pub struct Operation {
     pub declared_effect: Option<Effect>,
     /// It is as harmless to repeat as a plain `SET`, though its commands do not show it.
     pub is_repeatable: bool,
+    /// It only serves the call's own commands, so it has no bearing on `mayHaveRun`.
+    pub is_auxiliary: bool,
     /// A script of ours that reads a key, and gives 1 if it then ran one more command.
     pub is_own_script: bool,
     /// Retries a command whatever Redis's reason for refusing it.
@@ -108,6 +110,7 @@ impl Operation {
             priority: Priority::Normal,
             declared_effect: None,
             is_repeatable: false,
+            is_auxiliary: false,
             is_own_script: false,
             retries_refusals: false,
             in_base64: false,
@@ -115,6 +118,10 @@ impl Operation {
             pace: None,
             forwarded: None,
         }
+    }
+
+    pub fn auxiliary(self) -> Self {
+        Self { is_auxiliary: true, ..self }
     }
 
     /// How much of a batch's `Pace::CAPACITY` it takes.

@@ -24,10 +24,6 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn may_have_run(&self) -> bool {
-        self.states.iter().any(CommandState::may_have_run)
-    }
-
     /// How many commands there are up to the last that was answered or may have run.
     pub fn reached(&self) -> usize {
         self.states

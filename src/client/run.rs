@@ -129,8 +129,16 @@ impl Execution {
         value.ok_or_else(|| Error::internal("a command was answered without a result"))
     }
 
-    /// Each part has the whole number of attempts, as it would in a loop of calls.
     async fn drive(&mut self, only_attempt: Option<u32>) -> Result<()> {
+        let outcome = self.send_parts(only_attempt).await;
+        if self.ledger.may_have_run() && !self.ledger.operation.is_auxiliary {
+            self.call.note_run();
+        }
+        outcome.map_err(|error| self.call.failed(error))
+    }
+
+    /// Each part has the whole number of attempts, as it would in a loop of calls.
+    async fn send_parts(&mut self, only_attempt: Option<u32>) -> Result<()> {
         let mut number = only_attempt.unwrap_or(1);
         while !self.ledger.is_done() {
             self.attempts = number;
@@ -166,9 +174,7 @@ impl Execution {
                 }
             };
             match (error, only_attempt) {
-                (Some(error), Some(_)) => {
-                    return Err(Error { may_have_run: self.ledger.may_have_run(), ..error });
-                }
+                (Some(error), Some(_)) => return Err(error),
                 (Some(error), None) => {
                     self.ledger.give_up(self.call.conclude(error, number)).map_or(Ok(()), Err)?
                 }
@@ -344,7 +350,7 @@ impl Execution {
 }
 
 fn holds_lock<'a>(call: &Arc<Call>, fence: &'a Fence, number: u32) -> BoxFuture<'a, Result<bool>> {
-    let get = Operation::command(Command::on_key("GET", &fence.key));
+    let get = Operation::command(Command::on_key("GET", &fence.key)).auxiliary();
     let mut get = Execution::new(call, Operation { priority: Priority::CleanUp, ..get });
     async move { Ok(get.try_once(number).await?.is_text(&fence.holder)) }.boxed()
 }

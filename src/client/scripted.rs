@@ -73,6 +73,7 @@ impl Server {
             fence: None,
             sleep_cap: None,
             logs_retries: true,
+            may_have_run: Default::default(),
         }
     }
 

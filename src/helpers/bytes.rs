@@ -80,7 +80,11 @@ pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()
         return Ok(());
     }
     let echo = Operation { in_base64: true, ..Operation::command(Command::on_key("ECHO", PROBE)) };
-    note_base64(call, feature, Execution::new(call, echo).value().await.map(|(echo, _)| echo))
+    note_base64(
+        call,
+        feature,
+        Execution::new(call, echo.auxiliary()).value().await.map(|(echo, _)| echo),
+    )
 }
 
 fn note_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
@@ -100,7 +104,7 @@ pub(super) async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Resul
         return Ok(());
     }
     let echo = Command::with_bytes(vec!["ECHO".into()], Bytes::from_static(&[0xff]), Vec::new());
-    match Execution::new(call, Operation::command(echo)).value().await {
+    match Execution::new(call, Operation::command(echo).auxiliary()).value().await {
         Ok(_) => call.takes_raw_bodies().store(true, Relaxed),
         Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Forbidden) => {
             return Err(ErrorKind::needs(feature, &format!("allows ECHO and {RAW_BODY}")).into());

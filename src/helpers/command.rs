@@ -1,8 +1,10 @@
 //! Any one command, retried wherever a repeat cannot do harm.
 
+use std::sync::Arc;
+
 use super::STANDARD;
 use super::bytes::{Decoded, confirm_base64, confirm_raw_bodies, explain_raw_body, explain_size};
-use crate::client::{Context, Execution, Operation, Order, Reading};
+use crate::client::{Call, Context, Execution, Operation, Order, Reading};
 use crate::error::{BadReply, Error, Result};
 use crate::protocol::{Command, Effect, Value};
 
@@ -19,7 +21,7 @@ pub fn run_command(
     command: Command,
     options: CommandOptions,
 ) -> impl Future<Output = Result<Value>> + use<> {
-    start(context, command, options, false)
+    start(context.call(STANDARD), command, options, false)
 }
 
 /// Gives the strings of the result as bytes.
@@ -29,23 +31,24 @@ pub fn run_command_for_bytes(
     options: CommandOptions,
 ) -> impl Future<Output = Result<Decoded>> + use<> {
     let label = ["Redis ", &command.name].concat();
-    let value = start(context, command, options, true);
+    let call = context.call(STANDARD);
+    let value = start(call.clone(), command, options, true);
     async move {
         let result = serde_json::from_str(&value.await.map_err(explain_size)?.json());
         let decoded = result.or(Err(BadReply::Unexpected)).and_then(Decoded::new);
-        decoded.map_err(|problem| Error { may_have_run: true, ..Error::reply(label, problem) })
+        decoded.map_err(|problem| call.failed(Error::reply(label, problem)))
     }
 }
 
 fn start(
-    context: &Context,
+    call: Arc<Call>,
     command: Command,
     options: CommandOptions,
     in_base64: bool,
 ) -> impl Future<Output = Result<Value>> + use<> {
     let has_bytes = command.is_binary() && command.is_well_formed;
     let is_risky = command.could_run_without_its_bytes();
-    let (call, operation) = (context.call(STANDARD), Operation::command(command));
+    let operation = Operation::command(command);
     let execution = Execution::new(
         &call,
         Operation {

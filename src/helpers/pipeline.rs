@@ -1,12 +1,13 @@
 //! Any commands, in order, in as few requests as servers accept.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::STANDARD;
 use super::batch::BatchOptions;
 use super::command::CommandOptions;
 use super::progress::Progress;
-use crate::client::{Context, Execution, Operation, Order};
+use crate::client::{Call, Context, Execution, Operation, Order};
 use crate::error::{BadReply, Error};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Effect, Entry, Route, effect_of_all, split};
 
@@ -28,6 +29,7 @@ pub struct PipelineError {
 }
 
 struct Pipeline {
+    call: Arc<Call>,
     label: String,
     names: Vec<Cow<'static, str>>,
     keep_errors: bool,
@@ -47,6 +49,7 @@ pub fn run_pipeline(
     } = options;
     let call = context.call(STANDARD);
     let pipeline = Pipeline {
+        call: call.clone(),
         label: label.unwrap_or_else(|| "Redis pipeline".into()),
         names: commands.iter().map(|command| command.name.clone()).collect(),
         keep_errors,
@@ -82,11 +85,10 @@ impl Pipeline {
         harmless: usize,
     ) -> Result<Vec<Entry>, PipelineError> {
         let mut results = Vec::with_capacity(self.names.len());
-        let (mut attempts, mut may_have_run) = (0, false);
+        let mut attempts = 0;
         for execution in executions {
             let mut report = execution.report().await;
             let (before, reached) = (results.len(), results.len() + report.reached());
-            may_have_run |= report.may_have_run();
             results.extend(report.take_entries());
             attempts = report.attempts;
             let outcome = match report.failure {
@@ -94,7 +96,7 @@ impl Pipeline {
                 None => self.progress.advance(results.len() - before, None).await,
             };
             if let Err(error) = outcome {
-                let error = Error { is_final: results.len() > harmless, may_have_run, ..error };
+                let error = Error { is_final: results.len() > harmless, ..self.call.failed(error) };
                 let (unconfirmed, unsent) = (reached - results.len(), self.names.len() - reached);
                 return Err(PipelineError {
                     error: error.final_if_retried(),
@@ -114,7 +116,7 @@ impl Pipeline {
         };
         let label = format!("{}: command {index} ({})", self.label, self.names[index]);
         let error = Error::reply(label, BadReply::Rejected(refusal.clone())).after(attempts);
-        let error = Error { is_final: true, may_have_run, ..error };
+        let error = Error { is_final: true, ..self.call.failed(error) };
         Err(PipelineError { error, results, unconfirmed: 0, unsent: 0 })
     }
 }

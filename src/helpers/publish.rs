@@ -42,7 +42,7 @@ impl Publisher {
                 let staging_key = format!("{key}:staging:{}", call.unique_id());
                 let stage =
                     Operation::command(Command::set(&staging_key, value, Some(STAGING_TTL)));
-                Execution::new(&call, stage).ahead_of(&set).try_once(number).await?;
+                Execution::new(&call, stage.auxiliary()).ahead_of(&set).try_once(number).await?;
                 set.try_once(number).await.map(|_| Some((number, staging_key)))
             };
             let staged = call.retry(&attempt).await?;

@@ -55,6 +55,7 @@ where
             if swap(&call, &key, old.as_deref(), &new).await? {
                 return Ok(outcome);
             }
+            call.note_no_effect();
             // Chance keeps the rivals from trying in step.
             call.retrier.bounded(sleep(pause.mul_f64(fastrand::f64()))).await?;
             (refused, pause) = (old, LONGEST_PAUSE.min(2 * pause));
@@ -78,12 +79,8 @@ async fn read(call: &Arc<Call>, key: &str) -> Result<Found> {
         order: Order::WhenPipelined,
         ..Operation::command(Command::on_key("GET", key))
     };
-    match Execution::new(call, get).value().await {
-        Ok((value, attempts)) => {
-            Ok(Found { key: key.into(), stored: value.into_stored(), attempts })
-        }
-        Err(error) => Err(Error { may_have_run: false, ..error }),
-    }
+    let (value, attempts) = Execution::new(call, get.auxiliary()).value().await?;
+    Ok(Found { key: key.into(), stored: value.into_stored(), attempts })
 }
 
 async fn swap(call: &Arc<Call>, key: &str, old: Option<&str>, new: &str) -> Result<bool> {

@@ -89,7 +89,7 @@ pub fn write_extra_key_with_meta(
     let (data, meta) = (write_extra_key(context, write), write_seed_meta(context, meta));
     async move {
         data.await?;
-        meta.await.map_err(|error| Error { may_have_run: true, ..error })
+        meta.await
     }
 }
 

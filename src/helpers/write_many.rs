@@ -55,8 +55,7 @@ pub fn write_extra_keys(
         let aborted = errors().find(|error| error.is_aborted()).cloned();
         match aborted.or(batch.pace.check().err()).or_else(|| errors().next().cloned()) {
             Some(error) => {
-                let may_have_run = !written.is_empty() || errors().any(|error| error.may_have_run);
-                Err(ExtraKeysError { error: Error { may_have_run, ..error }, written, failures })
+                Err(ExtraKeysError { error: batch.call.failed(error), written, failures })
             }
             None => Ok(()),
         }

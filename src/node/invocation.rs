@@ -195,6 +195,7 @@ impl<'a> Invocation<'a> {
             fence,
             sleep_cap: sleep_cap(self.scope)?,
             logs_retries: self.client.logs_retries,
+            may_have_run: Default::default(),
         })
     }
 

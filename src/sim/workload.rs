@@ -167,6 +167,7 @@ impl World {
             fence,
             sleep_cap: None,
             logs_retries: false,
+            may_have_run: Default::default(),
         }
     }
 }

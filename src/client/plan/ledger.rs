@@ -287,7 +287,6 @@ impl Ledger {
             }
             (self.most_commands, self.unguarded) = (usize::MAX, None);
         }
-        let error = Error { may_have_run: self.may_have_run(), ..error };
         (self.operation.pace.is_none() || !is_its_own).then_some(error)
     }
 

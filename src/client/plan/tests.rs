@@ -119,7 +119,7 @@ fn giving_up_on_a_slice_ends_the_operation() {
     let mut ledger = Ledger::new(transaction, ExactlyOnce::On, None);
     meet(&mut ledger, ReplyTooLarge);
     let Next::RetryLater(error) = meet(&mut ledger, Refuses(0, READONLY)) else { panic!() };
-    assert!(ledger.give_up(error).is_some_and(|error| error.may_have_run));
+    assert!(ledger.give_up(error).is_some() && ledger.may_have_run());
 }
 
 fn meet(ledger: &mut Ledger, meets: Meets) -> Next {

@@ -22,7 +22,7 @@ use super::STANDARD;
 use super::batch::{Batch, BatchOptions};
 use super::bytes::explain_raw_body;
 use crate::client::{Context, Execution, Pace};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Tally};
 
 /// How long a request that is not full waits for a slow source.
@@ -197,7 +197,6 @@ impl Feed {
         (state.is_over, state.group) = (true, Vec::new());
         let totals = take(&mut state.totals);
         let outcome = self.batch.pace.check().and(state.end.take().unwrap_or(Ok(())));
-        let outcome = outcome.map_err(|error| Error { may_have_run: totals.may_have_run, ..error });
-        (totals, outcome)
+        (totals, outcome.map_err(|error| self.batch.call.failed(error)))
     }
 }

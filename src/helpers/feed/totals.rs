@@ -11,7 +11,6 @@ pub struct Totals {
     pub done: usize,
     /// The sum of the results that are numbers.
     pub sum: f64,
-    pub(super) may_have_run: bool,
     /// The first position of each run of items that is unsent, on its way or failed.
     unfinished: BTreeSet<usize>,
 }
@@ -43,8 +42,6 @@ impl Totals {
         let done = results.iter().flatten().count() + failed.map_or(superseded, |_| 0);
         self.done += done;
         self.sum += results.iter().flatten().filter_map(Value::number).sum::<f64>();
-        self.may_have_run |=
-            results.iter().any(|it| it.as_ref().err().is_none_or(|error| error.may_have_run));
         done
     }
 }

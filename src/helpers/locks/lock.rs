@@ -93,8 +93,12 @@ impl Lock {
                 retried_since.get_or_init(|| started);
             }
             let won_now = answer?.is_text("OK");
+            if !won_now && retried_since.get().is_none() {
+                call.note_no_effect();
+                return Ok(None);
+            }
             // An earlier attempt may have won the lock and lost only its reply.
-            if !won_now && (retried_since.get().is_none() || !self.is_ours(call, number).await?) {
+            if !won_now && !self.is_ours(call, number).await? {
                 return Ok(None);
             }
             let since = match won_now {
@@ -113,8 +117,7 @@ impl Lock {
                 Err(error) if won_now && since.elapsed() < 5 * tenth && !error.is_aborted() => {
                     Ok(Some(since))
                 }
-                Err(error) => Err(Error { may_have_run: true, ..error }),
-                Ok(is_renewed) => Ok(is_renewed.then_some(renewed_at)),
+                is_renewed => Ok(is_renewed?.then_some(renewed_at)),
             }
         };
         call.retry(&attempt).await

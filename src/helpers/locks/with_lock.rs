@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::lock::{Lock, RELEASE_CONTRACT, Released, warn_of_failed_release};
 use super::renewal::{MAX_HOLD, keep_renewing};
 use crate::client::{Context, Fence};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
@@ -102,18 +102,15 @@ async fn wait_for(
 ) -> Result<Option<Instant>> {
     let (call, give_up_at, mut pause) = (context.call(STANDARD), Instant::now() + wait, FIRST_POLL);
     let retried_since = OnceLock::new();
-    let with_doubt = |error: Error| Error {
-        may_have_run: error.may_have_run || retried_since.get().is_some(),
-        ..error
-    };
     loop {
-        let lease_start = lock.acquire(&call, ttl, &retried_since).await.map_err(with_doubt)?;
+        let lease_start = lock.acquire(&call, ttl, &retried_since).await?;
         if lease_start.is_some() || Instant::now() >= give_up_at {
             return Ok(lease_start);
         }
         // Chance keeps the runs that wait from asking in step.
         let next_try = Instant::now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        call.retrier.bounded(sleep_until(next_try.min(give_up_at))).await.map_err(with_doubt)?;
+        let pausing = call.retrier.bounded(sleep_until(next_try.min(give_up_at)));
+        pausing.await.map_err(|error| call.failed(error))?;
         pause = SLOWEST_POLL.min(2 * pause);
     }
 }

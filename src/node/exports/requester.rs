@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use napi_derive::napi;
 
 use super::commands::{read_commands, start_pipeline};
-use crate::error::Error;
+use crate::error::{Error, Refusal};
 use crate::helpers::command::{CommandOptions, run_command};
 use crate::helpers::pipeline::PipelineOptions;
 use crate::node::input::argument::Arg;
@@ -13,7 +13,6 @@ use crate::node::invocation::{JsCall, task};
 use crate::node::output::Output;
 use crate::protocol::{Route, entry_json};
 
-/// The SDK takes Redis's refusal of a command as an answer.
 #[napi]
 pub fn request(call: JsCall) {
     call.run(|invocation| {
@@ -38,15 +37,24 @@ pub fn request(call: JsCall) {
             return start_pipeline(invocation, read_commands(&body)?, &options, pipeline);
         }
         let integers = invocation.integers();
-        let outcome =
-            run_command(&invocation.context(&options)?, body.command()?, CommandOptions::default());
+        let (context, command) = (invocation.context(&options)?, body.command()?);
+        let is_script = command.is_script();
+        let outcome = run_command(&context, command, CommandOptions::default());
         task(outcome.map(move |outcome| {
             let entry = outcome
                 .map(Ok)
-                .or_else(|error| error.kind.refusal().cloned().map(Err).ok_or(error))?;
+                .or_else(|error| as_answer(&error, is_script).map(Err).ok_or(error))?;
             Ok(Output::result(entry_json(entry), integers))
         }))
     });
+}
+
+/// The SDK takes Redis's refusal of a command as an answer, and makes an error of its own, which
+/// cannot say that an earlier attempt may have run. A script's error is that script's result.
+fn as_answer(error: &Error, is_script: bool) -> Option<Refusal> {
+    let refusal = error.kind.refusal()?;
+    let is_whole_truth = !error.may_have_run || (is_script && refusal.may_come_from_a_script());
+    is_whole_truth.then(|| refusal.clone())
 }
 
 /// The SDK reads it before each command, so bad credentials are left for that command to report.
