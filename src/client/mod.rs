@@ -12,6 +12,7 @@ mod meter;
 mod operation;
 mod pace;
 mod plan;
+mod quirks;
 mod report;
 mod run;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub use meter::Meter;
 pub use operation::{Forwarded, Operation, Order, Reading};
 pub use pace::Pace;
 pub use plan::part::ExactlyOnce;
+pub use quirks::Quirks;
 pub use run::Execution;
 pub use settings::Settings;
 pub use wire::sender::Link;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::database::admission::Priority;
 use super::fence::Fence;
 use super::pace::Pace;
-use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, Wording, status};
+use super::quirks::Quirks;
+use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, status};
 use crate::limits::LARGE_BYTES;
 use crate::protocol::{Command, Effect, Request, Route, effect_of_all, entry_json};
 use crate::transport::Header;
@@ -19,7 +20,7 @@ pub struct Operation {
     pub label: String,
     /// With this, a refused command is labelled by its key.
     pub key_label: Option<fn(&str) -> String>,
-    pub wording: Wording,
+    pub quirks: Quirks,
     pub order: Order,
     pub priority: Priority,
     /// What a repeat does, where the caller knows more than the commands show.
@@ -30,8 +31,6 @@ pub struct Operation {
     pub is_auxiliary: bool,
     /// A script of ours that reads a key, and gives 1 if it then ran one more command.
     pub is_own_script: bool,
-    /// Retries a command whatever Redis's reason for refusing it.
-    pub retries_refusals: bool,
     pub in_base64: bool,
     /// In place of the call's own. The operation then runs in a script or not at all.
     pub fence: Option<Arc<Fence>>,
@@ -55,8 +54,6 @@ pub enum Reading {
     Json,
     Text,
     WholeObject,
-    /// Any JSON will do.
-    Lenient,
 }
 
 /// How the operation stands to other calls on its keys.
@@ -91,7 +88,7 @@ impl Operation {
 
     pub fn get(key: &str, label: String) -> Self {
         let operation = Self::new(Form::GetByPath, [Command::on_key("GET", key)], label);
-        Self { reading: Reading::Text, ..operation }
+        Self { reading: Reading::Text, quirks: Quirks::SeedRead, ..operation }
     }
 
     pub fn merged(name: &'static str, commands: Vec<Command>) -> Self {
@@ -105,14 +102,13 @@ impl Operation {
             reading: Reading::Json,
             label,
             key_label: None,
-            wording: Wording::WithBody,
+            quirks: Quirks::None,
             order: Order::Any,
             priority: Priority::Normal,
             declared_effect: None,
             is_repeatable: false,
             is_auxiliary: false,
             is_own_script: false,
-            retries_refusals: false,
             in_base64: false,
             fence: None,
             pace: None,
@@ -140,7 +136,7 @@ impl Operation {
             return Error::reply(label, BadReply::Rejected(refusal));
         }
         let (status, body) = (Some(status::BAD_REQUEST), entry_json(Err(refusal.clone())));
-        let (refusal, wording) = (Some(refusal), self.wording);
+        let (refusal, wording) = (Some(refusal), self.quirks.wording());
         ErrorKind::Http(HttpFailure { label, wording, status, body, refusal, retry_after: None })
             .into()
     }

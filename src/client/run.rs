@@ -335,7 +335,7 @@ impl Execution {
                 if error.is_timeout() && (reads_many || part.bytes() > LARGE_BYTES) {
                     operation.pace.as_ref().inspect(|pace| pace.note_timeout());
                 }
-                error.label(&operation.label, operation.wording);
+                error.label(&operation.label, operation.quirks.wording());
             }
             // Another database's word does not end the lock.
             Outcome::LockNotHeld => {

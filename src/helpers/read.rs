@@ -2,7 +2,7 @@
 
 use super::STANDARD;
 use crate::client::{Context, Execution, Operation, Order, Reading};
-use crate::error::{BadReply, Error, ErrorKind, Result, Wording};
+use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::observer::Observer;
 use crate::protocol::{Command, Stored};
 use crate::retry::Policy;
@@ -75,7 +75,7 @@ fn find_by_path(
     label: String,
     key: String,
 ) -> impl Future<Output = Result<Found>> + use<> {
-    let get = Operation { wording: Wording::StatusOnly, ..Operation::get(&key, label) };
+    let get = Operation::get(&key, label);
     find(context, SEED_CONTRACT, get, key)
 }
 

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::batch::{Batch, BatchOptions};
-use crate::client::{Context, Operation, Priority, Reading};
-use crate::error::{Error, ErrorKind, Wording};
+use crate::client::{Context, Operation, Priority, Quirks};
+use crate::error::{Error, ErrorKind};
 use crate::observer::{Level, Observer};
 use crate::protocol::{Command, Effect, Route, Ttl};
 use crate::retry::Policy;
@@ -42,8 +42,7 @@ pub fn extend_ttl(
     async move {
         let commands = keys.iter().flat_map(|key| commands(key, ttl, never_shorten));
         let executions = batch.prepare_all(commands, |group| Operation {
-            wording: Wording::Parenthesised,
-            reading: Reading::Lenient,
+            quirks: Quirks::TtlExtension,
             priority: Priority::CleanUp,
             // `EXPIRE … GT` may answer otherwise the second time, but its key is judged the same.
             declared_effect: Some(Effect::Repeatable),

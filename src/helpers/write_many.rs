@@ -2,7 +2,7 @@
 
 use super::batch::{Batch, BatchOptions, keep_last_for_each_key};
 use super::write::{EXTRA_KEY_CONTRACT, extra_key_label};
-use crate::client::{Context, Execution, Operation, Order};
+use crate::client::{Context, Execution, Operation, Order, Quirks};
 use crate::error::Error;
 use crate::observer::Level;
 use crate::protocol::{Command, Key, Route, Tally};
@@ -30,7 +30,7 @@ pub fn write_extra_keys(
     let operation = |route, sets| Operation {
         key_label: Some(extra_key_label),
         order: Order::StrictAndHedged,
-        retries_refusals: true,
+        quirks: Quirks::ExtraKeys,
         ..Operation::list(route, sets, "Extra keys")
     };
     let executions = if atomic {

@@ -4,6 +4,7 @@ use super::event::{Blame, Event, Failure, Outcome};
 use super::ledger::{Change, Ledger};
 use super::part::Unguarded;
 use crate::client::operation::Form;
+use crate::client::quirks::Quirks;
 use crate::error::{BadReply, Error, Refusal, RefusalKind, status};
 use crate::protocol::commands_to_repeat;
 
@@ -64,7 +65,7 @@ fn after_failure(ledger: &Ledger, failure: Failure) -> (Next, Change) {
         && error.kind.status().is_some_and(status::is_redirect);
     // The contract of worldmonitor's readers has them retry any error in a 200.
     let is_too_much_data = error.kind.is_too_large()
-        && ledger.operation.form != Form::GetByPath
+        && ledger.operation.quirks != Quirks::SeedRead
         && ledger.latest().any(|(_, command, _)| command.returns_data());
     match error.kind.is_permanent() || is_redirected || is_too_much_data {
         true => (Next::Fail(error), Change::None),
@@ -141,7 +142,7 @@ fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Chang
 /// Which of the answered commands go again, because one of them was refused for the moment.
 fn repeats(ledger: &Ledger, repeats_in_chain: Option<bool>) -> Vec<bool> {
     let (operation, latest) = (&ledger.operation, ledger.latest());
-    let is_retried = |kind| kind == RefusalKind::Temporary || operation.retries_refusals;
+    let is_retried = |kind| kind == RefusalKind::Temporary || operation.quirks.retries_refusals();
     let refused =
         latest.clone().map(|(.., state)| state.refusal().is_some_and(|it| is_retried(it.kind)));
     let refused: Vec<_> = refused.collect();

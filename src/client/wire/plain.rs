@@ -36,7 +36,7 @@ pub fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply>
         return parts.iter().map(share).collect();
     };
     Ok(vec![Outcome::answered(match (part.operation.form, part.operation.reading) {
-        (_, Reading::Lenient) => reply.lenient_entries(part.indexes.len())?,
+        _ if part.operation.quirks.takes_any_json() => reply.lenient_entries(part.indexes.len())?,
         _ if part.operation.is_list() => reply.entries(part.indexes.len())?,
         (Form::Merged("MGET"), _) => reply.texts(part.indexes.len())?,
         (Form::Merged(name), _) => reply::spread(name, &reply.value()?, part.indexes.len())?,
