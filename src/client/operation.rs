@@ -63,10 +63,8 @@ pub enum Order {
     Any,
     /// In the order of the calls under `autoPipeline`, where it may share a request with them.
     WhenPipelined,
-    /// Each starts when the one before has ended.
+    /// In the order of the calls, on any settings.
     Strict,
-    /// `Strict`, and plain `SET`s. Their keys can be held until a hedge's slower copy has ended.
-    StrictAndHedged,
 }
 
 /// A request that someone else wrote. It is sent as it is whenever that is possible.
@@ -147,7 +145,7 @@ impl Operation {
 
     /// Whether it may share a request with the writes before it on its keys.
     pub(super) fn may_follow(&self) -> bool {
-        self.order == Order::WhenPipelined && self.commands.len() == 1 && !self.is_list()
+        self.order != Order::Any && self.commands.len() == 1 && !self.is_list()
     }
 
     pub(super) fn is_list(&self) -> bool {

@@ -7,12 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::context::{Call, Place};
-use super::database::Database;
 use super::database::admission::{Clock, Priority};
-use super::database::held_keys::BRIEF_HOLD;
 use super::database::key_order::KeyTicket;
 use super::database::silence::expiry;
 use super::fence::Fence;
@@ -34,8 +32,6 @@ pub struct Execution {
     call: Arc<Call>,
     ledger: Ledger,
     ticket: Option<Arc<KeyTicket>>,
-    /// A part waits for held keys only once, or a retry would wait for its own earlier attempt.
-    has_had_turn: bool,
     batch_permit: Option<OwnedSemaphorePermit>,
     relayed: Option<Box<Relayed>>,
     /// Those of the latest part.
@@ -43,11 +39,11 @@ pub struct Execution {
 }
 
 /// Leaves an attempt's request on drop, however the wait for it ends.
-struct Awaited<'a>(Arc<Attempt>, &'a Database);
+struct Awaited(Arc<Attempt>);
 
-impl Drop for Awaited<'_> {
+impl Drop for Awaited {
     fn drop(&mut self) {
-        self.0.leave(self.1);
+        self.0.leave();
     }
 }
 
@@ -75,7 +71,7 @@ impl Execution {
         let is_ordered = match operation.order {
             Order::Any => false,
             Order::WhenPipelined => call.auto_pipeline,
-            Order::Strict | Order::StrictAndHedged => true,
+            Order::Strict => true,
         };
         let reserve =
             || call.database().key_order.reserve(keys(false), keys(true), call.auto_pipeline);
@@ -83,7 +79,6 @@ impl Execution {
             ticket: is_ordered.then(reserve).map(Arc::new),
             ledger: Ledger::new(Arc::new(operation), call.exactly_once, call.fence.clone()),
             call: call.clone(),
-            has_had_turn: false,
             batch_permit: None,
             relayed: None,
             attempts: 0,
@@ -180,7 +175,7 @@ impl Execution {
                 }
                 (None, _) => {}
             }
-            (number, self.has_had_turn) = (only_attempt.unwrap_or(1), false);
+            number = only_attempt.unwrap_or(1);
         }
         Ok(())
     }
@@ -212,15 +207,16 @@ impl Execution {
             hedge_after: policy.hedge_after.filter(|_| part.may_be_hedged()),
             may_join: call.auto_pipeline && may_join(&part),
             part: part.clone(),
+            ticket: self.ticket.as_ref().map(Arc::downgrade).unwrap_or_default(),
             sent: Default::default(),
             relayed: Default::default(),
         };
-        let Awaited(attempt, database) = &Awaited(Arc::new(attempt), call.database());
+        let Awaited(attempt) = &Awaited(Arc::new(attempt));
         let sent = call.retrier.bounded(async {
             tokio::select! {
                 biased;
                 event = self.send(attempt) => event,
-                () = expiry(|| attempt.due(database)) => Err(ErrorKind::Timeout.into()),
+                () = expiry(|| attempt.due(call.database())) => Err(ErrorKind::Timeout.into()),
             }
         });
         let mut event =
@@ -282,27 +278,15 @@ impl Execution {
         }
     }
 
-    async fn send(&mut self, attempt: &Arc<Attempt>) -> Result<Event> {
-        let Self { call, ticket, has_had_turn, .. } = self;
-        let (part, dispatcher) = (&attempt.part, &call.dispatcher);
-        let turn = async {
-            if let Some(ticket) = ticket.as_ref() {
-                ticket.wait_for_turn().await;
-            }
-            if part.is_write() && !*has_had_turn {
-                let keys = part.operation.commands.iter().flat_map(|command| &command.keys);
-                let freed = dispatcher.database.held_keys.wait_for(keys);
-                match part.operation.priority {
-                    Priority::Normal => freed.await,
-                    Priority::CleanUp => drop(Box::pin(timeout(BRIEF_HOLD, freed)).await),
-                }
-                *has_had_turn = true;
-            }
-        };
+    async fn send(&self, attempt: &Arc<Attempt>) -> Result<Event> {
+        let (Self { call, ticket, .. }, part) = (self, &attempt.part);
+        let dispatcher = &call.dispatcher;
         if attempt.may_join {
-            return Ok(dispatcher.join(attempt, ticket.as_ref(), turn).await);
+            return Ok(dispatcher.join(attempt).await);
         }
-        turn.await;
+        if let Some(ticket) = ticket {
+            ticket.wait_for_turn().await;
+        }
         // Without the script, the best that can be done is to look at the lock after every wait.
         // That look needs a spare connection.
         let unchecked_fence = part.fence.as_ref().filter(|_| !part.is_in_script());

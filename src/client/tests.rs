@@ -6,7 +6,7 @@ use tokio::time::{advance, sleep};
 use super::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
 use super::{CONNECTIONS, ExactlyOnce, Execution, Operation, Order, Priority};
 use crate::error::ErrorKind;
-use crate::protocol::{Command, Route};
+use crate::protocol::Command;
 use crate::retry::Policy;
 
 const STANDARD: Policy = Policy::with_timeout_secs(10);
@@ -16,8 +16,8 @@ fn request(command: &str) -> Operation {
     Operation::command(Command::parse(command))
 }
 
-fn hedged_set() -> Operation {
-    Operation { order: Order::StrictAndHedged, ..request("SET k v") }
+fn ordered_set() -> Operation {
+    Operation { order: Order::Strict, ..request("SET k v") }
 }
 
 #[tokio::test(start_paused = true)]
@@ -97,25 +97,22 @@ async fn a_hedge_ends_a_stall_after_its_delay() {
 #[tokio::test(start_paused = true)]
 async fn a_failed_copy_waits_for_the_other() {
     let server = Server::new(&[(200, 800), UNAVAILABLE]);
-    server.send(HEDGED, hedged_set()).await.unwrap();
+    server.send(HEDGED, request("GET k")).await.unwrap();
     assert_eq!((server.arrivals(), server.now()), (vec![0, 500], 800));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hint_survives_the_other_copys_failure() {
     let server = Server::new(&[(503, 800), (429, 0), OK]);
-    server.send(HEDGED, hedged_set()).await.unwrap();
+    server.send(HEDGED, request("GET k")).await.unwrap();
     assert_eq!(server.arrivals(), [0, 500, 5800]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_slower_write_holds_its_key_until_its_timeout_whatever_the_deadline() {
-    let server = Server::new(&[STALL, OK]);
-    server.send(Policy { deadline: Some(ms(600)), ..HEDGED }, hedged_set()).await.unwrap();
-    for command in ["GET k", "DEL other", "DEL other k"] {
-        server.send(STANDARD, request(command)).await.unwrap();
-    }
-    assert_eq!(server.arrivals(), [0, 500, 500, 500, 10_000]);
+async fn a_write_without_the_guard_is_never_hedged() {
+    let server = Server::new(&[(200, 800)]);
+    server.send(HEDGED, ordered_set()).await.unwrap();
+    assert_eq!(server.arrivals(), [0]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -173,7 +170,7 @@ async fn a_read_behind_stalled_writes_keeps_its_own_timeout() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_server_fails_no_write_that_waits_for_its_key() {
     let server = Server::new(&[(200, 9000)]);
-    let calls = (0..10).map(|_| server.send(Policy { retries: 0, ..STANDARD }, hedged_set()));
+    let calls = (0..10).map(|_| server.send(Policy { retries: 0, ..STANDARD }, ordered_set()));
     assert!(join_all(calls).await.iter().all(Result::is_ok));
 }
 
@@ -196,10 +193,7 @@ async fn the_first_429_pauses_the_database() {
 #[tokio::test(start_paused = true)]
 async fn hedges_that_slow_the_link_fail_none_of_their_neighbours() {
     let server = Server::new(&[(200, 15_000)]);
-    let large = |at| Operation {
-        order: Order::StrictAndHedged,
-        ..request(&format!("SET k{at} {}", "x".repeat(100_000)))
-    };
+    let large = |at| request(&format!("GET k{at}{}", "x".repeat(100_000)));
     let calls = (0..25).map(|at| server.send(Policy { retries: 0, ..HEDGED }, large(at)));
     assert!(join_all(calls).await.iter().all(Result::is_ok));
 }
@@ -209,7 +203,7 @@ async fn a_pause_that_nobody_waits_for_delays_no_timeout() {
     let server = Server::new(&[(429, 0), STALL]);
     let policy = Policy { retries: 0, timeout: ms(200), ..STANDARD };
     server.send(policy, request("GET k")).await.unwrap_err();
-    let writes = join_all((0..15).map(|_| server.send(policy, hedged_set()))).await;
+    let writes = join_all((0..15).map(|_| server.send(policy, ordered_set()))).await;
     assert!(writes.iter().all(|write| write.as_ref().is_err_and(|error| error.is_timeout())));
     assert!((200..=250).contains(&server.now()), "{} ms", server.now());
 }
@@ -227,17 +221,4 @@ async fn a_guarded_counter_is_not_retried_once_its_record_may_be_gone() {
     let (outcome, ()) = tokio::join!(counter, freeze);
     assert!(outcome.is_err_and(|error| error.may_have_run));
     assert_eq!(server.arrivals(), [0]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_second_half_of_a_list_waits_for_the_slower_copy_of_the_first() {
-    let one = r#"[{"result":"OK"}]"#;
-    let server = Server::answering(&[((413, 0), ""), ((200, 2000), one), (OK, one)]);
-    let sets = ["SET k old", "SET k new"].map(Command::parse).into();
-    let list = Operation {
-        order: Order::StrictAndHedged,
-        ..Operation::list(Route::Pipeline, sets, "sets")
-    };
-    Execution::new(&server.context().call(HEDGED), list).report().await;
-    assert_eq!(server.arrivals(), [0, 0, 500, 2000]);
 }

@@ -255,21 +255,12 @@ async fn a_release_waits_three_seconds_at_most_after_a_429() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_extension_waits_for_no_pause_and_only_briefly_for_a_slower_copy() {
-    let server = Server::answering(&[
-        (STALL, ""),
-        (OK, DONE),
-        ((429, 0), ""),
-        (OK, r#"[{"result":1}]"#),
-        (OK, DONE),
-    ]);
-    let mut context = server.context();
-    context.settings.hedge_after = Some(ms(500));
-    write_extra_key(&context, write("k")).await.unwrap();
-    let throttled = read::get(&context, "other".into());
-    let extension = ttl::extend_ttl(&context, vec!["k".into()], Ttl::new(60), false);
-    assert!(tokio::join!(throttled, extension).1.all_extended);
-    assert_eq!(server.arrivals(), [0, 500, 500, 2500, 5500]);
+async fn an_extension_waits_for_no_pause() {
+    let server = Server::answering(&[((429, 0), ""), (OK, r#"[{"result":1}]"#), (OK, DONE)]);
+    let throttled = read::get(&server.context(), "other".into());
+    let extension = ttl::extend_ttl(&server.context(), vec!["k".into()], Ttl::new(60), false);
+    assert!(tokio::join!(biased; throttled, extension).1.all_extended);
+    assert_eq!(server.arrivals(), [0, 0, 5000]);
 }
 
 #[tokio::test(start_paused = true)]

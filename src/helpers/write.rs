@@ -32,10 +32,8 @@ pub(super) fn store(
     set: Command,
     label: String,
 ) -> impl Future<Output = Result<()>> + use<> {
-    let execution = Execution::new(
-        call,
-        Operation { label, order: Order::StrictAndHedged, ..Operation::command(set) },
-    );
+    let execution =
+        Execution::new(call, Operation { label, order: Order::Strict, ..Operation::command(set) });
     async move { execution.value().await.map(drop) }
 }
 

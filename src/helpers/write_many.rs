@@ -29,7 +29,7 @@ pub fn write_extra_keys(
     let batch = Batch::new(context.call(EXTRA_KEY_CONTRACT), options, Some(keys.len()));
     let operation = |route, sets| Operation {
         key_label: Some(extra_key_label),
-        order: Order::StrictAndHedged,
+        order: Order::Strict,
         quirks: Quirks::ExtraKeys,
         ..Operation::list(route, sets, "Extra keys")
     };

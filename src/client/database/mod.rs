@@ -3,7 +3,6 @@
 pub mod abilities;
 pub mod admission;
 pub mod hedge_budget;
-pub mod held_keys;
 pub mod key_order;
 pub mod latency;
 pub mod process;
@@ -23,7 +22,6 @@ pub struct Database {
     pub admission: admission::Admission,
     pub key_order: Arc<key_order::KeyOrder>,
     pub update_order: Arc<key_order::KeyOrder>,
-    pub held_keys: Arc<held_keys::HeldKeys>,
     pub hedge_budget: hedge_budget::HedgeBudget,
     pub latency: latency::Latency,
     pub renewals: renewals::Renewals,

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use crate::client::database::process::RequestId;
 use crate::client::fence::Fence;
-use crate::client::operation::{Operation, Order};
-use crate::protocol::{Command, Effect, Key, Sequence};
+use crate::client::operation::Operation;
+use crate::protocol::{Command, Effect, Sequence};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum ExactlyOnce {
@@ -70,10 +70,6 @@ pub enum Unguarded {
 }
 
 impl Part {
-    pub fn keys(&self) -> impl Iterator<Item = &Key> + Clone {
-        self.commands.iter().flat_map(|command| &command.keys)
-    }
-
     pub fn bytes(&self) -> usize {
         self.commands.iter().map(|command| command.bytes() + 1).sum()
     }
@@ -112,12 +108,9 @@ impl Part {
         self.guard.is_some() || self.effect.repeats_its_results()
     }
 
+    /// Only the guard keeps the slower copy of a write from undoing a later write.
     pub fn may_be_hedged(&self) -> bool {
-        self.guard.is_some()
-            || self.may_skip_guard
-            || !self.is_write()
-            || self.operation.order == Order::StrictAndHedged
-            || (self.operation.forwarded.is_some() && self.has_repeatable_result())
+        self.guard.is_some() || !self.is_write()
     }
 
     pub fn returns_data(&self) -> bool {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::client::database::Database;
 use crate::client::database::admission::Clock;
-use crate::client::database::held_keys::Hold;
+use crate::client::database::key_order::KeyTicket;
 use crate::client::plan::event::{Event, Evidence};
 use crate::client::plan::part::{Carrier, Part};
 use crate::client::wire::sender::Sender;
@@ -22,6 +22,7 @@ pub struct Attempt {
     pub clock: Clock,
     pub hedge_after: Option<Duration>,
     pub may_join: bool,
+    pub ticket: Weak<KeyTicket>,
     /// Filled in when it leaves.
     pub sent: Mutex<Option<Sent>>,
     pub relayed: Mutex<Option<Relayed>>,
@@ -33,8 +34,6 @@ pub struct Sent {
     pub carrier: Option<Carrier>,
     /// Its request's timeout is longer than its own.
     pub ends_sooner: bool,
-    /// Keys that are held until the request ends, if it is unguarded and goes on for other parts.
-    pub holds: Weak<Mutex<Vec<Hold>>>,
 }
 
 impl Attempt {
@@ -58,12 +57,10 @@ impl Attempt {
         Event::failed(error, parts, self.unanswered())
     }
 
-    /// Keeps a request that it has stopped waiting for from undoing a later write.
-    pub fn leave(&self, database: &Database) {
-        let Some(Sent { carrier, holds, .. }) = self.sent.lock().take() else { return };
-        carrier.inspect(|carrier| carrier.request.give_up());
-        if let Some(holds) = holds.upgrade().filter(|_| self.part.is_write()) {
-            holds.lock().push(database.held_keys.hold(self.part.keys().cloned().collect()));
+    /// Abandons its guarded request, unless that has ended.
+    pub fn leave(&self) {
+        if let Some(Sent { carrier: Some(carrier), .. }) = self.sent.lock().take() {
+            carrier.request.give_up();
         }
     }
 }

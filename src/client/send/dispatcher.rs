@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
@@ -15,7 +15,6 @@ use super::attempt::Attempt;
 use super::exchange::exchange;
 use crate::client::database::Database;
 use crate::client::database::admission::{Permit, Priority};
-use crate::client::database::key_order::KeyTicket;
 use crate::client::plan::event::Event;
 use crate::client::plan::join::{Load, REQUEST_BYTES};
 use crate::error::Error;
@@ -35,8 +34,6 @@ pub struct Dispatcher {
 
 struct Queued {
     attempt: Arc<Attempt>,
-    /// If it may share a request with the commands before and after it on its keys.
-    ticket: Weak<KeyTicket>,
     reply: oneshot::Sender<Event>,
 }
 
@@ -61,35 +58,26 @@ impl Dispatcher {
         Box::pin(exchange(vec![attempt.clone()], &self.database, permit)).await.remove(0)
     }
 
-    /// Sends it with the others that are ready when `turn` has come, or before then behind the
+    /// Sends it with the others that are ready when its turn has come, or before then behind the
     /// writes that it waits for.
-    pub async fn join(
-        self: &Arc<Self>,
-        attempt: &Arc<Attempt>,
-        ticket: Option<&Arc<KeyTicket>>,
-        turn: impl Future<Output = ()>,
-    ) -> Event {
-        let ticket = ticket.filter(|_| attempt.part.operation.may_follow());
+    pub async fn join(self: &Arc<Self>, attempt: &Arc<Attempt>) -> Event {
         let (reply, mut event) = oneshot::channel();
-        let queued = Queued {
-            attempt: attempt.clone(),
-            ticket: ticket.map(Arc::downgrade).unwrap_or_default(),
-            reply,
-        };
-        let queued = match ticket.filter(|ticket| !ticket.is_first()) {
-            Some(ticket) => {
+        let queued = Queued { attempt: attempt.clone(), reply };
+        let queued = match attempt.ticket.upgrade().filter(|ticket| !ticket.is_first()) {
+            Some(ticket) if attempt.part.operation.may_follow() => {
                 self.followers.lock().insert(ticket.number, queued);
                 let follower = Follower(self, ticket.number);
                 tokio::select! {
                     biased;
                     event = &mut event => return received(event, attempt),
-                    () = turn => follower.leave(),
+                    () = ticket.wait_for_turn() => follower.leave(),
                 }
             }
-            None => {
-                turn.await;
+            Some(ticket) => {
+                ticket.wait_for_turn().await;
                 Some(queued)
             }
+            None => Some(queued),
         };
         if let Some(queued) = queued {
             let mut ready = self.ready.lock();
@@ -158,34 +146,35 @@ impl Dispatcher {
         // The commands that a lost reply would make run again.
         let mut repeated = Sequence::default();
         loop {
-            for Queued { attempt, ticket, .. } in &group.queued[seen..] {
+            for Queued { attempt, .. } in &group.queued[seen..] {
                 if attempt.part.guard.is_none() && attempt.part.survives_a_lost_reply() {
                     attempt.part.commands.iter().for_each(|command| repeated.push(command));
                 }
-                if let Some(ticket) =
-                    ticket.upgrade().filter(|_| Some(attempt.clock.timeout) == timeout)
-                {
+                let may_lead =
+                    attempt.part.operation.may_follow() && Some(attempt.clock.timeout) == timeout;
+                if let Some(ticket) = attempt.ticket.upgrade().filter(|_| may_lead) {
                     included.insert(ticket.number, attempt.part.survives_a_lost_reply());
                     candidates.extend(ticket.successors());
                 }
             }
             seen = group.queued.len();
             let Some(number) = candidates.pop_first() else { return };
-            let may_follow =
-                followers.get(&number).is_some_and(|Queued { attempt, ticket, .. }| {
-                    // A call that is retried runs again after its follower, so the follower must be
-                    // retried too, and the two must be harmless to repeat together.
-                    let is_retried_safely = || attempt.part.is_safe_to_repeat_after(&repeated);
-                    let may_lead = |earlier| {
-                        included
-                            .get(&earlier)
-                            .is_some_and(|is_retried| !is_retried || is_retried_safely())
-                    };
-                    Some(attempt.clock.timeout) == timeout
-                        && group.accepts(attempt)
-                        && ticket.upgrade().is_some_and(|ticket| ticket.waits_only_for(may_lead))
-                        && !self.database.held_keys.holds_any(attempt.part.keys())
-                });
+            let may_follow = followers.get(&number).is_some_and(|Queued { attempt, .. }| {
+                // A call that is retried runs again after its follower, so the follower must be
+                // retried too, and the two must be harmless to repeat together.
+                let is_retried_safely = || attempt.part.is_safe_to_repeat_after(&repeated);
+                let may_lead = |earlier| {
+                    included
+                        .get(&earlier)
+                        .is_some_and(|is_retried| !is_retried || is_retried_safely())
+                };
+                Some(attempt.clock.timeout) == timeout
+                    && group.accepts(attempt)
+                    && attempt
+                        .ticket
+                        .upgrade()
+                        .is_some_and(|ticket| ticket.waits_only_for(may_lead))
+            });
             if may_follow && let Some(follower) = followers.remove(&number) {
                 group.push(follower);
             }

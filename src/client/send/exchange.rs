@@ -1,20 +1,18 @@
 //! One HTTP request for its attempts, sent in one copy or, hedged, in several.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::attempt::{Attempt, Sent};
 use super::hedge::{Race, Sequel, race};
 use super::receipt::Receipt;
 use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
-use crate::client::database::held_keys::{BRIEF_HOLD, Hold};
+use crate::client::database::key_order::KeyTicket;
 use crate::client::database::silence::expiry;
 use crate::client::operation::Operation;
 use crate::client::plan::event::{Blame, Event, Evidence, Failure, Outcome};
@@ -30,7 +28,6 @@ use crate::transport::{Download, HttpRequest, HttpResponse};
 
 type Outcomes = Result<Vec<Outcome>, Failure>;
 
-/// Owns all that it needs, since a hedge's slower copy outlives its call.
 struct Exchange {
     attempts: Vec<Arc<Attempt>>,
     wire: Wire,
@@ -38,9 +35,9 @@ struct Exchange {
     /// No copy leaves after this, since the guard's records may be gone.
     expires_at: Option<Instant>,
     download: Option<Arc<Download>>,
-    /// One copy has succeeded.
-    is_won: AtomicBool,
-    _holds: Option<Arc<Mutex<Vec<Hold>>>>,
+    /// An unguarded request may go on for some calls after another has left. That call's write can
+    /// still land, so later calls on its keys wait for the request's end.
+    _tickets: Vec<Arc<KeyTicket>>,
 }
 
 /// Gives an event for each attempt.
@@ -56,11 +53,11 @@ pub async fn exchange(
         let outcome = |each| if is_too_old(each) { Outcome::TooOld } else { Outcome::NotRun };
         return attempts.iter().map(outcome).map(Event::unsent).collect();
     }
-    let exchange = Arc::new(Exchange::new(attempts, database, now));
+    let exchange = Exchange::new(attempts, database, now);
     database.hedge_budget.count_request();
     let (mut outcomes, has_open_copy) = match exchange.attempts[0].hedge_after {
         Some(delay) => Box::pin(exchange.send_hedged(permit, delay)).await,
-        None => (exchange.clone().send_copy(permit, false).await, false),
+        None => (exchange.send_copy(permit, false).await, false),
     };
     if let Err(failure) = outcomes {
         outcomes = Err(Box::pin(exchange.look_into(failure)).await);
@@ -78,7 +75,9 @@ impl Exchange {
         let wire = Wire::new(parts, attempts[0].sender.clone(), database.clone());
         let timeout =
             attempts.iter().map(|attempt| attempt.clock.timeout).max().unwrap_or_default();
-        let holds = (attempts.len() > 1 && wire.id().is_none()).then(Arc::default);
+        let unguarded_writes =
+            attempts.iter().filter(|it| wire.id().is_none() && it.part.is_write());
+        let _tickets = unguarded_writes.filter_map(|attempt| attempt.ticket.upgrade()).collect();
         for (place, attempt) in attempts.iter().enumerate() {
             attempt.sender.has_sent.store(true, Relaxed);
             *attempt.sent.lock() = Some(Sent {
@@ -86,18 +85,16 @@ impl Exchange {
                 parts: attempts.len(),
                 carrier: wire.id().cloned().map(|request| Carrier { request, place, sent_at: now }),
                 ends_sooner: attempt.clock.timeout < timeout,
-                holds: holds.as_ref().map(Arc::downgrade).unwrap_or_default(),
             });
         }
         let own_expiry = wire.id().map(|_| now + RETRY_WINDOW);
         Self {
             expires_at: attempts.iter().filter_map(|each| expiry_of(each)).chain(own_expiry).min(),
             download: attempts[0].hedge_after.map(|_| Arc::default()),
-            is_won: AtomicBool::new(false),
             attempts,
             wire,
             timeout,
-            _holds: holds,
+            _tickets,
         }
     }
 
@@ -142,11 +139,12 @@ impl Exchange {
             number: lead.number,
             hedge_after: None,
             may_join: false,
+            ticket: Default::default(),
             sent: Mutex::default(),
             relayed: Mutex::default(),
         };
         let permit = database.admission.admit(parts[0].operation.priority).await;
-        let asking = Arc::new(Self::new(vec![Arc::new(attempt)], database, Instant::now()));
+        let asking = Self::new(vec![Arc::new(attempt)], database, Instant::now());
         let learnt = match asking.send_copy(permit, false).await.map(|mut outcomes| outcomes.pop())
         {
             Ok(Some(Outcome::Answered { entries, .. })) => refused.learn(entries),
@@ -165,9 +163,8 @@ impl Exchange {
     }
 
     /// Also says whether any other copy may have run, or may still.
-    async fn send_hedged(self: &Arc<Self>, permit: Permit, delay: Duration) -> (Outcomes, bool) {
-        let hedge =
-            || async { Some(self.clone().send_copy(self.permit_for_hedge(delay).await?, true)) };
+    async fn send_hedged(&self, permit: Permit, delay: Duration) -> (Outcomes, bool) {
+        let hedge = || async { Some(self.send_copy(self.permit_for_hedge(delay).await?, true)) };
         let sequel_of = |Failure { error, blame, .. }: &Failure| {
             let is_throttled = error.kind.status() == Some(status::TOO_MANY_REQUESTS);
             match blame {
@@ -179,29 +176,13 @@ impl Exchange {
                 _ => Sequel::WaitForTheOther,
             }
         };
-        let Race { success, failures, slower } =
-            race(self.clone().send_copy(permit, false), hedge, sequel_of).await;
-        let has_open_copy = !slower.is_empty() || failures.iter().any(|it| it.error.may_have_run);
-        self.is_won.store(true, Relaxed);
-        if self.wire.is_write() && self.wire.id().is_none() && !slower.is_empty() {
-            self.hold_keys_for(slower);
-        }
+        let Race { success, failures, has_slower_copy } =
+            race(self.send_copy(permit, false), hedge, sequel_of).await;
+        let has_open_copy = has_slower_copy || failures.iter().any(|it| it.error.may_have_run);
         // A refusal or a request to slow down must not be lost.
         let gravity = |it: &Failure| (it.error.kind.is_permanent(), it.error.kind.retry_after());
         let gravest = || failures.into_iter().max_by_key(gravity).expect("a copy has ended");
         (success.ok_or_else(gravest), has_open_copy)
-    }
-
-    /// The slower copy of an unguarded write could land after whatever comes next, and undo it.
-    fn hold_keys_for(&self, slower: FuturesUnordered<impl Future + Send + 'static>) {
-        let Wire { parts, database, .. } = &self.wire;
-        let keys = parts.iter().filter(|part| part.is_write()).flat_map(|part| part.keys());
-        let hold = database.held_keys.hold(keys.cloned().collect());
-        let longest = parts[0].operation.forwarded.as_ref().map_or(Duration::MAX, |_| BRIEF_HOLD);
-        tokio::spawn(async move {
-            timeout(longest, slower.count()).await.ok();
-            drop(hold);
-        });
     }
 
     async fn permit_for_hedge(&self, delay: Duration) -> Option<Permit> {
@@ -217,7 +198,7 @@ impl Exchange {
         (is_in_time && database.hedge_budget.try_spend()).then_some(permit)
     }
 
-    async fn send_copy(self: Arc<Self>, _permit: Permit, is_hedge: bool) -> Outcomes {
+    async fn send_copy(&self, _permit: Permit, is_hedge: bool) -> Outcomes {
         let (Wire { sender, database, .. }, sent_at) = (&self.wire, Instant::now());
         let mut receipt = Receipt::open(&self.attempts, &self.wire, is_hedge);
         let mut inner_commands = None;
@@ -292,7 +273,7 @@ impl Exchange {
         let shares_link =
             database.hedge_budget.last_spent().is_some_and(|at| at + timeout > sent_at);
         let is_large = request.bytes() > LARGE_BYTES || self.last_download().is_some();
-        if is_large && shares_link && !self.is_won.load(Relaxed) { due + timeout } else { due }
+        if is_large && shares_link { due + timeout } else { due }
     }
 
     fn http_request(&self) -> HttpRequest {

@@ -6,11 +6,11 @@ use futures_util::stream::FuturesUnordered;
 /// A hedge that fails while the first copy still hangs is replaced.
 const MOST_HEDGES: usize = 3;
 
-pub struct Race<Copy, T, E> {
+pub struct Race<T, E> {
     pub success: Option<T>,
     pub failures: Vec<E>,
-    /// The copies that are still out.
-    pub slower: FuturesUnordered<Copy>,
+    /// A copy was still unanswered, and has been dropped.
+    pub has_slower_copy: bool,
 }
 
 /// What follows the failure of one copy.
@@ -26,7 +26,7 @@ pub async fn race<Copy, Hedge, T, E>(
     first: Copy,
     hedge: impl Fn() -> Hedge,
     sequel_of: impl Fn(&E) -> Sequel,
-) -> Race<Copy, T, E>
+) -> Race<T, E>
 where
     Copy: Future<Output = Result<T, E>>,
     Hedge: Future<Output = Option<Copy>>,
@@ -39,11 +39,11 @@ where
         tokio::select! {
             biased;
             Some(outcome) = copies.next() => match outcome {
-                Ok(success) => return Race { success: Some(success), failures, slower: copies },
+                Ok(success) => return Race { success: Some(success), failures, has_slower_copy: !copies.is_empty() },
                 Err(failure) => failures.push(failure),
             },
             Some(copy) = hedge(), if wants_hedge => copies.push(copy),
         }
     }
-    Race { success: None, failures, slower: copies }
+    Race { success: None, failures, has_slower_copy: !copies.is_empty() }
 }

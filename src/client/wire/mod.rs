@@ -37,10 +37,7 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(parts: Vec<Arc<Part>>, sender: Arc<Sender>, database: Arc<Database>) -> Self {
-        // Decided only now, since a request may have been given up while these parts waited.
-        let skips_guard =
-            parts.iter().all(|part| part.may_skip_guard) && !database.abandoned.can_still_run();
-        let (script, request) = if parts[0].is_in_script() && !skips_guard {
+        let (script, request) = if parts[0].is_in_script() {
             let (script, request) = ScriptUse::new(&parts, &database, &sender.token);
             (Some(script), request)
         } else {

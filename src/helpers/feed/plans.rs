@@ -81,9 +81,9 @@ fn replacements(mut group: Vec<Item>, call: &Call, name: &str) -> Vec<Load<Opera
     }
     let mut superseded = count - group.len();
     let (mut merged, mut listed, mut loads) = (Vec::new(), Vec::new(), Vec::new());
-    let hedged = |operation| Operation {
+    let ordered = |operation| Operation {
         key_label: Some(|key| ["Redis SET ", key].concat()),
-        order: Order::StrictAndHedged,
+        order: Order::Strict,
         label: name.into(),
         ..operation
     };
@@ -93,11 +93,7 @@ fn replacements(mut group: Vec<Item>, call: &Call, name: &str) -> Vec<Load<Opera
             Way::Listed => listed.push(item),
             Way::Alone => loads.push(Load::new(vec![item], |mut commands| {
                 let label = format!("Redis {} {}", commands[0].name, commands[0].keys[0]);
-                Operation {
-                    label,
-                    order: Order::StrictAndHedged,
-                    ..Operation::command(commands.remove(0))
-                }
+                Operation { label, order: Order::Strict, ..Operation::command(commands.remove(0)) }
             })),
         }
     }
@@ -107,10 +103,10 @@ fn replacements(mut group: Vec<Item>, call: &Call, name: &str) -> Vec<Load<Opera
         listed.sort_by_key(|item| item.position);
     }
     if !merged.is_empty() {
-        loads.push(Load::new(merged, |sets| hedged(Operation::merged("MSET", sets))));
+        loads.push(Load::new(merged, |sets| ordered(Operation::merged("MSET", sets))));
     }
     if !listed.is_empty() {
-        loads.push(Load::new(listed, |sets| hedged(Operation::list(Route::Pipeline, sets, name))));
+        loads.push(Load::new(listed, |sets| ordered(Operation::list(Route::Pipeline, sets, name))));
     }
     loads.sort_by_key(|load| load.positions[0]);
     loads.iter_mut().for_each(|load| load.superseded = take(&mut superseded));
