@@ -11,6 +11,7 @@ use super::database::Database;
 use super::database::abilities::{Abilities, Ability};
 use super::database::key_order::KeyTicket;
 use super::database::renewals::Renewals;
+use super::defaults::Defaults;
 use super::fence::Fence;
 use super::meter::Meter;
 use super::plan::part::ExactlyOnce;
@@ -26,6 +27,7 @@ use crate::retry::{Policy, Retrier};
 #[derive(Clone)]
 pub struct Context {
     pub settings: Settings,
+    pub defaults: Defaults,
     pub credentials: Credentials,
     pub link: Link,
     pub observer: Arc<dyn Observer>,
@@ -49,7 +51,9 @@ pub struct Call {
     pub(super) dispatcher: Arc<Dispatcher>,
     pub(super) fence: Option<Arc<Fence>>,
     pub(super) auto_pipeline: bool,
-    pub exactly_once: ExactlyOnce,
+    pub(super) exactly_once: ExactlyOnce,
+    /// An option has asked for the guard, so a write that goes without it is worth a warning.
+    pub(super) asks_for_guard: bool,
     may_have_run: MayHaveRun,
 }
 
@@ -76,6 +80,7 @@ impl Context {
         let (observer, cancelled) = (self.observer.clone(), self.cancelled.clone());
         let Credentials { endpoint, token, dispatcher } = self.credentials.clone();
         let sender = Sender {
+            knowledge: dispatcher.database.knowledge_for(&token),
             endpoint,
             token,
             link: link.clone(),
@@ -90,7 +95,8 @@ impl Context {
             dispatcher,
             fence: self.fence.clone(),
             auto_pipeline: settings.auto_pipeline == Some(true),
-            exactly_once: settings.exactly_once.unwrap_or_default(),
+            exactly_once: settings.exactly_once.unwrap_or(self.defaults.exactly_once),
+            asks_for_guard: settings.exactly_once.is_some(),
             may_have_run: self.may_have_run.clone(),
         })
     }
@@ -179,26 +185,26 @@ impl Call {
     }
 
     pub fn lacks_scripts(&self) -> bool {
-        self.abilities().lacks(Ability::Scripts)
+        self.lacks(Ability::Scripts) || self.lacks(Ability::LockScripts)
     }
 
-    pub fn lacks_guard(&self) -> bool {
-        self.lacks_scripts() || self.abilities().lacks(Ability::Records)
+    pub fn lacks(&self, ability: Ability) -> bool {
+        self.abilities().lacks(ability)
     }
 
     pub fn lacks_mset(&self) -> bool {
         self.database().lacks_mset.load(Relaxed)
     }
 
-    pub fn note_no_scripts(&self) {
-        self.database().scripting.note(&self.sender.token, Ability::Scripts, false);
+    pub fn note_no_lock_scripts(&self) {
+        self.sender.knowledge.note_lacking(Ability::LockScripts);
     }
 
     pub(super) fn abilities(&self) -> Abilities {
-        self.database().scripting.of(&self.sender.token)
+        self.sender.knowledge.abilities()
     }
 
-    pub(super) fn wants_guard(&self) -> bool {
+    pub fn wants_guard(&self) -> bool {
         self.exactly_once != ExactlyOnce::Off || self.fence.is_some()
     }
 

@@ -7,11 +7,13 @@
 mod context;
 mod credentials;
 mod database;
+mod defaults;
 mod fence;
 mod meter;
 mod operation;
 mod pace;
 mod plan;
+mod probe;
 mod quirks;
 mod report;
 mod run;
@@ -25,7 +27,9 @@ mod wire;
 
 pub use context::{Call, Context};
 pub use credentials::{Credentials, Databases};
+pub use database::abilities::Ability;
 pub use database::admission::{CONNECTIONS, Priority};
+pub use defaults::Defaults;
 pub use fence::Fence;
 pub use meter::Meter;
 pub use operation::{Forwarded, Operation, Order, Reading};

@@ -4,7 +4,6 @@ use std::borrow::Borrow;
 use std::sync::Arc;
 
 use super::database::admission::Priority;
-use super::fence::Fence;
 use super::pace::Pace;
 use super::quirks::Quirks;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, status};
@@ -25,15 +24,13 @@ pub struct Operation {
     pub priority: Priority,
     /// What a repeat does, where the caller knows more than the commands show.
     pub declared_effect: Option<Effect>,
-    /// It is as harmless to repeat as a plain `SET`, though its commands do not show it.
-    pub is_repeatable: bool,
     /// It only serves the call's own commands, so it has no bearing on `mayHaveRun`.
     pub is_auxiliary: bool,
     /// A script of ours that reads a key, and gives 1 if it then ran one more command.
     pub is_own_script: bool,
     pub in_base64: bool,
-    /// In place of the call's own. The operation then runs in a script or not at all.
-    pub fence: Option<Arc<Fence>>,
+    /// It runs in the guard script or not at all, on any settings.
+    pub needs_script: bool,
     /// Shared by the operations of one batch.
     pub pace: Option<Arc<Pace>>,
     pub forwarded: Option<Forwarded>,
@@ -104,11 +101,10 @@ impl Operation {
             order: Order::Any,
             priority: Priority::Normal,
             declared_effect: None,
-            is_repeatable: false,
             is_auxiliary: false,
             is_own_script: false,
             in_base64: false,
-            fence: None,
+            needs_script: false,
             pace: None,
             forwarded: None,
         }

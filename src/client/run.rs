@@ -7,20 +7,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::context::{Call, Place};
+use super::database::abilities::{Ability, is_fresh};
 use super::database::admission::{Clock, Priority};
 use super::database::key_order::KeyTicket;
 use super::database::silence::expiry;
 use super::fence::Fence;
 use super::operation::{Form, Operation, Order};
 use super::pace::Pace;
-use super::plan::decide::{Next, decide};
-use super::plan::event::{Event, Evidence, Failure, Outcome};
+use super::plan::decide::{Next, Situation, decide};
+use super::plan::event::{Event, Evidence, Failure, Outcome, Rejected};
 use super::plan::join::may_join;
-use super::plan::ledger::{Change, Ledger};
+use super::plan::ledger::{Change, CommandState, Ledger};
 use super::plan::part::{ExactlyOnce, Part};
+use super::probe;
 use super::report::Report;
 use super::send::attempt::Attempt;
 use super::wire::verbatim::Relayed;
@@ -34,8 +36,10 @@ pub struct Execution {
     ticket: Option<Arc<KeyTicket>>,
     batch_permit: Option<OwnedSemaphorePermit>,
     relayed: Option<Box<Relayed>>,
-    /// Those of the latest part.
+    /// These three are of the latest part.
     attempts: u32,
+    resends: u32,
+    has_probed: bool,
 }
 
 /// Leaves an attempt's request on drop, however the wait for it ends.
@@ -51,7 +55,7 @@ impl Execution {
     /// Reserves the operation's keys, so that operations take effect in the order of this step.
     pub fn new(call: &Arc<Call>, mut operation: Operation) -> Self {
         let process = &call.database().process;
-        for command in &mut operation.commands {
+        for command in operation.commands.iter_mut().filter(|_| !operation.is_auxiliary) {
             command.script.as_ref().inspect(|script| process.remember(script));
             // The guard can run a script only from its text.
             if call.wants_guard()
@@ -82,6 +86,8 @@ impl Execution {
             batch_permit: None,
             relayed: None,
             attempts: 0,
+            resends: 0,
+            has_probed: false,
         }
     }
 
@@ -139,20 +145,10 @@ impl Execution {
             self.attempts = number;
             let (part, mut event) = self.send_next_part().await;
             self.ledger.take(&mut event);
-            if part.unguarded.is_some_and(|why| {
-                !why.expects_a_refusal()
-                    || self.ledger.latest().any(|(.., state)| state.may_have_run())
-            }) {
-                self.warn_of_lost_guarantees(&part);
-            }
-            let (next, change) = decide(&self.ledger, event);
-            if change == (Change::Unmerge { for_good: true }) {
-                self.call.database().lacks_mset.store(true, Relaxed);
-            }
-            self.ledger.apply(change);
-            let error = match next {
+            self.warn_of_lost_guarantees(&part, &event);
+            let error = match self.decide(event) {
                 Next::SendAgain => {
-                    self.relayed = None;
+                    (self.relayed, self.resends) = (None, self.resends + 1);
                     continue;
                 }
                 Next::Done => None,
@@ -175,9 +171,24 @@ impl Execution {
                 }
                 (None, _) => {}
             }
-            number = only_attempt.unwrap_or(1);
+            (number, self.resends, self.has_probed) = (only_attempt.unwrap_or(1), 0, false);
         }
         Ok(())
+    }
+
+    fn decide(&mut self, event: Event) -> Next {
+        let Self { call, ledger, attempts, resends, .. } = self;
+        let is_last_attempt = *attempts > call.retrier.policy.retries;
+        let situation =
+            Situation { abilities: call.abilities(), resends: *resends, is_last_attempt };
+        let (next, change) = decide(ledger, event, &situation);
+        match change {
+            Change::Unmerge { for_good: true } => call.database().lacks_mset.store(true, Relaxed),
+            Change::SuspendGuard => call.sender.knowledge.note_lacking(Ability::SoundGuard),
+            _ => {}
+        }
+        ledger.apply(change);
+        next
     }
 
     async fn send_next_part(&mut self) -> (Arc<Part>, Event) {
@@ -191,10 +202,16 @@ impl Execution {
             None => Ok(None),
         };
         let link_allows = pace.and_then(Pace::window).unwrap_or(usize::MAX);
-        let part = Arc::new(self.ledger.next_part(link_allows, call.abilities()));
-        let _single_file = match waited.and_then(|waited| self.check(&part).map(|()| waited)) {
-            Ok(single_file) => single_file,
-            Err(error) => return (part, Event::failed(error, 1, Evidence::Nothing)),
+        let abilities = call.abilities();
+        let part = Arc::new(self.ledger.next_part(link_allows, &abilities));
+        let must_probe =
+            !self.has_probed && probe::is_needed_before(&part, &abilities, &call.sender.knowledge);
+        let _single_file = match waited {
+            Ok(_) if must_probe => return (part.clone(), self.probe_before(&part).await),
+            waited => match waited.and_then(|waited| self.check(&part).map(|()| waited)) {
+                Ok(single_file) => single_file,
+                Err(error) => return (part, Event::failed(error, 1, Evidence::Nothing)),
+            },
         };
 
         let (policy, started) = (&call.retrier.policy, Instant::now());
@@ -211,7 +228,8 @@ impl Execution {
             sent: Default::default(),
             relayed: Default::default(),
         };
-        let Awaited(attempt) = &Awaited(Arc::new(attempt));
+        let awaited = Awaited(Arc::new(attempt));
+        let attempt = &awaited.0;
         let sent = call.retrier.bounded(async {
             tokio::select! {
                 biased;
@@ -222,8 +240,66 @@ impl Execution {
         let mut event =
             sent.await.and_then(identity).unwrap_or_else(|error| attempt.cut_short(error));
         self.relayed = attempt.relayed.lock().take().map(Box::new).or(self.relayed.take());
+        drop(awaited);
+        self.probe_after(&part, &mut event).await;
         self.observe(&part, &mut event, started);
         (part, event)
+    }
+
+    async fn probe_before(&mut self, part: &Part) -> Event {
+        let mut event = match self.probe(part).await {
+            Ok(()) => Event::unsent(Outcome::NotRun),
+            Err(error) => Event::failed(error, 1, Evidence::Nothing),
+        };
+        self.observe(part, &mut event, Instant::now());
+        event
+    }
+
+    /// Asks why the server has turned the script down, and corrects `event` by the answer.
+    async fn probe_after(&mut self, part: &Part, event: &mut Event) {
+        let Outcome::Failed(failure) = &mut event.outcome else { return };
+        let (needs, has_run_nothing) = match failure.rejected.filter(|_| !self.has_probed) {
+            Some(Rejected::Script(needs)) => (needs, true),
+            Some(Rejected::Crash(needs)) if !self.call.abilities().has_shown_all(needs) => {
+                (needs, false)
+            }
+            _ => return,
+        };
+        if let Err(error) = self.probe(part).await {
+            (failure.error, failure.rejected) = (error, None);
+        } else if self.call.abilities().rule_out(needs) {
+            (failure.rejected, event.evidence) = (Some(Rejected::Detail), Evidence::Nothing);
+        } else if has_run_nothing {
+            // The refusal may have been brief, so the guard gets one more try.
+            failure.rejected = Some(Rejected::Detail);
+        }
+    }
+
+    /// Fails only if another attempt might get an answer.
+    fn probe<'a>(&'a mut self, part: &'a Part) -> BoxFuture<'a, Result<()>> {
+        let (call, number) = (self.call.clone(), self.attempts);
+        let ask = async move {
+            let knowledge = &call.sender.knowledge;
+            let turn = timeout(call.retrier.policy.timeout, knowledge.probed_at.lock());
+            let mut probed_at = call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?;
+            let abilities = call.abilities();
+            if probed_at.is_some_and(is_fresh)
+                && !probe::is_needed_before(part, &abilities, knowledge)
+            {
+                return Ok(());
+            }
+            let questions = probe::questions(part, &abilities, call.database().process.id);
+            let mut asking = Execution::new(&call, questions);
+            asking.ledger.apply(Change::JoinAtMost(1));
+            let outcome = asking.drive(Some(number)).await;
+            let answers =
+                asking.ledger.into_states().into_iter().map_while(CommandState::into_entry);
+            if probe::learn(&answers.collect::<Vec<_>>(), knowledge) {
+                *probed_at = Some(Instant::now());
+            }
+            outcome.or_else(|error| if probe::is_final(&error) { Ok(()) } else { Err(error) })
+        };
+        ask.inspect(|outcome| self.has_probed = outcome.is_ok()).boxed()
     }
 
     /// The permit comes after the keys, so an operation that waits for its keys holds up no other.
@@ -257,24 +333,35 @@ impl Execution {
         {
             return Err(fence.error());
         }
-        if part.operation.fence.is_some() && !part.is_in_script() {
-            return Err(ErrorKind::Unsupported("this server refuses scripts".into()).into());
+        // Only a server with no scripts at all has its lock checked just before the write.
+        let has_no_other_way =
+            part.operation.needs_script || self.call.abilities().has_shown(Ability::Scripts);
+        match part.unguarded {
+            Some(why) if part.needs_script() && !part.is_in_script && has_no_other_way => {
+                let (label, reason) = (&part.operation.label, why.reason(&part.commands));
+                let text = format!("{label} needs the guard of exactlyOnce, which is off{reason}");
+                Err(ErrorKind::Unsupported(text).into())
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
-    /// A lock's own steps have other ways to do without the script.
-    fn warn_of_lost_guarantees(&self, part: &Part) {
-        let Some(why) =
-            part.unguarded.filter(|_| !part.may_skip_guard && part.operation.fence.is_none())
-        else {
+    /// A guard that is on only by default is quiet until a write may land late.
+    fn warn_of_lost_guarantees(&self, part: &Part, event: &Event) {
+        let (call, Some(why)) = (&self.call, part.unguarded) else { return };
+        let may_have_run = self.ledger.latest().any(|(.., state)| state.may_have_run());
+        let was_sent = matches!(event.outcome, Outcome::Answered { .. }) || may_have_run;
+        if !may_have_run && (why.expects_a_refusal() || !was_sent) {
             return;
-        };
-        if self.call.exactly_once != ExactlyOnce::Off {
-            self.call.warn_once(&why.warning(&part.commands));
         }
-        if part.fence.is_some() && !part.is_in_script() {
-            self.call.warn_once(Fence::WITHOUT_SCRIPTS);
+        let may_land_late = matches!(event.evidence, Evidence::Unanswered(_))
+            || (call.database().guard_history.has_request_to_cancel()
+                && !call.abilities().rule_out([Ability::Scripts].into_iter().collect()));
+        if call.exactly_once != ExactlyOnce::Off && (call.asks_for_guard || may_land_late) {
+            call.warn_once(&format!("exactlyOnce is off{}", why.reason(&part.commands)));
+        }
+        if part.fence.is_some() && !part.is_in_script {
+            call.warn_once(Fence::WITHOUT_SCRIPTS);
         }
     }
 
@@ -289,7 +376,7 @@ impl Execution {
         }
         // Without the script, the best that can be done is to look at the lock after every wait.
         // That look needs a spare connection.
-        let unchecked_fence = part.fence.as_ref().filter(|_| !part.is_in_script());
+        let unchecked_fence = part.fence.as_ref().filter(|_| !part.is_in_script);
         let priority = unchecked_fence.map_or(part.operation.priority, |_| Priority::Normal);
         let permit = dispatcher.database.admission.admit(priority).await;
         if let Some(fence) = unchecked_fence

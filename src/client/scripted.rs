@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Credentials, Databases, Execution, Link, Operation, Settings};
+use super::{Context, Credentials, Databases, Defaults, Execution, Link, Operation, Settings};
 use crate::error::Result;
 use crate::observer::{Level, Observer, Trace};
 use crate::retry::Policy;
@@ -64,6 +64,7 @@ impl Server {
     pub fn context(self: &Arc<Self>) -> Context {
         Context {
             settings: Settings::default(),
+            defaults: Defaults::PLAIN,
             credentials: self.credentials.clone(),
             link: Link { id: 0, transport: self.clone(), timer: None },
             observer: self.clone(),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::credentials::Credentials;
 use super::plan::part::ExactlyOnce;
+use crate::limits::LONGEST_WAIT;
 use crate::retry::Policy;
 
 /// `None` leaves a choice to the level below: the client, then the environment and the defaults.
@@ -19,6 +20,7 @@ pub struct Settings {
     pub auto_pipeline: Option<bool>,
     pub exactly_once: Option<ExactlyOnce>,
     pub staging: Option<bool>,
+    pub never_shorten: Option<bool>,
     pub renew_locks: Option<bool>,
 }
 
@@ -31,7 +33,10 @@ impl Settings {
             timeout: self.timeout.unwrap_or(defaults.timeout),
             last_timeout: defaults.last_timeout.filter(|_| self.timeout.is_none()),
             deadline: self.deadline.or(defaults.deadline),
-            hedge_after: self.hedge_after.or(defaults.hedge_after),
+            hedge_after: self
+                .hedge_after
+                .filter(|delay| *delay < LONGEST_WAIT)
+                .or(defaults.hedge_after),
             ..defaults
         }
     }

@@ -16,10 +16,11 @@ pub mod status {
     pub const URI_TOO_LONG: u16 = 414;
     pub const TOO_MANY_REQUESTS: u16 = 429;
     pub const HEADERS_TOO_LARGE: u16 = 431;
+    pub const SERVER_ERROR: u16 = 500;
 
     /// Those with which servers pass on a command's error. worldmonitor's proxy uses 500.
     pub fn may_be_from_redis(status: u16) -> bool {
-        matches!(status, BAD_REQUEST | 500)
+        matches!(status, BAD_REQUEST | SERVER_ERROR)
     }
 
     pub fn is_redirect(status: u16) -> bool {
@@ -99,6 +100,9 @@ pub enum BadReply {
     NotJson { status: u16, reason: String },
     #[error("returned an unexpected Upstash response")]
     Unexpected,
+    /// A result that the guard script does not give.
+    #[error("returned an unexpected Upstash response")]
+    NotTheGuards,
     #[error("rejected by Upstash: {}", cut(&.0.text, QUOTED_REFUSAL_CHARACTERS))]
     Rejected(Refusal),
     /// The guard could not store its record, and so ran nothing.
@@ -109,8 +113,10 @@ pub enum BadReply {
         cut(&.0.text, QUOTED_REFUSAL_CHARACTERS)
     )]
     TooLargeInBase64(Refusal),
-    #[error("was begun by Redis, which did not record its results")]
-    Unfinished,
+    #[error("may have been run by Redis, which has no record of its results")]
+    ResultsLost,
+    #[error("was turned back by the server in every form in which it was sent")]
+    TurnedBack,
     #[error("returned an Upstash response without a result")]
     NoResult,
     #[error("returned {got} result(s) for {sent} command(s)")]
@@ -167,7 +173,7 @@ impl ErrorKind {
                 _ => status.is_some_and(|status| PERMANENT_STATUSES.contains(&status)),
             },
             Self::Reply { problem, .. } => {
-                matches!(problem, BadReply::TooLarge | BadReply::TooDeep | BadReply::Unfinished)
+                matches!(problem, BadReply::TooLarge | BadReply::TooDeep | BadReply::ResultsLost)
             }
             Self::Thrown(thrown) | Self::Network { thrown: Some(thrown), .. } => {
                 thrown.non_retryable

@@ -13,7 +13,7 @@ use tokio_util::sync::DropGuard;
 
 pub use kind::{BadReply, ErrorKind, HttpFailure, PERMANENT_STATUSES, Wording, status};
 pub use redact::redact;
-pub use refusal::{Refusal, RefusalKind, ScriptRefusal};
+pub use refusal::{Refusal, RefusalKind};
 pub use text::{cut, one_line};
 pub use thrown::{Cause, Thrown};
 

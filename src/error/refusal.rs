@@ -30,18 +30,6 @@ pub enum RefusalKind {
     Other,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum ScriptRefusal {
-    NotLoaded,
-    /// An ACL forbids scripts, or one of this script's keys.
-    Denied,
-    NoMemory,
-    UnknownFlag,
-    NotCompiled,
-    NoSuchCommand,
-    Unclear,
-}
-
 const WRONG_ARITY: &str = "ERR wrong number of arguments";
 /// As Redis words it, and in the two ways of Upstash.
 const NOT_COMPILED: [&str; 3] = [
@@ -107,6 +95,7 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
 const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
     "READONLY You can't write against",
     "READONLY Can't run script",
+    "OOM command not allowed",
     "BUSY Redis is busy running",
     "BUSY Valkey is busy running",
     "LOADING Redis is loading",
@@ -170,9 +159,9 @@ impl Refusal {
     }
 
     /// For the answer to a script, whose own `BUSY` must not pass for the server's.
-    pub fn read_as_a_scripts(&mut self) -> bool {
+    pub fn reclassify_as_script_error(&mut self) -> bool {
         let is_its_own = self.may_come_from_a_script();
-        if is_its_own && self.kind != Mistake {
+        if is_its_own && !matches!(self.kind, Mistake | Full) {
             self.kind = Other;
         }
         is_its_own
@@ -188,17 +177,12 @@ impl Refusal {
         }
     }
 
-    /// Why a request that is one script was refused as a whole.
-    pub fn of_a_script(&self) -> ScriptRefusal {
-        match self.text.split(' ').next() {
-            Some("NOSCRIPT") => ScriptRefusal::NotLoaded,
-            Some("NOPERM") => ScriptRefusal::Denied,
-            _ if Self::new(self.text.clone()).kind == Full => ScriptRefusal::NoMemory,
-            _ if self.text.starts_with(UNKNOWN_FLAG) => ScriptRefusal::UnknownFlag,
-            _ if self.starts_with_any(&NOT_COMPILED) => ScriptRefusal::NotCompiled,
-            _ if self.kind == Forbidden => ScriptRefusal::NoSuchCommand,
-            _ => ScriptRefusal::Unclear,
-        }
+    pub fn is_about_an_unknown_hash(&self) -> bool {
+        self.text.starts_with("NOSCRIPT")
+    }
+
+    pub fn is_about_a_script_flag(&self) -> bool {
+        self.text.starts_with(UNKNOWN_FLAG)
     }
 
     pub fn new(text: String) -> Self {

@@ -21,7 +21,8 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(context: &Context) -> Self {
-        Self { call: context.call(STANDARD), is_staged: context.settings.staging != Some(false) }
+        let is_staged = context.settings.staging.unwrap_or(context.defaults.staging);
+        Self { call: context.call(STANDARD), is_staged }
     }
 
     pub fn publish(self, write: Write) -> Result<impl Future<Output = Result<()>> + use<>> {

@@ -9,8 +9,8 @@ use tokio::time::sleep;
 use super::STANDARD;
 use super::bytes::may_be_garbled;
 use super::read::Found;
-use crate::client::{Call, Context, ExactlyOnce, Execution, Operation, Order, Reading};
-use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
+use crate::client::{Call, Context, Execution, Operation, Order, Reading};
+use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::protocol::{Command, Stored};
 
 const SWAP_SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= (ARGV[2] or false) then return 0 end \
@@ -29,18 +29,12 @@ where
     Change: Fn(Found) -> Changed,
     Changed: Future<Output = Result<(String, T)>>,
 {
-    // Unguarded, a retry could not tell its own first attempt from another's change.
-    let mut context = context.clone();
-    context.settings.exactly_once = Some(ExactlyOnce::On);
     let call = context.call(STANDARD);
     let place = call.reserve_update(&key);
     async move {
         call.retrier.bounded(place.wait_for_turn()).await?;
         let (mut refused, mut pause) = (None, FIRST_PAUSE);
         for _ in 0..MOST_TRIES {
-            if call.lacks_scripts() {
-                return Err(needs_scripts());
-            }
             let found = read(&call, &key).await?;
             let old = match &found.stored {
                 Stored::Missing => None,
@@ -68,10 +62,6 @@ fn label(key: &str) -> String {
     ["update of ", key].concat()
 }
 
-fn needs_scripts() -> Error {
-    ErrorKind::needs("update", "allows scripts").into()
-}
-
 async fn read(call: &Arc<Call>, key: &str) -> Result<Found> {
     let get = Operation {
         label: label(key),
@@ -92,15 +82,14 @@ async fn swap(call: &Arc<Call>, key: &str, old: Option<&str>, new: &str) -> Resu
         label: label(key),
         order: Order::Strict,
         is_own_script: true,
+        // Unguarded, a retry could not tell its own first attempt from another's change.
+        needs_script: true,
         ..Operation::command(script)
     };
     match Execution::new(call, swap).value().await {
         Ok((result, _)) => Ok(result.number() == Some(1.0)),
-        Err(error)
-            if call.lacks_scripts()
-                && error.kind.refusal_kind() == Some(RefusalKind::Forbidden) =>
-        {
-            Err(Error { kind: needs_scripts().kind, ..error })
+        Err(error) if matches!(*error.kind, ErrorKind::Unsupported(_)) => {
+            Err(Error { kind: ErrorKind::needs("update", "allows scripts").into(), ..error })
         }
         // A caller's own retry would apply the change a second time.
         Err(error) => Err(Error { is_final: error.may_have_run, ..error }),

@@ -24,7 +24,7 @@ use super::input::argument::Arg;
 use super::input::options::{LOCK, Options, SIGNAL};
 use super::output::{Integers, Output, settle};
 use super::values::Values;
-use crate::client::{Context, Credentials, Link};
+use crate::client::{Context, Credentials, Defaults, Link};
 use crate::error::{Error, Result};
 use crate::helpers::{BatchOptions, OnProgress};
 use crate::observer::Observer;
@@ -186,6 +186,7 @@ impl<'a> Invocation<'a> {
         self.may_join.set(options.settings.auto_pipeline == Some(true));
         Ok(Context {
             settings: options.settings.clone(),
+            defaults: Defaults::PLAIN,
             credentials,
             link: self.link()?,
             observer: self.caller.clone(),

@@ -101,6 +101,7 @@ const IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
 /// would round, and `SELECT` would move the rest of the script.
 #[rustfmt::skip]
 const NOT_IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
+    (NotIdempotent, Nowhere, "ACL/-2 AUTH/-2 CLIENT/-2 COMMAND/-1 CONFIG/-2 HELLO/-1 QUIT/-1 RESET/1"),
     (Read, Counted(1), "EVAL_RO/-3 EVALSHA_RO/-3 FCALL_RO/-3"),
     (NotIdempotent, Nowhere, "FUNCTION/-2 SCRIPT/-2 SEARCH.REINDEX/-2 SEARCH.WAITINDEXING/-2 SELECT/2
         WAIT/3 WAITAOF/4"),
@@ -143,14 +144,26 @@ impl Facts {
     }
 
     pub fn takes(&self, words: usize) -> bool {
-        let needed = usize::from(self.arity.unsigned_abs());
-        if self.arity < 0 { words >= needed } else { words == needed }
+        arity_allows(self.arity.into(), words)
     }
+}
+
+pub fn arity_allows(arity: i64, words: usize) -> bool {
+    let needed = arity.unsigned_abs() as usize;
+    if arity < 0 { words >= needed } else { words == needed }
 }
 
 /// A module's command is doubtful too.
 pub fn is_doubtful_in_transactions(name: &str) -> bool {
     name.contains('.') || DOUBTFUL_IN_TRANSACTIONS.split(' ').any(|doubtful| doubtful == name)
+}
+
+/// Upstash does not bill these.
+pub fn is_free(name: &str) -> bool {
+    matches!(
+        name,
+        "AUTH" | "COMMAND" | "CONFIG" | "HELLO" | "INFO" | "PING" | "QUIT" | "RESET" | "SELECT"
+    )
 }
 
 impl Keys {

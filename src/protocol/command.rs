@@ -6,15 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
-use super::catalog::{Facts, is_doubtful_in_transactions};
+use super::catalog::{Facts, is_doubtful_in_transactions, is_free};
 use super::effect::{Effect, is_conditional};
+use super::pieces::{MOST_WORDS_IN_A_SCRIPT, Pieces};
 use super::script::{KEY_LOCKING, Script};
 use super::url_words::check_binary;
 use super::word::{Ttl, Word, swells_in_json};
 use crate::error::{Refusal, RefusalKind, Result};
-
-/// `unpack` ends near 5,000 values in gopher-lua, which Upstash seems to use.
-const MOST_WORDS_IN_A_SCRIPT: usize = 4000;
 
 /// Stands for a word that is not UTF-8, where a command's words are judged.
 const NOT_TEXT: &str = "\u{fffd}";
@@ -39,6 +37,8 @@ pub struct Command {
     /// Redis knows the name, and the number of words is right.
     pub is_well_formed: bool,
     pub word_count: usize,
+    /// How the guard runs it, if it is too wide for one call.
+    pub(super) pieces: Option<Pieces>,
     pub(super) encoding: Encoding,
 }
 
@@ -92,7 +92,7 @@ impl Command {
         Some(Self::of_texts(&words_around(before, str::from_utf8(bytes).ok()?, after)))
     }
 
-    fn of_texts(words: &[&str]) -> Self {
+    pub fn of_texts(words: &[&str]) -> Self {
         Self::new(&words.iter().copied().map(Word::from).collect::<Vec<_>>())
     }
 
@@ -156,6 +156,9 @@ impl Command {
             ("SCRIPT", [action, text], _) if action.eq_ignore_ascii_case("LOAD") => Some(text),
             _ => None,
         };
+        let pieces =
+            Pieces::of(facts.name, words).filter(|_| matches!(encoding, Encoding::Json(_)));
+        let fits_a_script = words.len() <= MOST_WORDS_IN_A_SCRIPT || pieces.is_some();
         let script = script.map(|text| Script::new(text));
         let evaluated = script.as_ref().filter(|_| facts.name == "EVAL");
         let effect = match evaluated {
@@ -166,10 +169,10 @@ impl Command {
             name: known.map_or_else(|| name.to_ascii_uppercase().into(), |facts| facts.name.into()),
             keys: keys.into_iter().map(Key::from).collect(),
             effect,
-            runs_in_scripts: evaluated.map_or(
-                facts.runs_in_scripts && !blocks && words.len() <= MOST_WORDS_IN_A_SCRIPT,
-                |script| script.can_be_embedded(),
-            ),
+            runs_in_scripts: evaluated
+                .map_or(facts.runs_in_scripts && !blocks && fits_a_script, |script| {
+                    script.can_be_embedded()
+                }),
             names_all_its_keys: evaluated
                 .map_or(facts.names_all_its_keys(), |script| script.has_flag(KEY_LOCKING)),
             is_conditional: effect != Effect::Read && is_conditional(facts.name, arguments),
@@ -177,6 +180,7 @@ impl Command {
             blocks,
             is_well_formed: facts.takes(words.len()),
             word_count: words.len(),
+            pieces,
             encoding,
         }
     }
@@ -204,6 +208,15 @@ impl Command {
         match &self.encoding {
             Encoding::Json(bytes) | Encoding::Binary { bytes, .. } => bytes.len(),
         }
+    }
+
+    /// How many commands the guard runs for it, each with a result of its own.
+    pub fn piece_count(&self) -> usize {
+        self.pieces.map_or(1, |pieces| pieces.count)
+    }
+
+    pub fn is_billed(&self) -> bool {
+        !is_free(&self.name)
     }
 
     pub fn is_binary(&self) -> bool {

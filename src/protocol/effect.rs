@@ -22,7 +22,7 @@ impl Effect {
         self <= Self::Repeatable
     }
 
-    /// Applies what the caller says of its commands. A write is never declared to be a read.
+    /// Applies what the caller says of its commands.
     pub fn declared(self, declared: Option<Self>) -> Self {
         match declared {
             Some(Self::NotIdempotent) => Self::NotIdempotent,

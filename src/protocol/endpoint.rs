@@ -1,5 +1,7 @@
 //! A database's REST URL, parsed once.
 
+use std::net::IpAddr;
+
 use reqwest::Url;
 
 pub struct Endpoint {
@@ -50,6 +52,15 @@ impl Endpoint {
         })
     }
 
+    pub fn is_plain_http_to_this_machine(&self) -> bool {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']', '.']);
+        let is_local = match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
+            Ok(address) => address.is_loopback() || address.is_unspecified(),
+            Err(_) => host == "localhost" || host.ends_with(".localhost"),
+        };
+        self.url.scheme() == "http" && is_local
+    }
+
     fn prefix(&self) -> &str {
         self.url.path().trim_end_matches('/')
     }
@@ -75,5 +86,18 @@ fn urls_are_compared_parsed() {
         ("http://db.example/redis", None),
     ] {
         assert_eq!(endpoint.target_of(url).as_deref(), target, "{url}");
+    }
+}
+
+#[test]
+fn only_plain_http_to_a_loopback_name_or_address_is_on_this_machine() {
+    let is_local = |url| Endpoint::parse(url).unwrap().is_plain_http_to_this_machine();
+    let local = "LOCALHOST:8079 localhost. db.localhost 127.0.0.1 127.8.0.2:1 [::1] [::ffff:127.0.0.1] 0.0.0.0";
+    let local: Vec<_> = local.split(' ').map(|host| format!("http://{host}")).collect();
+    assert!(local.iter().all(|url| is_local(url)));
+    for url in
+        ["https://localhost", "http://redis-rest", "http://localhost.example", "http://192.0.2.1"]
+    {
+        assert!(!is_local(url), "{url}");
     }
 }

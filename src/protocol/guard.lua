@@ -1,31 +1,53 @@
--- Runs each part at most once, and none if the client has given this request up. It uses only core
--- Lua 5.1, and `scripts`, the callers' scripts as functions, which guard.rs puts before it.
+-- Runs each part of a request at most once, and none if the client has abandoned the request.
+-- docs/architecture.md has the argument for why that is safe.
 --
--- KEYS: the list of awaited requests, this request's slot, the slots of the earlier requests that it
---       names, and the locks. The commands' own keys follow, and are only declared.
--- ARGV: 1. Numbers: how many keys come before the commands', and which request each slot is for.
---          With no such request there is no list and no slot, and nothing is recorded.
---       2. The list to store, as ",n,a,b," with this request first, or "-".
---       Then for each part: numbers, its lock's holder, and its commands. The numbers are: its
---       commands; the first and last of the results that it wants; its lock's index in KEYS, or 0;
---       1 if it is a transaction; and for each earlier request the slot's index and its place there.
---       Each command is a count of words, and the words. An EVAL has an index for its script.
+-- KEYS: the list of awaited requests, this request's slot, the slots of the earlier requests that
+--       carried its commands, and the locks. The commands' own keys follow, and are only declared.
+-- ARGV: the numbers that `read_request` names, the list to store, and then each part: the numbers
+--       that `read_part` names, its lock's holder if it has a lock, and its commands. A command is
+--       a count of words, and the words. An EVAL has an index into `scripts`, the callers' scripts,
+--       which guard.rs puts before this text.
 --
--- It gives how many commands it ran, and then: 0 if the request is late; a text if it failed before
--- it began; or else a list with, for each part, NOT_RUN, UNKNOWN, UNSURE or its results. Those are a
--- tag and a value for each command: 0 a result, 1 an error, 2 digits, 3 an exception.
+-- The answer is the number of billed commands, and then LATE, or the text of a failure that came
+-- before any command ran, or a reply for each part. A reply is one of the codes below, or a list
+-- with a tag and a value for each command.
 --
--- With no arguments it is only loaded. Comments and indentation are taken out before this is sent.
+-- Upstash's Lua is not Redis's, so this uses only core Lua 5.1. In gopher-lua a caught error cuts
+-- closures off from their outer locals, so whatever changes is a field of a table.
+-- Comments and indentation are taken out before the script is sent.
+
+-- A call with no arguments only loads the script.
 if not ARGV[1] then return 0 end
-local NOT_RUN, UNKNOWN, UNSURE = 0, 1, 2
-local calls, has_begun = 0, false
+
+local LATE = 0
+local NOT_RUN, RESULTS_LOST, TRANSACTION_REFUSED, TRANSACTION_UNCHECKED = 0, 1, 2, 3
+local RESULT, ERROR, DIGITS, EXCEPTION = 0, 1, 2, 3
+local LIST, OWN_SLOT = 1, 2
+local MISSING = -1
+local state = { billed = 0, has_begun = false, parts = {} }
 
 local function call(...)
-  calls = calls + 1
+  state.billed = state.billed + 1
   local reply = redis.pcall(...)
   if type(reply) == 'table' and reply.err then error(reply.err, 0) end
   return reply
 end
+
+local function store(key_index, text)
+  call('SET', KEYS[key_index], text, 'EX', 'RECORD_SECONDS')
+end
+
+local function text_of(thrown)
+  return type(thrown) == 'table' and thrown.err or 'ERR ' .. tostring(thrown)
+end
+
+local function slice(list, first, last)
+  local items = {}
+  for at = first, last do items[at - first + 1] = list[at] end
+  return items
+end
+
+-- The arguments
 
 local function numbers_in(text)
   local numbers = {}
@@ -33,35 +55,63 @@ local function numbers_in(text)
   return numbers
 end
 
--- A record is its request's number and a colon. Once the results are known they follow, each value
--- as a letter, a length or a number, a colon, and what it holds.
-local record, pieces = '', {}
-local function put(piece)
-  pieces[#pieces + 1] = piece
-  -- Some Luas put all that they join on a small stack.
-  if #pieces > 999 then record, pieces = record .. table.concat(pieces), {} end
+-- A request with no slot only checks its locks. Each slot has two numbers: that of its request, and
+-- that of the request which is known to have been recorded there before, or 0.
+local function read_request()
+  local numbers = numbers_in(ARGV[1])
+  local keys_to_read, oldest_good_list, keeps_record, is_hedge, number = unpack(numbers, 1, 5)
+  return {
+    keys_to_read = keys_to_read, oldest_good_list = oldest_good_list, number = number,
+    keeps_record = keeps_record == 1, is_hedge = is_hedge == 1, slots = slice(numbers, 5, #numbers),
+  }
 end
 
-local function encode(value)
+-- Each earlier request has two numbers: the index of its slot in KEYS, and the part's place in it.
+local function read_part(text)
+  local numbers = numbers_in(text)
+  local commands, billed, first, last, lock, transaction, is_harmless = unpack(numbers, 1, 7)
+  state.parts[text] = {
+    commands = commands, billed = billed, first_wanted = first, last_wanted = last, lock = lock,
+    is_transaction = transaction > 0, is_vouched_for = transaction == 2,
+    is_harmless = is_harmless == 1, earlier = slice(numbers, 8, #numbers),
+  }
+  return state.parts[text]
+end
+
+-- The records. A record is its request's number and a colon. Once the replies are known they follow,
+-- each value as a letter, a length or a number, a colon, and what the value holds.
+
+-- Some Luas put all that they join on a small stack, so a record is joined in chunks.
+local function put(record, piece)
+  record[#record + 1] = piece
+  if #record > 999 then
+    record.chunks[#record.chunks + 1] = table.concat(record)
+    for at = #record, 1, -1 do record[at] = nil end
+  end
+end
+
+local function encode(record, value)
   local kind = type(value)
-  if kind == 'string' then
-    put('s' .. #value .. ':') put(value)
-  elseif value == 0 then
-    put('n0:')
+  if value == 0 then
+    put(record, 'n0:')
+  elseif kind == 'string' then
+    put(record, 's' .. #value .. ':') put(record, value)
   elseif kind == 'number' then
-    put(string.format(value % 1 == 0 and 'n%.0f:' or 'n%.17e:', value))
+    put(record, string.format(value % 1 == 0 and 'n%.0f:' or 'n%.17e:', value))
   elseif kind ~= 'table' then
-    put(value == true and 'y:' or 'f:')
+    put(record, value == true and 'y:' or 'f:')
   elseif value.ok == 'OK' then
-    put('o:')
+    put(record, 'o:')
   else
-    put('t:')
+    put(record, 't:')
     local length = 0
-    for at, item in ipairs(value) do length = at encode(item) end
+    for at, item in ipairs(value) do length = at encode(record, item) end
     for key, item in pairs(value) do
-      if type(key) ~= 'number' or key < 1 or key > length then put('k:') encode(key) encode(item) end
+      if type(key) ~= 'number' or key < 1 or key > length then
+        put(record, 'k:') encode(record, key) encode(record, item)
+      end
     end
-    put('e:')
+    put(record, 'e:')
   end
 end
 
@@ -85,132 +135,171 @@ local function decode(text, at)
   return list, at + 2
 end
 
-local function arguments(first, last)
-  local list = {}
-  for at = first, last do list[at - first + 1] = ARGV[at] end
-  return list
+local function store_replies(mark, replies)
+  local record = { chunks = { mark } }
+  encode(record, replies)
+  record.chunks[#record.chunks + 1] = table.concat(record)
+  store(OWN_SLOT, table.concat(record.chunks))
 end
 
-local first, last
+-- Gives, by slot, the replies of its request, or RESULTS_LOST if that request began and stored none,
+-- or MISSING if its record may have been evicted. It also tells whether a later request has taken
+-- one of the slots, which happens only after this request was abandoned.
+local function read_records(slots, found)
+  local records, is_overtaken = {}, false
+  for slot = OWN_SLOT, #slots / 2 + 1 do
+    local number, previous, text = slots[2 * slot - 3], slots[2 * slot - 2], found[slot] or '0:'
+    local colon = string.find(text, ':', 1, true)
+    local owner = tonumber(string.sub(text, 1, colon - 1))
+    if owner > number then
+      records[slot], is_overtaken = slot > OWN_SLOT and RESULTS_LOST or nil, true
+    elseif owner == number then
+      records[slot] = colon < #text and decode(text, colon + 1) or RESULTS_LOST
+    elseif owner == 0 or owner ~= previous then
+      records[slot] = MISSING
+    end
+  end
+  return records, is_overtaken
+end
+
+-- INFO is not billed. A server that will not answer it is taken not to evict.
+local function has_evicted()
+  if state.has_evicted == nil then
+    local _, info = pcall(redis.pcall, 'INFO')
+    local policy = type(info) == 'string' and string.match(info, 'maxmemory_policy:(%a+)')
+    state.has_evicted = policy and policy ~= 'noeviction' and string.find(info, 'evicted_keys:[1-9]') or false
+  end
+  return state.has_evicted
+end
+
+-- What the earlier requests that carried a part say of it.
+local function earlier_reply(part, records)
+  local reply = NOT_RUN
+  for at = 1, #part.earlier, 2 do
+    local known = records[part.earlier[at]]
+    if type(known) == 'table' then known = known[part.earlier[at + 1]] end
+    if type(known) == 'table' then return known end
+    if known == RESULTS_LOST or known == MISSING and has_evicted() then reply = RESULTS_LOST end
+  end
+  return reply
+end
+
+-- The commands
+
 local function run_command()
-  local name = string.upper(ARGV[first])
-  if name == 'EVAL' then
+  local first, last = state.first, state.last
+  if ARGV[first] == 'EVAL' then
     local keys_end = first + 2 + tonumber(ARGV[first + 2])
     local script = scripts[tonumber(ARGV[first + 1])]
-    return (script(arguments(first + 3, keys_end), arguments(keys_end + 1, last)))
+    return (script(slice(ARGV, first + 3, keys_end), slice(ARGV, keys_end + 1, last)))
   end
-  calls = calls + 1
   local value = redis.pcall(unpack(ARGV, first, last))
   -- Lua has rounded this counter, so its digits are read back.
   if type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
+    local name = string.upper(ARGV[first])
     if name == 'HINCRBY' then return call('HGET', ARGV[first + 1], ARGV[first + 2]), true end
     if string.find(name, '^[ID][NE]CR') then return call('GET', ARGV[first + 1]), true end
   end
   return value
 end
 
-local function text_of(thrown)
-  return type(thrown) == 'table' and thrown.err or 'ERR ' .. tostring(thrown)
-end
-
-local function run(at, count)
+local function run_commands(part, at)
+  state.billed = state.billed + part.billed
   local results = {}
-  for index = 1, count do
-    first, last = at + 1, at + tonumber(ARGV[at])
-    at = last + 1
+  for index = 2, 2 * part.commands, 2 do
+    state.first, state.last = at + 1, at + tonumber(ARGV[at])
     local ok, value, is_digits = xpcall(run_command, text_of)
-    local tag = not ok and 3 or is_digits and 2 or 0
-    if type(value) == 'table' and type(value.err) == 'string' then tag, value = 1, value.err end
-    results[2 * index - 1], results[2 * index] = tag, value or false
-    if ARGV[first] == 'EVAL' then pcall(function() redis.setresp(2) end) end
+    local tag = not ok and EXCEPTION or is_digits and DIGITS or RESULT
+    if type(value) == 'table' and type(value.err) == 'string' then tag, value = ERROR, value.err end
+    results[index - 1] = tag
+    results[index] = value or false
+    if ARGV[at + 1] == 'EVAL' then pcall(function() redis.setresp(2) end) end
+    at = state.last + 1
   end
   return results
 end
 
--- A MULTI runs nothing if one command is unknown or forbidden. Those of one name fail together.
-local function is_sure(at, count)
-  local can_ask, ask = pcall(function() return redis.acl_check_cmd end)
-  local name = string.upper(ARGV[at + 1])
-  for _ = 1, count do
-    local from, to = at + 1, at + tonumber(ARGV[at])
-    if not (can_ask and ask) then
-      if string.upper(ARGV[from]) ~= name then return false end
-    elseif ARGV[from] ~= 'EVAL' then
-      local ok, is_allowed = pcall(ask, unpack(ARGV, from, to))
-      if not (ok and is_allowed) then return false end
+-- A MULTI runs nothing if one command is unknown or forbidden, so a transaction must not begin then.
+-- Gives the reply for a transaction that cannot begin.
+local function check_transaction(part, at)
+  local can_check, check = pcall(function() return redis.acl_check_cmd end)
+  if not (can_check and check) then return not part.is_vouched_for and TRANSACTION_UNCHECKED end
+  for _ = 1, part.commands do
+    local last = at + tonumber(ARGV[at])
+    if ARGV[at + 1] ~= 'EVAL' then
+      local ok, is_allowed = pcall(check, unpack(ARGV, at + 1, last))
+      if not (ok and is_allowed) then return TRANSACTION_REFUSED end
     end
-    at = to + 1
+    at = last + 1
   end
+end
+
+-- Gives a part's reply, and what this request's record is to say of the part. Results that another
+-- record holds are not copied, so this record only says that the part must not run again.
+local function answer_part(part, at, has_lock, records, own_reply)
+  local known = earlier_reply(part, records)
+  if type(known) == 'table' then return known, RESULTS_LOST end
+  if own_reply then return own_reply end
+  if part.commands == 0 or not has_lock or known == RESULTS_LOST and not part.is_harmless then
+    return known, known
+  end
+  local obstacle = part.is_transaction and check_transaction(part, at)
+  local reply = obstacle and (known == RESULTS_LOST and known or obstacle) or run_commands(part, at)
+  return reply, reply
+end
+
+local function wanted_of(part, reply)
+  local first, last = 2 * part.first_wanted - 1, 2 * part.last_wanted
+  return type(reply) == 'table' and last - first + 1 < #reply and slice(reply, first, last) or reply
+end
+
+-- `own_record` is there if another copy of this request has begun.
+local function answer_parts(records, found, own_record)
+  local replies, recorded, at = {}, {}, 3
+  while ARGV[at] do
+    local place, part = #replies + 1, state.parts[ARGV[at]] or read_part(ARGV[at])
+    local has_lock = part.lock == 0 or found[part.lock] == ARGV[at + 1]
+    at = at + (part.lock == 0 and 1 or 2)
+    local own_reply = type(own_record) == 'table' and own_record[place] or own_record
+    local reply, to_record = answer_part(part, at, has_lock, records, own_reply)
+    replies[place], recorded[place] = wanted_of(part, reply), to_record
+    for _ = 1, part.commands do at = at + tonumber(ARGV[at]) + 1 end
+  end
+  return replies, recorded
+end
+
+-- The list is ",n,a,b,": the request that stored it, and the earlier ones that were still awaited.
+-- Gives false if this request is older than the list and not on it.
+local function check_list(request, digits, list)
+  local stored_by = list and tonumber(string.match(list, '%d+')) or 0
+  if stored_by > request.number then return string.find(list, ',' .. digits .. ',', 1, true) end
+  if stored_by < request.oldest_good_list then store(LIST, ARGV[2]) end
   return true
 end
 
 local function guard()
-  local expected, records = numbers_in(ARGV[1]), {}
-  local number, found = expected[2], call('MGET', unpack(KEYS, 1, expected[1]))
-  for slot = 2, #expected do
-    local text = found[slot] or '0:'
-    local colon = string.find(text, ':', 1, true)
-    local owner = tonumber(string.sub(text, 1, colon - 1))
-    if owner == number then has_begun = true end
-    -- A slot is used again only when no awaited request needs it.
-    if owner > expected[slot] then
-      if not has_begun then return 0 end
-      records[slot] = UNKNOWN
-    elseif owner == expected[slot] then
-      records[slot] = colon < #text and decode(text, colon + 1) or UNKNOWN
-    end
-  end
+  local request = read_request()
+  local found = request.keys_to_read > 0 and call('MGET', unpack(KEYS, 1, request.keys_to_read)) or {}
+  local records, is_overtaken = read_records(request.slots, found)
+  local own_record = records[OWN_SLOT] ~= MISSING and records[OWN_SLOT]
+  local is_first_copy = request.number and not own_record
+  local digits = request.number and string.format('%.0f', request.number)
 
-  if number and not has_begun then
-    local head = string.match(ARGV[1], ',(%d+)')
-    if found[1] and numbers_in(found[1])[1] > number then
-      if not string.find(found[1], ',' .. head .. ',', 1, true) then return 0 end
-    elseif ARGV[2] ~= '-' then
-      call('SET', KEYS[1], ARGV[2], 'EX', 'RECORD_SECONDS')
+  if is_first_copy then
+    if is_overtaken or not check_list(request, digits, found[LIST]) then return LATE end
+    if request.is_hedge and records[OWN_SLOT] == MISSING and has_evicted() then
+      return 'TRYAGAIN the record of the first copy may have been evicted'
     end
-    record = head .. ':'
-    call('SET', KEYS[2], record, 'EX', 'RECORD_SECONDS')
+    -- The mark comes before any command, so that a request which cannot be recorded runs nothing.
+    if request.keeps_record then store(OWN_SLOT, digits .. ':') end
   end
-  has_begun = true
-
-  local own, replies, at = {}, {}, 3
-  while ARGV[at] do
-    local place, head = #replies + 1, numbers_in(ARGV[at])
-    local reply = NOT_RUN
-    local function consult(slot, place_there)
-      local known = records[slot] == UNKNOWN and UNKNOWN or records[slot] and records[slot][place_there]
-      if type(known) == 'table' or known == UNKNOWN and reply == NOT_RUN then reply = known end
-    end
-    consult(2, place)
-    for index = 6, #head, 2 do consult(head[index], head[index + 1]) end
-    own[place] = NOT_RUN
-    local count, lock = head[1], head[4]
-    if reply == NOT_RUN and count > 0 then
-      if records[2] then
-        reply = records[2][place]
-      elseif lock == 0 or found[lock] == ARGV[at + 1] then
-        reply = head[5] == 1 and not is_sure(at + 2, count) and UNSURE or run(at + 2, count)
-        own[place] = reply
-      end
-    end
-    replies[place] = reply
-    if type(reply) == 'table' and 2 * (head[3] - head[2] + 1) < #reply then
-      replies[place] = {}
-      for index = 2 * head[2] - 1, 2 * head[3] do table.insert(replies[place], reply[index]) end
-    end
-    at = at + 2
-    for _ = 1, count do at = at + tonumber(ARGV[at]) + 1 end
-  end
-
-  if number and not records[2] then
-    pcall(function()
-      encode(own)
-      call('SET', KEYS[2], record .. table.concat(pieces), 'EX', 'RECORD_SECONDS')
-    end)
-  end
+  state.has_begun = true
+  local replies, recorded = answer_parts(records, found, own_record)
+  if is_first_copy and request.keeps_record then pcall(store_replies, digits .. ':', recorded) end
   return replies
 end
 
 local ok, answer = pcall(guard)
-if not ok and has_begun then return redis.error_reply(text_of(answer)) end
-return { calls, ok and answer or type(answer) == 'table' and answer.err or tostring(answer) }
+if ok then return { state.billed, answer } end
+if state.has_begun then return redis.error_reply('ERR the guard failed midway: ' .. text_of(answer)) end
+return { state.billed, type(answer) == 'table' and answer.err or tostring(answer) }

@@ -1,58 +1,86 @@
 //! The request for `guard.lua`, the script behind `exactlyOnce` and fenced writes.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use foldhash::HashSet;
+use serde_json::value::RawValue;
+
 use super::command::{Command, Encoding};
+use super::pieces::Pieces;
 use super::request::Request;
-use super::script::{KEY_LOCKING, Script};
+use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script};
 use super::word::Word;
 use crate::limits::{KIB, PROXY_BODY_BYTES};
 
 pub const RECORD_PREFIX: &str = "seed-guard:";
-const RECORD_LIFE: Duration = Duration::from_secs(600);
+pub const RECORD_LIFE: Duration = Duration::from_secs(600);
 /// For how long a request may be sent again, with a margin for the time that the retry takes.
 pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2);
 /// More than the script and its fixed arguments take.
-const SCRIPT_BYTES: usize = 8 * KIB;
-/// The script's own commands in a request with no fault: a read, and two writes of the record.
-pub const OWN_COMMANDS: usize = 3;
+const SCRIPT_BYTES: usize = 12 * KIB;
 
 static CODE: LazyLock<String> = LazyLock::new(|| {
     let lines = include_str!("guard.lua").lines().map(str::trim);
     let code: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("--")).collect();
     code.join(" ").replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
-/// Without key locking, and with it.
-static USUAL_SCRIPTS: LazyLock<[Arc<Script>; 2]> =
-    LazyLock::new(|| [false, true].map(|locks_keys| assemble(&[], locks_keys)));
+/// Every guard has the scripts of the locks, so that a usual run sends only one guard.
+static LOCK_SCRIPTS: LazyLock<[Arc<Script>; 2]> =
+    LazyLock::new(|| [RELEASE_LOCK, RENEW_LOCK].map(Script::new));
+static USUAL_SCRIPT: LazyLock<Arc<Script>> = LazyLock::new(|| assemble(&embedded_in([]), false));
+static USUAL_SCRIPT_WITH_KEY_LOCKING: LazyLock<Arc<Script>> =
+    LazyLock::new(|| assemble(&embedded_in([]), true));
 
 /// Where a request's results are kept, and how they are told from those of the slot's other users.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Record {
     pub number: u64,
     pub slot: usize,
+    /// The request that is known to have been recorded in the slot before this one, or 0. While the
+    /// slot holds that number, this request has not run, whatever the server has evicted.
+    pub previous: u64,
+}
+
+/// The list that cancels the abandoned requests.
+pub struct AwaitedList {
+    /// The earlier requests that are still awaited.
+    pub numbers: Vec<u64>,
+    /// A list that this request or a later one has stored need not be replaced.
+    pub oldest_good: u64,
 }
 
 /// Where a request stands among the others of its process.
 pub struct Position<'a> {
     pub process: u64,
     pub record: Record,
-    /// If it is to cancel the requests that were given up: the earlier ones that are still awaited.
-    pub awaited: Option<&'a [u64]>,
+    pub keeps_record: bool,
+    /// It must not run if the record of its first copy may have been evicted.
+    pub is_hedge: bool,
+    pub list: Option<&'a AwaitedList>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Transaction {
+    None,
+    /// It runs only if the script can check that a `MULTI` would take each command.
+    Unchecked,
+    /// It also runs where the script has no means to check.
+    VouchedFor,
 }
 
 /// Commands that run once, together.
 pub struct Guarded<'a> {
     /// The unanswered requests that carried them before, each with their place in it.
     pub earlier: Vec<(Record, usize)>,
-    /// Which of their results are wanted.
+    /// Which of their pieces' results are wanted.
     pub results: Range<usize>,
     /// A lock's key, and the holder that it must have.
     pub lock: Option<(&'a str, &'a str)>,
-    pub is_transaction: bool,
+    pub transaction: Transaction,
+    /// They may run again if an earlier request has left no results.
+    pub is_harmless: bool,
     pub commands: Vec<&'a Command>,
 }
 
@@ -77,12 +105,23 @@ pub fn shebang(locks_keys: bool) -> String {
     if locks_keys { format!("#!lua flags={KEY_LOCKING}\n") } else { String::new() }
 }
 
-/// The guard, with the callers' scripts that `parts` run.
-pub fn script_for(parts: &[Guarded], locks_keys: bool) -> Arc<Script> {
-    match &embedded_in(parts)[..] {
-        [] => USUAL_SCRIPTS[usize::from(locks_keys)].clone(),
-        embedded => assemble(embedded, locks_keys),
+/// The guard, with the callers' scripts that `commands` run.
+pub fn script_for<'a>(
+    commands: impl IntoIterator<Item = &'a Command>,
+    locks_keys: bool,
+) -> Arc<Script> {
+    match embedded_in(commands) {
+        embedded if embedded.len() > LOCK_SCRIPTS.len() => assemble(&embedded, locks_keys),
+        _ if locks_keys => USUAL_SCRIPT_WITH_KEY_LOCKING.clone(),
+        _ => USUAL_SCRIPT.clone(),
     }
+}
+
+/// What the script bills for `commands`, apart from its own reads and writes. What a caller's script
+/// runs cannot be seen from here.
+pub fn billed_commands<'a>(commands: impl IntoIterator<Item = &'a Command>) -> usize {
+    let billed = commands.into_iter().filter(|it| it.script.is_none() && it.is_billed());
+    billed.map(Command::piece_count).sum()
 }
 
 /// They come first, so that they see none of our locals.
@@ -92,9 +131,10 @@ fn assemble(embedded: &[&Script], locks_keys: bool) -> Arc<Script> {
 }
 
 /// By hash, so that the same scripts in another order make the same guard.
-fn embedded_in<'a>(parts: &[Guarded<'a>]) -> Vec<&'a Script> {
-    let commands = parts.iter().flat_map(|part| &part.commands);
-    let mut scripts: Vec<_> = commands.filter_map(|command| command.script.as_deref()).collect();
+fn embedded_in<'a>(commands: impl IntoIterator<Item = &'a Command>) -> Vec<&'a Script> {
+    let mut scripts: Vec<_> =
+        commands.into_iter().filter_map(|command| command.script.as_deref()).collect();
+    scripts.extend(LOCK_SCRIPTS.iter().map(|script| &**script));
     scripts.sort_unstable_by_key(|script| &script.hash);
     scripts.dedup_by_key(|script| &script.hash);
     scripts
@@ -109,26 +149,11 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
     locks.sort_unstable();
     locks.dedup();
 
-    let (mut keys, mut numbers, mut list) = (Vec::<Word>::new(), String::new(), String::from("-"));
-    if let Some(Position { process, record: own, awaited }) = position {
-        keys.push(list_key(*process).into());
-        for Record { number, slot } in [own].into_iter().chain(&records) {
-            keys.push(format!("{}:{slot}", keys[0].as_str()).into());
-            numbers += &format!(",{number}");
-        }
-        if let Some(awaited) = awaited {
-            list = [&own.number]
-                .into_iter()
-                .chain(*awaited)
-                .map(|it| format!(",{it}"))
-                .collect::<String>()
-                + ",";
-        }
-    }
+    let mut keys: Vec<Word> = position.map(|it| own_keys(it, &records)).unwrap_or_default();
     let first_lock = keys.len() + 1;
-    let numbers = format!("{}{numbers}", keys.len() + locks.len());
+    let numbers = request_numbers(keys.len() + locks.len(), position, &records);
     let commands = parts.iter().flat_map(|part| &part.commands);
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let declared =
         commands.clone().filter(|it| it.is_well_formed).flat_map(|it| &it.keys).map(|key| &**key);
     keys.extend(
@@ -136,19 +161,16 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
     );
     let mut head = vec![call[0].into(), call[1].into(), keys.len().into()];
     head.extend(keys);
-    head.extend([numbers.into(), list.into()]);
+    head.extend([
+        numbers.into(),
+        position.and_then(list_text).unwrap_or_else(|| "-".into()).into(),
+    ]);
 
-    let head_of = |part: &Guarded| -> [Word; 2] {
+    let head_of = |part: &Guarded| -> Vec<Word> {
         let lock = part.lock.and_then(|(key, _)| locks.binary_search(&key).ok());
-        let (lock, Range { start, end }) =
-            (lock.map_or(0, |index| first_lock + index), &part.results);
-        let (count, is_transaction) = (part.commands.len(), u8::from(part.is_transaction));
-        let mut numbers = format!("{count},{},{end},{lock},{is_transaction}", start + 1);
-        for (record, place) in &part.earlier {
-            let index = records.partition_point(|other| other < record) + 3;
-            numbers += &format!(",{index},{}", place + 1);
-        }
-        [numbers.into(), part.lock.map_or("-", |(_, holder)| holder).to_owned().into()]
+        let numbers = part_numbers(part, lock.map_or(0, |index| first_lock + index), &records);
+        let holder = part.lock.map(|(_, holder)| holder.to_owned());
+        [numbers].into_iter().chain(holder).map(Word::from).collect()
     };
     if let [part] = parts
         && let [command] = part.commands[..]
@@ -159,9 +181,9 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
         return Request::binary(&words.collect::<Vec<_>>(), bytes, after);
     }
 
-    let size = commands.map(|command| bytes_of(command)).sum::<usize>() + 32 * parts.len();
+    let size = commands.clone().map(|command| bytes_of(command)).sum::<usize>() + 64 * parts.len();
     let (mut body, embedded) =
-        (Vec::with_capacity(size + head[1].room_needed() + KIB), embedded_in(parts));
+        (Vec::with_capacity(size + head[1].room_needed() + KIB), embedded_in(commands.copied()));
     write_words(&head, &mut body);
     for part in parts {
         write_words(&head_of(part), &mut body);
@@ -171,15 +193,75 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
     Request::json("", body.into())
 }
 
+/// The list, the request's own slot, and the slots of `earlier`.
+fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Word<'static>> {
+    let list = list_key(position.process);
+    let slots =
+        [&position.record].into_iter().chain(earlier).map(|it| format!("{list}:{}", it.slot));
+    [list.clone()].into_iter().chain(slots).map(Word::from).collect()
+}
+
+/// As `read_request` takes them.
+fn request_numbers(keys_to_read: usize, position: Option<&Position>, earlier: &[Record]) -> String {
+    let Some(Position { record, keeps_record, is_hedge, list, .. }) = position else {
+        return keys_to_read.to_string();
+    };
+    let oldest_good_list = list.map_or(0, |list| list.oldest_good);
+    let [keeps_record, is_hedge] = [*keeps_record, *is_hedge].map(u8::from);
+    let mut numbers = format!("{keys_to_read},{oldest_good_list},{keeps_record},{is_hedge}");
+    for Record { number, previous, .. } in [record].into_iter().chain(earlier) {
+        numbers += &format!(",{number},{previous}");
+    }
+    numbers
+}
+
+/// As `check_list` takes it.
+fn list_text(Position { record, list, .. }: &Position) -> Option<String> {
+    let numbers = [&record.number].into_iter().chain(&list.as_ref()?.numbers);
+    Some(numbers.map(|number| format!(",{number}")).collect::<String>() + ",")
+}
+
+/// As `read_part` takes them. `lock` is an index into `KEYS`, or 0.
+fn part_numbers(part: &Guarded, lock: usize, records: &[Record]) -> String {
+    const FIRST_EARLIER_SLOT: usize = 3;
+    let commands: usize = part.commands.iter().map(|command| command.piece_count()).sum();
+    let billed = billed_commands(part.commands.iter().copied());
+    let (first, last) = (part.results.start + 1, part.results.end);
+    let (transaction, is_harmless) = (part.transaction as u8, u8::from(part.is_harmless));
+    let mut numbers =
+        format!("{commands},{billed},{first},{last},{lock},{transaction},{is_harmless}");
+    for (record, place) in &part.earlier {
+        let slot = FIRST_EARLIER_SLOT + records.partition_point(|other| other < record);
+        numbers += &format!(",{slot},{}", place + 1);
+    }
+    numbers
+}
+
 fn write_command(command: &Command, embedded: &[&Script], body: &mut Vec<u8>) {
+    let Encoding::Json(json) = &command.encoding else { return };
+    if let Some(pieces) = command.pieces {
+        return write_pieces(json, pieces, body);
+    }
     write_words(&[command.word_count.into()], body);
     if let Some(script) = &command.script {
         let index = embedded.partition_point(|other| other.hash < script.hash) + 1;
         write_words(&["EVAL".into(), index.into()], body);
         write_words(&command.words()[2..], body);
-    } else if let Encoding::Json(json) = &command.encoding {
+    } else {
         body.push(b',');
         body.extend_from_slice(&json[1..json.len() - 1]);
+    }
+}
+
+fn write_pieces(json: &[u8], pieces: Pieces, body: &mut Vec<u8>) {
+    let words: Vec<&RawValue> = serde_json::from_slice(json).expect("a command is a JSON array");
+    let (head, rest) = words.split_at(pieces.head);
+    for tail in rest.chunks(pieces.tail) {
+        write_words(&[(head.len() + tail.len()).into()], body);
+        for word in head.iter().chain(tail) {
+            body.push(b',');
+            body.extend_from_slice(word.get().as_bytes());
+        }
     }
 }
 
@@ -188,4 +270,9 @@ fn write_words(words: &[Word], body: &mut Vec<u8>) {
         body.push(if body.is_empty() { b'[' } else { b',' });
         word.write_json(body);
     }
+}
+
+#[test]
+fn the_script_is_smaller_than_the_room_that_is_left_for_it() {
+    assert!(USUAL_SCRIPT_WITH_KEY_LOCKING.text.len() + KIB < SCRIPT_BYTES);
 }

@@ -2,9 +2,11 @@
 
 mod catalog;
 mod command;
+mod command_table;
 mod effect;
 mod endpoint;
 pub mod guard;
+mod pieces;
 mod repeat;
 pub mod reply;
 mod request;
@@ -16,6 +18,7 @@ mod value;
 mod word;
 
 pub use command::{Command, Key};
+pub use command_table::CommandTable;
 pub use effect::Effect;
 pub use endpoint::Endpoint;
 pub use repeat::{Sequence, commands_to_repeat, effect_of_all};

@@ -151,7 +151,7 @@ pub fn spread(name: &str, merged: &Value, keys: usize) -> Result<Vec<Entry>> {
     Ok(shares.into_iter().map(|share| Ok(Value::Json(share.to_owned()))).collect())
 }
 
-pub(super) fn of_length<T>(sent: usize, items: Vec<T>) -> Result<Vec<T>> {
+fn of_length<T>(sent: usize, items: Vec<T>) -> Result<Vec<T>> {
     if items.len() == sent {
         Ok(items)
     } else {

@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::value::RawValue;
 
 use super::command::Command;
-use super::reply::{Entry, of_length};
+use super::pieces::Fold;
+use super::reply::Entry;
 use super::value::Value;
 use crate::error::{BadReply, Refusal, RefusalKind};
 
@@ -12,18 +13,20 @@ pub enum Ruling {
     Ran(Vec<Entry>),
     /// Its lock is not held, or it has no commands and no record has its results.
     NotRun,
-    /// A request began to run it, and recorded no results.
-    Unknown,
-    /// A transaction that did not run, because a `MULTI` might refuse one of its commands.
-    Unsure,
-    /// The request had been given up when it arrived.
+    /// An earlier request may have run it, and its results are in no record.
+    ResultsLost,
+    /// A transaction that did not run, because a `MULTI` would refuse one of its commands.
+    TransactionRefused,
+    /// A transaction that did not run, because the script has no means to check its commands.
+    TransactionUnchecked,
+    /// The request had been abandoned when it arrived.
     Late,
 }
 
-/// Gives how many commands the script ran itself, and the rest of its result.
+/// Gives how many billed commands the script ran, and the rest of its result.
 pub fn split_count(result: &str) -> Result<(usize, &str), BadReply> {
     let (count, rest): (_, &RawValue) =
-        serde_json::from_str(result).or(Err(BadReply::Unexpected))?;
+        serde_json::from_str(result).or(Err(BadReply::NotTheGuards))?;
     Ok((count, rest.get()))
 }
 
@@ -37,25 +40,50 @@ pub fn rulings(
         return Ok(wanted.iter().map(|_| Ruling::Late).collect());
     }
     if result.starts_with('"') {
-        let text = text_of(result, in_base64).ok_or(BadReply::Unexpected)?;
+        let text = text_of(result, in_base64).ok_or(BadReply::NotTheGuards)?;
         return Err(BadReply::Unrecorded(Refusal::new(text)));
     }
-    let list = |json| serde_json::from_str::<Vec<&RawValue>>(json).or(Err(BadReply::Unexpected));
     let ruling = |(reply, commands): (&RawValue, &Vec<&Command>)| match reply.get() {
         "0" => Ok(Ruling::NotRun),
-        "1" => Ok(Ruling::Unknown),
-        "2" => Ok(Ruling::Unsure),
+        "1" => Ok(Ruling::ResultsLost),
+        "2" => Ok(Ruling::TransactionRefused),
+        "3" => Ok(Ruling::TransactionUnchecked),
         json => {
-            let pairs =
-                of_length(2 * commands.len(), serde_json::from_str(json).unwrap_or_default())?;
-            let entries = pairs
-                .chunks(2)
-                .zip(commands)
-                .map(|(pair, command)| entry(pair, command, in_base64));
-            entries.collect::<Option<_>>().map(Ruling::Ran).ok_or(BadReply::Unexpected)
+            let pieces: usize = commands.iter().map(|command| command.piece_count()).sum();
+            let pairs = list(json, 2 * pieces)?;
+            let mut pairs = pairs.chunks(2);
+            let entries = commands.iter().map(|command| {
+                let mut next = || entry(pairs.next()?, command, in_base64);
+                let first = next()?;
+                (1..command.piece_count())
+                    .try_fold(first, |so_far, _| fold(command, so_far, next()?))
+            });
+            entries.collect::<Option<_>>().map(Ruling::Ran).ok_or(BadReply::NotTheGuards)
         }
     };
-    of_length(wanted.len(), list(result)?)?.into_iter().zip(wanted).map(ruling).collect()
+    list(result, wanted.len())?.into_iter().zip(wanted).map(ruling).collect()
+}
+
+fn list(json: &str, length: usize) -> Result<Vec<&RawValue>, BadReply> {
+    let items = serde_json::from_str::<Vec<_>>(json).ok();
+    items.filter(|items| items.len() == length).ok_or(BadReply::NotTheGuards)
+}
+
+/// Adds the entry of a wide command's next piece to that of its earlier pieces.
+fn fold(command: &Command, so_far: Entry, next: Entry) -> Option<Entry> {
+    let (so_far, next) = match (so_far, next) {
+        (Ok(so_far), Ok(next)) => (so_far, next),
+        (Err(refusal), Err(_)) => return Some(Err(refusal)),
+        (Err(refusal), _) | (_, Err(refusal)) => {
+            return Some(Err(Refusal { kind: RefusalKind::Interrupted, ..refusal }));
+        }
+    };
+    let number = match command.pieces?.fold {
+        Fold::Sum => so_far.number()? + next.number()?,
+        Fold::Greatest => so_far.number()?.max(next.number()?),
+        Fold::Last => return Some(Ok(next)),
+    };
+    Some(Ok(Value::Json(number.to_string())))
 }
 
 fn text_of(json: &str, in_base64: bool) -> Option<String> {

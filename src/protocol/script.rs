@@ -10,6 +10,11 @@ pub const KEY_LOCKING: &str = "allow-key-locking";
 const LENIENT_FLAGS: [&str; 4] =
     ["allow-cross-slot-keys", "allow-oom", "allow-stale", "no-cluster"];
 
+pub const RELEASE_LOCK: &str =
+    "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end return redis.call('DEL', KEYS[1])";
+pub const RENEW_LOCK: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end \
+                              return redis.call('PEXPIRE', KEYS[1], ARGV[2])";
+
 pub struct Script {
     pub text: Arc<str>,
     /// As `EVALSHA` takes it.

@@ -14,7 +14,9 @@ use super::calls::{self, Plan, Surroundings};
 use super::history::{CallRecord, Failure, History, Step, Told, Waits, show};
 use super::network::Network;
 use super::redis::Redis;
-use crate::client::{Context, Credentials, Databases, ExactlyOnce, Fence, Link, Settings};
+use crate::client::{
+    Context, Credentials, Databases, Defaults, ExactlyOnce, Fence, Link, Settings,
+};
 use crate::observer::{Level, Observer, Trace};
 
 /// Longer than the slowest call can take: a forwarded request, frozen twice.
@@ -154,10 +156,12 @@ impl World {
             }),
             staging: Some(random.bool()),
             renew_locks: Some(random.bool()),
+            never_shorten: None,
             credentials: None,
         };
         Context {
             settings,
+            defaults: Defaults::PLAIN,
             credentials: self.credentials.clone(),
             link: Link { id: 0, transport: Arc::new(self.network.clone()), timer: None },
             observer: Arc::new(self.network.clone()),

@@ -1,12 +1,18 @@
-//! What a database lets each token do with scripts, and which scripts it has.
+//! What a database lets one token do with scripts, and which scripts it has.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::protocol::CommandTable;
 
 /// Callers' scripts make ever new guards. Forgetting one only means sending its text again.
 const MOST_HASHES: usize = 1000;
+/// A limit may be lifted, so what a server lacks is tried again after this long.
+const LACKS_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ability {
@@ -15,53 +21,105 @@ pub enum Ability {
     Records,
     KeyLocking,
     Hashes,
+    /// The guard can check a transaction's commands by itself.
+    TransactionChecks,
+    /// The guard runs to its end.
+    SoundGuard,
+    /// A lock's own scripts, when they are sent without the guard.
+    LockScripts,
 }
 
-/// For each ability, `None` until the server has shown it or refused it.
 #[derive(Clone, Copy, Default)]
-pub struct Abilities([Option<bool>; 4]);
+pub struct AbilitySet(u8);
+
+/// What is known at one moment.
+#[derive(Clone, Default)]
+pub struct Abilities {
+    shown: AbilitySet,
+    lacking: AbilitySet,
+    pub commands: Option<Arc<CommandTable>>,
+}
 
 #[derive(Default)]
-pub struct Scripting(Mutex<State>);
+pub struct Knowledge {
+    state: Mutex<State>,
+    /// Calls that are refused together share one probe. This holds the time of the latest.
+    pub probed_at: tokio::sync::Mutex<Option<Instant>>,
+}
 
 #[derive(Default)]
 struct State {
-    by_token: HashMap<Arc<str>, Abilities>,
-    denied_tokens: HashSet<Arc<str>>,
+    shown: AbilitySet,
+    lacking_since: Vec<(Ability, Instant)>,
+    commands: Option<Arc<CommandTable>>,
     loaded: HashSet<String>,
 }
 
-impl Abilities {
-    pub fn lacks(self, ability: Ability) -> bool {
-        self.0[ability as usize] == Some(false)
-    }
+pub fn is_fresh(learned_at: Instant) -> bool {
+    learned_at.elapsed() < LACKS_FOR
+}
 
-    pub fn is_unknown(self, ability: Ability) -> bool {
-        self.0[ability as usize].is_none()
+impl AbilitySet {
+    fn has(self, ability: Ability) -> bool {
+        self.0 & 1 << ability as u8 != 0
     }
 }
 
-impl Scripting {
-    pub fn of(&self, token: &str) -> Abilities {
-        self.0.lock().by_token.get(token).copied().unwrap_or_default()
+impl FromIterator<Ability> for AbilitySet {
+    fn from_iter<I: IntoIterator<Item = Ability>>(abilities: I) -> Self {
+        Self(abilities.into_iter().fold(0, |set, ability| set | 1 << ability as u8))
+    }
+}
+
+impl Abilities {
+    pub fn lacks(&self, ability: Ability) -> bool {
+        self.lacking.has(ability)
     }
 
-    /// Keeps the first answer: a later refusal is about one command or key.
-    pub fn note(&self, token: &Arc<str>, ability: Ability, has_it: bool) {
-        self.0.lock().by_token.entry(token.clone()).or_default().0[ability as usize]
-            .get_or_insert(has_it);
+    pub fn has_shown(&self, ability: Ability) -> bool {
+        self.shown.has(ability)
     }
 
-    pub fn is_first_denial(&self, token: &Arc<str>) -> bool {
-        self.0.lock().denied_tokens.insert(token.clone())
+    pub fn has_shown_all(&self, needs: AbilitySet) -> bool {
+        needs.0 & !self.shown.0 == 0
+    }
+
+    /// Whether a request with these needs cannot have run, now or earlier.
+    pub fn rule_out(&self, needs: AbilitySet) -> bool {
+        needs.0 & self.lacking.0 & !self.shown.0 != 0
+    }
+}
+
+impl Knowledge {
+    pub fn abilities(&self) -> Abilities {
+        let State { shown, lacking_since, commands, .. } = &mut *self.state.lock();
+        lacking_since.retain(|(_, since)| is_fresh(*since));
+        let lacking = lacking_since.iter().map(|(ability, _)| *ability).collect();
+        Abilities { shown: *shown, lacking, commands: commands.clone() }
+    }
+
+    pub fn note_shown(&self, abilities: AbilitySet) {
+        let mut state = self.state.lock();
+        state.shown.0 |= abilities.0;
+        state.lacking_since.retain(|(ability, _)| !abilities.has(*ability));
+    }
+
+    pub fn note_lacking(&self, ability: Ability) {
+        let lacking_since = &mut self.state.lock().lacking_since;
+        lacking_since.retain(|(other, _)| *other != ability);
+        lacking_since.push((ability, Instant::now()));
+    }
+
+    pub fn note_commands(&self, table: CommandTable) {
+        self.state.lock().commands = Some(Arc::new(table));
     }
 
     pub fn is_loaded(&self, hash: &str) -> bool {
-        self.0.lock().loaded.contains(hash)
+        self.state.lock().loaded.contains(hash)
     }
 
     pub fn note_loaded(&self, hash: &str) {
-        let loaded = &mut self.0.lock().loaded;
+        let loaded = &mut self.state.lock().loaded;
         if loaded.len() >= MOST_HASHES {
             loaded.clear();
         }
@@ -70,6 +128,6 @@ impl Scripting {
 
     /// A restart or a `SCRIPT FLUSH` has taken them all.
     pub fn note_unloaded(&self) {
-        self.0.lock().loaded.clear();
+        self.state.lock().loaded.clear();
     }
 }

@@ -10,7 +10,7 @@ pub mod renewals;
 pub mod silence;
 pub mod sync_token;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -32,14 +32,18 @@ pub struct Database {
     /// It has been seen to obey `Upstash-Encoding: base64`.
     pub sends_base64: AtomicBool,
     pub takes_raw_bodies: AtomicBool,
-    pub scripting: abilities::Scripting,
-    pub abandoned: Arc<process::Abandoned>,
+    pub guard_history: Arc<process::GuardHistory>,
+    knowledge: Mutex<HashMap<Arc<str>, Arc<abilities::Knowledge>>>,
     warnings: Mutex<HashSet<String>>,
 }
 
 impl Database {
     pub fn new(process: Arc<process::Process>) -> Self {
         Self { process, ..Self::default() }
+    }
+
+    pub fn knowledge_for(&self, token: &Arc<str>) -> Arc<abilities::Knowledge> {
+        self.knowledge.lock().entry(token.clone()).or_default().clone()
     }
 
     pub fn is_new_warning(&self, warning: &str) -> bool {

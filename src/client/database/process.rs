@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::limits::REMEMBERED_SCRIPT_BYTES;
-use crate::protocol::guard::Record;
+use crate::protocol::guard::{AwaitedList, RECORD_LIFE, Record};
 use crate::protocol::script::Script;
 
 #[derive(Default)]
@@ -27,20 +28,27 @@ struct Requests {
     free_slots: BTreeSet<usize>,
 }
 
-/// Counts the guarded requests to one URL that were given up, and how many of those can no longer run.
+/// What became of the guarded requests to one URL.
 #[derive(Default)]
-pub struct Abandoned {
-    count: AtomicU64,
-    cancelled: AtomicU64,
+pub struct GuardHistory(Mutex<History>);
+
+#[derive(Default)]
+struct History {
+    /// When the latest request was abandoned, and the first request whose list cancels it.
+    abandoned: Option<(Instant, u64)>,
+    /// The highest number that the guard has answered. Its list, if it needed one, is stored.
+    latest_answered: u64,
+    /// By slot.
+    last_recorded: HashMap<usize, u64>,
 }
 
 /// A guarded request, which its hedges share. It holds its slot for as long as anything refers to it.
 pub struct RequestId {
     pub record: Record,
+    /// It is there while a request to this database may be late.
+    pub list: Option<AwaitedList>,
     process: Arc<Process>,
-    abandoned: Arc<Abandoned>,
-    /// It cancels this many, if it is recorded.
-    cancels: u64,
+    history: Arc<GuardHistory>,
 }
 
 impl Process {
@@ -52,19 +60,22 @@ impl Process {
         format!("{:016x}{:x}", self.id, self.issued.fetch_add(1, Relaxed))
     }
 
-    /// If there are requests to cancel, it also gives the earlier ones that are still awaited.
-    pub fn begin_request(
-        self: &Arc<Self>,
-        abandoned: &Arc<Abandoned>,
-    ) -> (Arc<RequestId>, Option<Vec<u64>>) {
+    pub fn begin_request(self: &Arc<Self>, history: &Arc<GuardHistory>) -> Arc<RequestId> {
         let Requests { awaited, slots, free_slots } = &mut *self.requests.lock();
-        let earlier = abandoned.can_still_run().then(|| Vec::from_iter(awaited.clone()));
+        let History { abandoned, latest_answered, last_recorded } = &*history.0.lock();
+        // A stored list can be evicted or flushed, so it is offered again for as long as it would last.
+        let list = abandoned
+            .filter(|(at, first)| first > latest_answered || at.elapsed() < RECORD_LIFE)
+            .map(|(_, oldest_good)| AwaitedList {
+                numbers: Vec::from_iter(awaited.clone()),
+                oldest_good,
+            });
         let slot = free_slots.pop_first().unwrap_or(*slots);
-        let record = Record { number: self.issued.fetch_add(1, Relaxed) + 1, slot };
+        let previous = last_recorded.get(&slot).copied().unwrap_or(0);
+        let record = Record { number: self.issued.fetch_add(1, Relaxed) + 1, slot, previous };
         *slots = (slot + 1).max(*slots);
         awaited.insert(record.number);
-        let (process, cancels) = (self.clone(), abandoned.count.load(Relaxed));
-        (Arc::new(RequestId { record, process, abandoned: abandoned.clone(), cancels }), earlier)
+        Arc::new(RequestId { record, list, process: self.clone(), history: history.clone() })
     }
 
     /// Past the limit it starts afresh, since a program may make up scripts for ever.
@@ -90,25 +101,37 @@ impl Process {
     }
 }
 
-impl Abandoned {
-    pub fn can_still_run(&self) -> bool {
-        self.count.load(Relaxed) > self.cancelled.load(Relaxed)
+impl GuardHistory {
+    pub fn has_request_to_cancel(&self) -> bool {
+        let history = self.0.lock();
+        history.abandoned.is_some_and(|(_, first)| first > history.latest_answered)
     }
 }
 
 impl RequestId {
-    /// Unless it is over, the next guarded request tells Redis not to run it any more.
-    pub fn give_up(&self) {
+    /// Unless it has ended, the next guarded request tells Redis not to run it any more.
+    pub fn abandon(&self) {
         let awaited = &mut self.process.requests.lock().awaited;
-        self.abandoned.count.fetch_add(awaited.remove(&self.record.number).into(), Relaxed);
+        if awaited.remove(&self.record.number) {
+            let next_number = self.process.issued.load(Relaxed) + 1;
+            let mut history = self.history.0.lock();
+            history.abandoned = Some((Instant::now(), next_number));
+            history.last_recorded.remove(&self.record.slot);
+        }
+    }
+
+    /// The guard has taken it, and so has stored its list if the list was needed.
+    pub fn note_answer(&self, is_recorded: bool) {
+        let mut history = self.history.0.lock();
+        history.latest_answered = history.latest_answered.max(self.record.number);
+        if is_recorded {
+            history.last_recorded.insert(self.record.slot, self.record.number);
+        }
     }
 
     /// No copy of it can run any more.
-    pub fn end(&self, is_recorded: bool) {
+    pub fn end(&self) {
         self.process.requests.lock().awaited.remove(&self.record.number);
-        if is_recorded {
-            self.abandoned.cancelled.fetch_max(self.cancels, Relaxed);
-        }
     }
 
     pub fn is_awaited(&self) -> bool {

@@ -1,12 +1,26 @@
 //! The one place that says whether a command may go again. `tests.rs` has it as a table.
 
-use super::event::{Blame, Event, Failure, Outcome};
+use super::event::{Event, Failure, Outcome, Rejected};
 use super::ledger::{Change, Ledger};
 use super::part::Unguarded;
+use crate::client::database::abilities::{Abilities, Ability};
 use crate::client::operation::Form;
 use crate::client::quirks::Quirks;
 use crate::error::{BadReply, Error, Refusal, RefusalKind, status};
 use crate::protocol::commands_to_repeat;
+
+/// Enough to halve a joined request and then a list down to one command, and to try each form.
+const MOST_RESENDS: u32 = 32;
+/// A part that the server keeps turning back tries the last of its resends without the guard.
+const MOST_GUARDED_RESENDS: u32 = MOST_RESENDS - 4;
+
+/// What bears on a decision, beside the ledger.
+pub struct Situation {
+    pub abilities: Abilities,
+    /// How often the part has been sent again at no cost in attempts.
+    pub resends: u32,
+    pub is_last_attempt: bool,
+}
 
 pub enum Next {
     /// With this part. The operation may have more.
@@ -19,23 +33,26 @@ pub enum Next {
 }
 
 /// `ledger` has taken `event`.
-pub fn decide(ledger: &Ledger, event: Event) -> (Next, Change) {
-    match event.outcome {
+pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, Change) {
+    let failed = |problem| Next::Fail(Error::reply(&ledger.operation.label, problem));
+    let (next, change) = match event.outcome {
         Outcome::Answered { repeats_in_chain, .. } => after_answer(ledger, repeats_in_chain),
-        Outcome::Failed(failure) => after_failure(ledger, failure),
-        Outcome::NotRun | Outcome::Late | Outcome::TooOld if may_go_again(ledger) => {
-            (Next::SendAgain, Change::None)
+        Outcome::Failed(failure) => after_failure(ledger, failure, situation),
+        Outcome::TransactionRefused => {
+            (Next::SendAgain, Change::Unguard(Unguarded::UnsureTransaction))
         }
-        Outcome::NotRun | Outcome::Late | Outcome::TooOld => {
-            (fail_with(ledger.doubt().cloned()), Change::None)
-        }
-        Outcome::Unknown => {
-            (Next::Fail(Error::reply(&ledger.operation.label, BadReply::Unfinished)), Change::None)
-        }
-        Outcome::Unsure => (Next::SendAgain, Change::Unguard(Unguarded::UnsureTransaction)),
         Outcome::LockNotHeld => {
             (fail_with(ledger.fence.as_ref().map(|it| it.error())), Change::None)
         }
+        _ if may_go_again(ledger) => (Next::SendAgain, Change::None),
+        Outcome::ResultsLost => (failed(BadReply::ResultsLost), Change::None),
+        _ => (fail_with(ledger.doubt().cloned()), Change::None),
+    };
+    match next {
+        Next::SendAgain if situation.resends >= MOST_RESENDS => {
+            (failed(BadReply::TurnedBack), Change::None)
+        }
+        next => (next, change),
     }
 }
 
@@ -47,11 +64,15 @@ fn fail_with(error: Option<Error>) -> Next {
     Next::Fail(error.unwrap_or_else(|| BadReply::Unexpected.into()))
 }
 
-fn after_failure(ledger: &Ledger, failure: Failure) -> (Next, Change) {
+fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (Next, Change) {
+    // A retry would break the guard again, and the commands are not safe to send without it.
+    if failure.has_broken_the_guard() && !ledger.is_harmless_to_repeat() {
+        return (Next::Fail(failure.error), Change::SuspendGuard);
+    }
     if !may_go_again(ledger) {
         return (Next::Fail(failure.error), Change::None);
     }
-    if let Some(change) = plainer_form(ledger, &failure) {
+    if let Some(change) = plainer_form(ledger, &failure, situation) {
         return (Next::SendAgain, change);
     }
     let Failure { error, parts, .. } = failure;
@@ -74,20 +95,24 @@ fn after_failure(ledger: &Ledger, failure: Failure) -> (Next, Change) {
     }
 }
 
-/// Some failures are the doing of the form that we chose for a request, and not of the call. Each
-/// change here leads to a plainer form, so they come to an end.
-fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> Option<Change> {
-    let kind = &error.kind;
+/// Some failures are the doing of the form that we chose for a request, and not of the call.
+fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Option<Change> {
+    let Failure { error: Error { kind, .. }, parts, rejected, .. } = failure;
     let is_one_parts_fault = kind.status() == Some(status::BAD_REQUEST)
         && kind
             .refusal_kind()
-            .is_none_or(|refusal| matches!(refusal, RefusalKind::Other | RefusalKind::Full));
-    let why = match blame {
-        Some(Blame::Wrapping) => return Some(Change::None),
-        Some(Blame::Script) => Unguarded::ScriptsRefused,
-        Some(Blame::Record) => Unguarded::NoRecord,
-        Some(Blame::Commands) if *parts > 1 => return Some(Change::JoinAtMost(1)),
-        Some(Blame::Commands) => Unguarded::Refused,
+            .is_none_or(|it| matches!(it, RefusalKind::Other | RefusalKind::Full));
+    let why = match rejected {
+        Some(Rejected::Detail) if situation.resends < MOST_GUARDED_RESENDS => {
+            return Some(Change::None);
+        }
+        Some(Rejected::Record) => Unguarded::NoRecord,
+        Some(Rejected::Script(_)) if *parts > 1 => return Some(Change::JoinAtMost(1)),
+        Some(Rejected::Script(_) | Rejected::Detail) => Unguarded::Refused,
+        Some(_) if failure.has_broken_the_guard() || situation.is_last_attempt => {
+            Unguarded::Suspended
+        }
+        Some(_) => return None,
         None if *parts > 1 && kind.is_too_large() => return Some(Change::JoinAtMost(parts / 2)),
         None if *parts > 1 && is_one_parts_fault => return Some(Change::JoinAtMost(1)),
         None if kind.is_too_large() && ledger.half().is_some() => {
@@ -98,7 +123,11 @@ fn plainer_form(ledger: &Ledger, Failure { error, parts, blame }: &Failure) -> O
         None if kind.is_too_large() || kind.is_head_too_large() => Unguarded::TooLarge,
         None => return None,
     };
-    (ledger.was_in_script() && ledger.is_harmless_to_repeat()).then_some(Change::Unguard(why))
+    let must_stay = ledger.needs_script()
+        && situation.abilities.has_shown(Ability::Scripts)
+        && !ledger.keeps_script(why);
+    let may_leave = ledger.was_in_script() && ledger.is_harmless_to_repeat() && !must_stay;
+    may_leave.then_some(Change::Unguard(why))
 }
 
 /// The server may lack `MSET`, or refuse only one of its keys.
@@ -121,7 +150,10 @@ fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Chang
     let (mut kept, mut retried, mut refused) = (Vec::new(), None, None);
     for ((index, _, state), repeats) in latest.zip(repeats(ledger, repeats_in_chain)) {
         // What the script could not call goes outside it, for the server's own answer.
-        let goes_outside = ledger.was_in_script() && !operation.is_atomic() && state.is_malformed();
+        let goes_outside = ledger.was_in_script()
+            && !operation.is_atomic()
+            && !ledger.needs_script()
+            && state.is_malformed();
         let error = || state.refusal().map(|refusal| operation.refused(index, refusal.clone()));
         match (repeats, goes_outside) {
             (_, true) => {}

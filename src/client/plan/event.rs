@@ -1,7 +1,8 @@
 //! What one attempt at a part has shown.
 
-use super::part::Carrier;
-use crate::error::Error;
+use super::part::PriorRequest;
+use crate::client::database::abilities::AbilitySet;
+use crate::error::{Error, status};
 use crate::protocol::Entry;
 
 pub struct Event {
@@ -19,13 +20,15 @@ pub enum Outcome {
     },
     /// It was held back, or it only asked for results and found none.
     NotRun,
-    /// The guard found that the request had been given up, and ran nothing.
+    /// The guard found that the request had been abandoned, and ran nothing.
     Late,
     LockNotHeld,
-    /// The guard began to run it in some request, and recorded no results.
-    Unknown,
-    /// The guard did not run this transaction, since a `MULTI` might refuse one of its commands.
-    Unsure,
+    /// An earlier request may have run it, and its results are in no record.
+    ResultsLost,
+    /// The guard did not run this transaction, since a `MULTI` would refuse one of its commands.
+    TransactionRefused,
+    /// The guard did not run this transaction, since it has no means to check the commands.
+    TransactionUnchecked,
     /// It was not sent, since the records of its earlier requests may have expired.
     TooOld,
     Failed(Failure),
@@ -37,7 +40,7 @@ pub enum Evidence {
     /// Nothing of this attempt. That says nothing of the earlier ones.
     Nothing,
     /// A copy of this request has no answer: it may have run, or may still.
-    Unanswered(Option<Carrier>),
+    Unanswered(Option<PriorRequest>),
     /// Nothing of any guarded attempt: the guard has read their records, and cancelled the rest.
     Settled,
 }
@@ -47,18 +50,32 @@ pub struct Failure {
     pub error: Error,
     /// How many parts shared the request.
     pub parts: usize,
-    pub blame: Option<Blame>,
+    /// Whether the request may have run.
+    pub may_have_run: bool,
+    pub rejected: Option<Rejected>,
 }
 
-/// The part of a request's form that the server turned down.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Blame {
-    /// A header or a path, which the next request does without.
-    Wrapping,
-    Script,
+/// What the server turned down in the form that we chose for a request.
+#[derive(Clone, Copy)]
+pub enum Rejected {
+    /// A header, a path, a hash or a flag, which the next request does without.
+    Detail,
+    /// It would not store the guard's record, so nothing ran.
     Record,
-    /// One of the commands in the script, or one of their keys.
-    Commands,
+    /// It would not start the script, which had these needs.
+    Script(AbilitySet),
+    /// It failed the script in words that we do not know, perhaps midway.
+    Crash(AbilitySet),
+    /// Its answer is none that the guard gives.
+    Answer,
+}
+
+impl Failure {
+    /// A 500 is more likely a gateway's passing trouble than the script's.
+    pub fn has_broken_the_guard(&self) -> bool {
+        matches!(self.rejected, Some(Rejected::Crash(_) | Rejected::Answer))
+            && self.error.kind.status() != Some(status::SERVER_ERROR)
+    }
 }
 
 impl Outcome {
@@ -69,8 +86,9 @@ impl Outcome {
 
 impl Event {
     pub fn failed(error: Error, parts: usize, evidence: Evidence) -> Self {
+        let may_have_run = matches!(evidence, Evidence::Unanswered(_));
         Self {
-            outcome: Outcome::Failed(Failure { error, parts, blame: None }),
+            outcome: Outcome::Failed(Failure { error, parts, may_have_run, rejected: None }),
             evidence,
             was_in_script: false,
         }

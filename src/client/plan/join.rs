@@ -32,7 +32,7 @@ pub fn may_join(part: &Part) -> bool {
         && part.bytes() < REQUEST_BYTES / 2
         && !part.commands.iter().any(|command| command.is_binary() || command.blocks)
         && (part.has_repeatable_result() || !part.returns_data())
-        && (part.guard.is_some() || part.fence.is_none())
+        && (part.guard.is_some() || !part.needs_script())
 }
 
 impl Load {

@@ -7,9 +7,9 @@ use std::mem::take;
 use std::sync::Arc;
 
 use super::event::{Event, Evidence, Outcome};
-use super::obstacle::{fits_guard, obstacle};
-use super::part::{Carrier, ExactlyOnce, Guard, Part, Unguarded};
-use crate::client::database::abilities::{Abilities, Ability};
+use super::obstacle::{fits_guard, obstacle, outage};
+use super::part::{ExactlyOnce, Guard, Part, PriorRequest, Unguarded};
+use crate::client::database::abilities::Abilities;
 use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
 use crate::error::{Error, Refusal, RefusalKind};
@@ -39,10 +39,29 @@ pub enum Change {
     JoinAtMost(usize),
     CommandsAtMost(usize),
     Unguard(Unguarded),
+    /// Later writes do without the guard for a while.
+    SuspendGuard,
     /// The `SET`s of an `MSET` go as a pipeline. `for_good` if the server does not offer it.
     Unmerge {
         for_good: bool,
     },
+}
+
+/// Commands that may have run in guarded requests, whose records can still tell.
+struct Recorded {
+    indexes: Vec<usize>,
+    guard: Guard,
+    stage: Stage,
+}
+
+/// Records are indexed by part, so a part that was sent cannot be split. A smaller request has to
+/// leave the commands out, and only ask for their results.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Resending,
+    Asking,
+    /// The results do not fit one reply.
+    FetchingSlices,
 }
 
 pub struct Ledger {
@@ -55,8 +74,7 @@ pub struct Ledger {
     latest: Vec<usize>,
     was_in_script: bool,
     was_answered: bool,
-    /// Commands that may have run in guarded requests, whose records can still tell.
-    recorded: Option<(Vec<usize>, Guard)>,
+    recorded: Option<Recorded>,
     /// The failure that left a command in doubt.
     doubt: Option<Error>,
     most_commands: usize,
@@ -106,7 +124,7 @@ impl Ledger {
     ) -> Self {
         let count = operation.commands.len();
         Self {
-            fence: operation.fence.clone().or(fence),
+            fence,
             operation,
             exactly_once,
             states: vec![CommandState::Unsent; count],
@@ -126,9 +144,11 @@ impl Ledger {
     // What is sent
 
     /// A slow link may allow fewer commands than the server does.
-    pub fn next_part(&mut self, link_allows: usize, abilities: Abilities) -> Part {
+    pub fn next_part(&mut self, link_allows: usize, abilities: &Abilities) -> Part {
         let operation = self.operation.clone();
-        let asks_only = self.choose(link_allows, abilities);
+        let outage = outage(abilities, self.needs_script());
+        self.choose(link_allows, Some(abilities).filter(|_| outage.is_none()));
+        let asks_only = self.recorded.as_ref().is_some_and(|it| it.stage != Stage::Resending);
         let chosen = self.latest.iter().map(|&index| &operation.commands[index]);
         let commands = match operation.form {
             _ if asks_only => Vec::new(),
@@ -136,63 +156,75 @@ impl Ledger {
             _ => chosen.cloned().collect(),
         };
         let effect = if asks_only { Effect::Idempotent } else { operation.effect_of(&commands) };
-        let fence = self.fence.clone().filter(|_| effect != Effect::Read);
         let wants_guard = effect != Effect::Read && self.wants_guard();
-        let may_skip_guard = self.exactly_once == ExactlyOnce::Auto
-            && effect != Effect::Read
-            && (fence.is_none() && self.recorded.is_none())
-            && (operation.is_repeatable || effect.repeats_its_results());
         let unguarded = match self.unguarded {
             _ if !wants_guard || self.recorded.is_some() => None,
             None if self.states[self.latest[0]].is_malformed() => Some(Unguarded::Malformed),
-            None => obstacle(&commands, operation.is_atomic(), abilities),
-            why => why,
+            why => why.or(outage).or_else(|| obstacle(&commands, operation.is_atomic(), abilities)),
         };
         let guard = (wants_guard && unguarded.is_none())
-            .then(|| self.recorded.as_ref().map(|(_, guard)| guard.clone()).unwrap_or_default());
+            .then(|| self.recorded.as_ref().map(|it| it.guard.clone()).unwrap_or_default());
+        // The mark of a record also shows that a full database will take all of a transaction.
+        let needs_record = self.exactly_once != ExactlyOnce::Auto
+            || self.needs_script()
+            || self.recorded.is_some()
+            || operation.is_atomic()
+            || !effect.repeats_its_results();
 
         Part {
+            is_in_script: guard.is_some() || unguarded.is_some_and(|why| self.keeps_script(why)),
+            fence: self.fence.clone().filter(|_| effect != Effect::Read),
             operation,
             commands,
             indexes: self.latest.clone(),
             effect,
             guard,
-            may_skip_guard,
+            needs_record,
             unguarded,
-            fence,
             most_joined: self.most_joined,
             needs_new_connection: self.needs_new_connection,
         }
     }
 
-    /// Chooses the commands of the next part. True if it is only to ask what became of them.
-    fn choose(&mut self, link_allows: usize, abilities: Abilities) -> bool {
+    /// Chooses the commands of the next part. `abilities` is `None` while there is no guard.
+    fn choose(&mut self, link_allows: usize, abilities: Option<&Abilities>) {
         let (operation, most) = (&self.operation, self.most_commands.min(link_allows));
-        if let Some((all, guard)) = &self.recorded {
-            // Cut anew, they would not be recognised. So a smaller request asks for their results.
-            let asks_only = all.len() > most || guard.skipped > 0;
-            let count =
-                if asks_only && operation.is_list() { self.most_commands } else { usize::MAX };
-            self.latest = all.iter().copied().take(count).collect();
-            return asks_only;
+        if let Some(Recorded { indexes, stage, .. }) = &mut self.recorded {
+            let count = if operation.is_list() { self.most_commands } else { usize::MAX };
+            self.latest = indexes.iter().copied().take(count).collect();
+            *stage = match *stage {
+                Stage::FetchingSlices => Stage::FetchingSlices,
+                _ if indexes.len() > count => Stage::FetchingSlices,
+                _ if indexes.len() > most => Stage::Asking,
+                _ => Stage::Resending,
+            };
+            return;
         }
         // What a script cannot run goes apart, so that its neighbours keep their guard.
         let may_be_split = operation.may_be_split();
-        let sorts = may_be_split && self.wants_guard() && !abilities.lacks(Ability::Scripts);
+        let abilities = abilities.filter(|_| may_be_split && self.wants_guard());
         let kind = |index: usize| {
-            (
-                self.states[index].is_malformed(),
-                sorts && fits_guard(&operation.commands[index], abilities),
-            )
+            let fits = abilities.is_some_and(|it| fits_guard(&operation.commands[index], it));
+            (self.states[index].is_malformed(), fits)
         };
-        let alike =
-            self.pending.iter().copied().take_while(|&index| kind(index) == kind(self.pending[0]));
+        let first_kind = kind(self.pending[0]);
+        let alike = self.pending.iter().copied().take_while(|&index| kind(index) == first_kind);
         self.latest = alike.take(if may_be_split { most } else { usize::MAX }).collect();
-        false
     }
 
     fn wants_guard(&self) -> bool {
-        self.exactly_once != ExactlyOnce::Off || self.fence.is_some()
+        self.exactly_once != ExactlyOnce::Off || self.needs_script()
+    }
+
+    /// Whether its writes depend on a check that only a script can make in the same step.
+    pub fn needs_script(&self) -> bool {
+        self.fence.is_some() || self.operation.needs_script
+    }
+
+    /// With no record, a script can still make that check. It cannot undo half a transaction, though,
+    /// which is what a full Redis would run.
+    pub fn keeps_script(&self, why: Unguarded) -> bool {
+        self.needs_script() && why == Unguarded::NoRecord && !self.operation.is_atomic()
     }
 
     // What it learns
@@ -203,7 +235,7 @@ impl Ledger {
         self.was_in_script = event.was_in_script;
         match &event.evidence {
             Evidence::Nothing => {}
-            Evidence::Unanswered(Some(carrier)) => self.add_carrier(carrier),
+            Evidence::Unanswered(Some(prior)) => self.add_prior_request(prior),
             Evidence::Unanswered(None) => self.leave_in_doubt(&self.latest.clone()),
             Evidence::Settled => self.settle(),
         }
@@ -230,17 +262,17 @@ impl Ledger {
                 }
             }
             Outcome::TooOld => self.stop_asking(),
-            Outcome::Unknown => {
+            Outcome::ResultsLost => {
                 self.stop_asking();
                 self.leave_in_doubt(&self.latest.clone());
             }
-            Outcome::NotRun | Outcome::Late | Outcome::LockNotHeld | Outcome::Unsure => {}
+            _ => {}
         }
     }
 
     pub fn apply(&mut self, change: Change) {
         match change {
-            Change::None => {}
+            Change::None | Change::SuspendGuard => {}
             Change::Keep(kept) => {
                 let has = |list: &[usize], index: &usize| list.binary_search(index).is_ok();
                 self.pending.retain(|index| !has(&self.latest, index) || has(&kept, index));
@@ -300,29 +332,29 @@ impl Ledger {
         self.states
     }
 
-    fn add_carrier(&mut self, carrier: &Carrier) {
-        let (_, guard) =
-            self.recorded.get_or_insert_with(|| (self.latest.clone(), Guard::default()));
-        guard.expires_at.get_or_insert(carrier.sent_at + RETRY_WINDOW);
-        guard.earlier.push(carrier.clone());
+    fn add_prior_request(&mut self, prior: &PriorRequest) {
+        let Recorded { guard, .. } = self.recorded.get_or_insert_with(|| Recorded {
+            indexes: self.latest.clone(),
+            guard: Guard::default(),
+            stage: Stage::Resending,
+        });
+        guard.expires_at.get_or_insert(prior.sent_at + RETRY_WINDOW);
+        guard.earlier.push(prior.clone());
     }
 
     /// Results that come in slices show that the rest has run too.
     fn settle(&mut self) {
-        if let Some((mut rest, guard)) = self.recorded.take()
-            && self.was_answered
-            && self.latest.len() < rest.len()
-        {
-            rest.drain(..self.latest.len());
-            self.leave_in_doubt(&rest);
-            self.recorded =
-                Some((rest, Guard { skipped: guard.skipped + self.latest.len(), ..guard }));
-        }
+        let Some(mut rest) = self.recorded.take().filter(|_| self.was_answered) else { return };
+        let fetched = rest.indexes.drain(..self.latest.len());
+        rest.guard.skipped +=
+            fetched.map(|at| self.operation.commands[at].piece_count()).sum::<usize>();
+        self.leave_in_doubt(&rest.indexes);
+        self.recorded = Some(rest).filter(|rest| !rest.indexes.is_empty());
     }
 
     /// Nothing will ever tell what became of the recorded commands.
     fn stop_asking(&mut self) {
-        if let Some((indexes, _)) = self.recorded.take() {
+        if let Some(Recorded { indexes, .. }) = self.recorded.take() {
             self.leave_in_doubt(&indexes);
         }
     }
@@ -368,9 +400,7 @@ impl Ledger {
 
     /// Whether the guard is being asked for results a few at a time.
     pub fn fetches_in_slices(&self) -> bool {
-        self.recorded
-            .as_ref()
-            .is_some_and(|(all, guard)| guard.skipped > 0 || all.len() > self.latest.len())
+        self.recorded.as_ref().is_some_and(|it| it.stage == Stage::FetchingSlices)
     }
 
     /// Whether the unfinished commands in doubt could run once more and do no harm.
@@ -378,8 +408,9 @@ impl Ledger {
         if self.operation.is_atomic() && self.pending.len() < self.states.len() {
             return false;
         }
-        let is_recorded =
-            |index| self.recorded.as_ref().is_some_and(|(all, _)| all.binary_search(index).is_ok());
+        let is_recorded = |index| {
+            self.recorded.as_ref().is_some_and(|it| it.indexes.binary_search(index).is_ok())
+        };
         let in_doubt = self
             .pending
             .iter()

@@ -4,7 +4,7 @@ pub mod decide;
 pub mod event;
 pub mod join;
 pub mod ledger;
-mod obstacle;
+pub mod obstacle;
 pub mod part;
 #[cfg(test)]
 mod tests;

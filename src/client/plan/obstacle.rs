@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::part::Unguarded;
 use crate::client::database::abilities::{Abilities, Ability};
+use crate::protocol::Command;
 use crate::protocol::script::KEY_LOCKING;
-use crate::protocol::{Command, guard};
 
 /// Only the server's own refusal is the right answer to a script with a flag that it lacks.
-pub fn fits_guard(command: &Command, abilities: Abilities) -> bool {
+pub fn fits_guard(command: &Command, abilities: &Abilities) -> bool {
     command.runs_in_scripts
         && !(asks_for_key_locking(command) && abilities.lacks(Ability::KeyLocking))
 }
@@ -17,28 +17,46 @@ fn asks_for_key_locking(command: &Command) -> bool {
     command.script.as_ref().is_some_and(|script| script.has_flag(KEY_LOCKING))
 }
 
+/// Why no command can have the guard for the moment. A write that `needs_script` has no other way,
+/// so it keeps trying a server that has ever run a script.
+pub fn outage(abilities: &Abilities, needs_script: bool) -> Option<Unguarded> {
+    if abilities.lacks(Ability::Scripts) {
+        let keeps_trying = needs_script && abilities.has_shown(Ability::Scripts);
+        return (!keeps_trying).then_some(Unguarded::ScriptsRefused);
+    }
+    (abilities.lacks(Ability::SoundGuard) && !needs_script).then_some(Unguarded::Suspended)
+}
+
 pub fn obstacle(
     commands: &[Arc<Command>],
     is_atomic: bool,
-    abilities: Abilities,
+    abilities: &Abilities,
 ) -> Option<Unguarded> {
-    let any = |fault: fn(&Command) -> bool| commands.iter().any(|command| fault(command));
-    Some(if abilities.lacks(Ability::Scripts) {
-        Unguarded::ScriptsRefused
-    } else if any(|command| !command.runs_in_scripts) {
-        Unguarded::NotInScripts
-    } else if is_atomic && any(|command| !command.is_sure_to_be_queued()) {
-        Unguarded::UnsureTransaction
+    let is_sure = || match abilities.lacks(Ability::TransactionChecks) {
+        true => is_vouched_for(commands, abilities),
+        false => are_known(commands, abilities),
+    };
+    if !commands.iter().all(|command| command.runs_in_scripts) {
+        Some(Unguarded::NotInScripts)
+    } else if is_atomic && !is_sure() {
+        Some(Unguarded::UnsureTransaction)
     } else if !commands.iter().all(|command| fits_guard(command, abilities)) {
-        Unguarded::Malformed
-    } else if abilities.lacks(Ability::Records) {
-        Unguarded::NoRecord
-    // A proxy that resets on the script's extra bytes would never get to refuse it.
-    } else if abilities.is_unknown(Ability::Scripts) && guard::outgrows_proxy(commands) {
-        Unguarded::TooLarge
+        Some(Unguarded::Malformed)
     } else {
-        return None;
-    })
+        abilities.lacks(Ability::Records).then_some(Unguarded::NoRecord)
+    }
+}
+
+/// Whether a `MULTI` would take all of the commands or none. Those of one name fail together.
+pub fn is_vouched_for(commands: &[Arc<Command>], abilities: &Abilities) -> bool {
+    let is_unrestricted = abilities.commands.as_ref().is_some_and(|table| table.is_unrestricted);
+    are_known(commands, abilities)
+        && (is_unrestricted || commands.iter().all(|command| command.name == commands[0].name))
+}
+
+fn are_known(commands: &[Arc<Command>], abilities: &Abilities) -> bool {
+    let table = abilities.commands.as_ref().filter(|table| !table.is_empty());
+    commands.iter().all(|it| table.map_or(it.is_sure_to_be_queued(), |table| table.accepts(it)))
 }
 
 impl Unguarded {
@@ -47,15 +65,17 @@ impl Unguarded {
         matches!(self, Self::Refused | Self::Malformed)
     }
 
-    pub fn warning(self, commands: &[Arc<Command>]) -> String {
+    /// Completes the words "exactlyOnce is off".
+    pub fn reason(self, commands: &[Arc<Command>]) -> String {
         let name_of = |fault: fn(&Command) -> bool| {
             let culprit = commands.iter().find(|command| fault(command)).or(commands.first());
             culprit.map_or("a command", |command| &command.name)
         };
-        let why = match (self, name_of(|command| !command.runs_in_scripts)) {
+        match (self, name_of(|command| !command.runs_in_scripts)) {
             (Self::ScriptsRefused | Self::Refused, _) => {
                 ", because this server refuses its script".into()
             }
+            (Self::Suspended, _) => ", because its script has failed on this server".into(),
             (Self::NoRecord, _) => " while the server will not store its records".into(),
             (Self::TooLarge, name) => {
                 format!(" for a request with {name} that is too large for a script")
@@ -71,7 +91,6 @@ impl Unguarded {
             }
             (_, "EVALSHA") => " for an EVALSHA whose script this process has not sent".into(),
             (_, name) => format!(" for {name}, which its script cannot run"),
-        };
-        format!("exactlyOnce is off{why}")
+        }
     }
 }

@@ -9,11 +9,10 @@ use crate::client::fence::Fence;
 use crate::client::operation::Operation;
 use crate::protocol::{Command, Effect, Sequence};
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum ExactlyOnce {
-    #[default]
     Off,
-    /// For every write but those whose repeat does no harm and gives the same result.
+    /// As `On`, but a write whose repeat gives the same data and results usually keeps no record.
     Auto,
     On,
 }
@@ -26,8 +25,10 @@ pub struct Part {
     pub indexes: Vec<usize>,
     pub effect: Effect,
     pub guard: Option<Guard>,
-    /// Under `ExactlyOnce::Auto`: it needs its guard only to cancel another request.
-    pub may_skip_guard: bool,
+    /// Its commands show, or its options ask, that its request must keep a record.
+    pub needs_record: bool,
+    /// With a guard, or with only the check of its lock.
+    pub is_in_script: bool,
     /// Why it has no guard, if it should have one.
     pub unguarded: Option<Unguarded>,
     pub fence: Option<Arc<Fence>>,
@@ -39,16 +40,16 @@ pub struct Part {
 #[derive(Clone, Default)]
 pub struct Guard {
     /// The unanswered requests that carried these commands.
-    pub earlier: Vec<Carrier>,
-    /// How many of their results have been fetched already.
+    pub earlier: Vec<PriorRequest>,
+    /// How many results of their pieces have been fetched already.
     pub skipped: usize,
     /// From then on their records may be gone, and it must not be sent.
     pub expires_at: Option<Instant>,
 }
 
-/// A guarded request, and a part's place in it.
+/// A request with a record, and a part's place in it.
 #[derive(Clone)]
-pub struct Carrier {
+pub struct PriorRequest {
     pub request: Arc<RequestId>,
     pub place: usize,
     pub sent_at: Instant,
@@ -57,6 +58,8 @@ pub struct Carrier {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unguarded {
     ScriptsRefused,
+    /// It has lately failed midway.
+    Suspended,
     NotInScripts,
     TooLarge,
     /// The server would not store the guard's record.
@@ -78,13 +81,9 @@ impl Part {
         self.indexes.len() == self.operation.commands.len()
     }
 
-    /// With no record, a script can still check the lock. It cannot undo half a transaction, though,
-    /// which is what a full Redis would run.
-    pub fn is_in_script(&self) -> bool {
-        self.guard.is_some()
-            || (self.fence.is_some()
-                && self.unguarded == Some(Unguarded::NoRecord)
-                && !self.operation.is_atomic())
+    /// Whether it depends on a check that only a script can make in the same step.
+    pub fn needs_script(&self) -> bool {
+        self.fence.is_some() || self.operation.needs_script
     }
 
     pub fn is_write(&self) -> bool {

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::decide::{Next, decide};
-use super::event::{Blame, Event, Evidence, Failure, Outcome};
+use super::decide::{Next, Situation, decide};
+use super::event::{Event, Evidence, Failure, Outcome, Rejected};
 use super::ledger::Ledger;
-use super::part::{Carrier, ExactlyOnce, Part};
+use super::part::{ExactlyOnce, Part, PriorRequest};
+use crate::client::database::abilities::{Abilities, Ability, AbilitySet, Knowledge};
 use crate::client::database::process::Process;
+use crate::client::fence::Fence;
 use crate::client::operation::Operation;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal};
 use crate::protocol::{Command, Route, Value};
@@ -28,6 +30,9 @@ enum Meets {
     NoScripts,
     /// The guard could not write its record, and ran nothing.
     NoRecord,
+    /// The server fails the script in words of its own, with this status.
+    Crash(u16),
+    UnknownHash,
     /// The guard finds a record that was begun, and has no results.
     NoResults,
     /// The guard's records are so old that they may have expired.
@@ -38,7 +43,8 @@ const READONLY: &str = "READONLY You can't write against a read only replica.";
 const TOO_LARGE: &str = "ERR max request size exceeded";
 const WRONGTYPE: &str = "WRONGTYPE Operation against a key holding the wrong kind of value";
 
-/// In a call, `;` parts the commands of a pipeline, and `once` stands for `exactlyOnce`.
+/// In a call, `;` parts the commands of a pipeline, `once` and `auto` are the modes of
+/// `exactlyOnce`, and `locked` stands for `{ lock }`.
 /// "Retry" takes an attempt and a wait, and "resend" takes neither.
 #[rustfmt::skip]
 const CONTRACT: &[(&str, &[Meets], &str)] = &[
@@ -57,6 +63,7 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("INCR a", &[LostReply], "fail, may have run"),
     ("SET a 1; GET a", &[LostReply], "retry SET GET"),
     ("GET a; DEL a", &[LostReply], "fail, may have run"),
+    ("EXPIRE a 9; HSET a f v", &[LostReply], "fail, may have run"),
     ("EVAL script 0", &[Refuses(0, "ERR the script's own error")], "fail, may have run"),
 
     // No later answer makes it unknown again.
@@ -90,7 +97,8 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("once GET a; SET b 1", &[ReplyTooLarge, ReplyTooLarge], "fail, may have run"),
     ("once INCR a; SET b 1", &[ReplyTooLarge, Success, LongFreeze], "resend SET guarded, naming 0"),
     ("once atomic INCR a; SET b 1", &[ReplyTooLarge, Success, LongFreeze], "fail, may have run"),
-    ("once SET a 1", &[LostReply, NoResults], "fail, may have run"),
+    ("once INCR a", &[LostReply, NoResults], "fail, may have run"),
+    ("once SET a 1", &[LostReply, NoResults], "resend SET guarded, naming 0"),
     ("once INCR a; BLPOP b 1", &[LostReply], "retry INCR guarded, naming 1"),
     ("once GET a", &[LostReply], "retry GET"),
 
@@ -103,6 +111,28 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("once INCR a", &[LostReply, NoScripts], "fail, may have run"),
     ("once SET a 1", &[LostReply, LongFreeze], "resend SET guarded, naming 0"),
     ("once INCR a", &[LostReply, LongFreeze], "fail, may have run"),
+    ("once SET a 1", &[Crash(400)], "resend SET"),
+    ("once INCR a", &[Crash(400)], "fail, may have run"),
+    ("once INCR a", &[Crash(500)], "retry INCR guarded, naming 1"),
+
+    // Under `auto`, only a write whose repeat gives the same results can do without a record.
+    ("auto SET a 1", &[LostReply], "retry SET guarded, naming 0"),
+    ("auto SADD a 1", &[LostReply], "retry SADD guarded, naming 1"),
+    ("auto GET a; SET a 1", &[LostReply], "retry GET SET guarded, naming 1"),
+    ("auto atomic SET a 1; SET b 1", &[LostReply], "retry SET SET guarded, naming 1"),
+    ("auto locked SET a 1", &[LostReply], "retry SET guarded, naming 1"),
+
+    // A write with a lock never leaves the script on a server that has run one.
+    ("locked DEL a", &[NoRecord], "resend DEL in a script"),
+    ("locked atomic SET a 1; DEL b", &[NoRecord], "fail"),
+    ("locked SET a 1", &[NoScripts], "fail"),
+    ("locked SET a 1", &[Status(413)], "fail"),
+    ("locked SET a 1", &[Crash(400)], "fail, may have run"),
+
+    // Every resend is counted.
+    ("once INCR a", &[UnknownHash; 28], "resend INCR guarded, naming 0"),
+    ("once INCR a", &[UnknownHash; 29], "resend INCR"),
+    ("once SET a 1", &[NoResults; 33], "fail, may have run"),
 ];
 
 #[test]
@@ -117,17 +147,24 @@ fn giving_up_on_a_slice_ends_the_operation() {
     let sets = ["SET a 1", "SET b 1"].map(Command::parse).into();
     let transaction = Arc::new(Operation::list(Route::Transaction, sets, "transaction"));
     let mut ledger = Ledger::new(transaction, ExactlyOnce::On, None);
-    meet(&mut ledger, ReplyTooLarge);
-    let Next::RetryLater(error) = meet(&mut ledger, Refuses(0, READONLY)) else { panic!() };
+    meet(&mut ledger, ReplyTooLarge, 0);
+    let Next::RetryLater(error) = meet(&mut ledger, Refuses(0, READONLY), 0) else { panic!() };
     assert!(ledger.give_up(error).is_some() && ledger.may_have_run());
 }
 
-fn meet(ledger: &mut Ledger, meets: Meets) -> Next {
-    let mut event = event_of(meets, &ledger.next_part(usize::MAX, Default::default()));
+fn meet(ledger: &mut Ledger, meets: Meets, resends: u32) -> Next {
+    let mut event = event_of(meets, &ledger.next_part(usize::MAX, &Default::default()));
     ledger.take(&mut event);
-    let (next, change) = decide(ledger, event);
+    let situation = Situation { abilities: with_scripts(), resends, is_last_attempt: false };
+    let (next, change) = decide(ledger, event, &situation);
     ledger.apply(change);
     next
+}
+
+fn with_scripts() -> Abilities {
+    let knowledge = Knowledge::default();
+    knowledge.note_shown([Ability::Scripts].into_iter().collect());
+    knowledge.abilities()
 }
 
 fn follow(call: &str, events: &[Meets]) -> String {
@@ -140,18 +177,21 @@ fn follow(call: &str, events: &[Meets]) -> String {
         }
         several => Operation::list(Route::Pipeline, several, "pipeline"),
     };
-    let mut ledger = Ledger::new(
-        Arc::new(operation),
-        if call.starts_with("once ") { ExactlyOnce::On } else { ExactlyOnce::Off },
-        None,
-    );
-    let next = events.iter().fold(Next::Done, |_, &meets| meet(&mut ledger, meets));
+    let exactly_once = match call.split(' ').next() {
+        Some("once") => ExactlyOnce::On,
+        Some("auto") => ExactlyOnce::Auto,
+        _ => ExactlyOnce::Off,
+    };
+    let fence = call.contains("locked ").then(|| Fence::new("".into(), "".into(), "".into()));
+    let mut ledger = Ledger::new(Arc::new(operation), exactly_once, fence.map(Arc::new));
+    let next = (0..).zip(events).fold(Next::Done, |_, (at, &meets)| meet(&mut ledger, meets, at));
     let mut next_part = || {
-        let Part { commands, guard, .. } = ledger.next_part(usize::MAX, Default::default());
+        let Part { commands, guard, is_in_script, .. } =
+            ledger.next_part(usize::MAX, &Default::default());
         let names: Vec<_> = commands.iter().map(|command| &*command.name).collect();
         let guard = guard.map(|guard| format!(" guarded, naming {}", guard.earlier.len()));
         (if names.is_empty() { "nothing".into() } else { names.join(" ") })
-            + &guard.unwrap_or_default()
+            + &guard.unwrap_or_else(|| if is_in_script { " in a script" } else { "" }.into())
     };
     match next {
         Next::Done => "done".into(),
@@ -164,7 +204,7 @@ fn follow(call: &str, events: &[Meets]) -> String {
 
 /// As `wire` and `send` make it.
 fn event_of(meets: Meets, part: &Part) -> Event {
-    let was_in_script = part.is_in_script();
+    let was_in_script = part.is_in_script;
     let answered = |refused: Option<(usize, &str)>| {
         let entry = |at| match refused {
             Some((place, text)) if place == at => Err(Refusal::new(text.into())),
@@ -177,17 +217,22 @@ fn event_of(meets: Meets, part: &Part) -> Event {
             was_in_script,
         }
     };
-    let failed = |error: Error, parts, blame| {
-        let carrier = |_| Carrier {
-            request: Process::new(0).begin_request(&Arc::default()).0,
+    let failed = |error: Error, parts, rejected| {
+        let prior = |_| PriorRequest {
+            request: Process::new(0).begin_request(&Arc::default()),
             place: 0,
             sent_at: Instant::now(),
         };
-        let evidence = match error.kind.proves_nothing_ran() {
-            true => Evidence::Nothing,
-            false => Evidence::Unanswered(part.guard.as_ref().map(carrier)),
+        let may_have_run =
+            matches!(rejected, Some(Rejected::Crash(_))) || !error.kind.proves_nothing_ran();
+        let evidence = match may_have_run {
+            true => {
+                Evidence::Unanswered(part.guard.as_ref().filter(|_| part.needs_record).map(prior))
+            }
+            false => Evidence::Nothing,
         };
-        Event { outcome: Outcome::Failed(Failure { error, parts, blame }), evidence, was_in_script }
+        let outcome = Outcome::Failed(Failure { error, parts, may_have_run, rejected });
+        Event { outcome, evidence, was_in_script }
     };
     let http = |status| {
         ErrorKind::Http(HttpFailure { status: Some(status), ..HttpFailure::default() }).into()
@@ -203,9 +248,11 @@ fn event_of(meets: Meets, part: &Part) -> Event {
         NoConnection => failed(broken(false), 1, None),
         LostReply => failed(broken(true), 1, None),
         ReplyTooLarge => failed(BadReply::Rejected(Refusal::new(TOO_LARGE.into())).into(), 1, None),
-        NoScripts => failed(http(403), 1, Some(Blame::Script)),
-        NoRecord => failed(http(400), 1, Some(Blame::Record)),
-        NoResults => Event::unsent(Outcome::Unknown),
+        NoScripts => failed(http(403), 1, Some(Rejected::Script(AbilitySet::default()))),
+        NoRecord => failed(http(400), 1, Some(Rejected::Record)),
+        Crash(status) => failed(http(status), 1, Some(Rejected::Crash(AbilitySet::default()))),
+        UnknownHash => failed(http(400), 1, Some(Rejected::Detail)),
+        NoResults => Event::unsent(Outcome::ResultsLost),
         LongFreeze => Event::unsent(Outcome::TooOld),
     }
 }

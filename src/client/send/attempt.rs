@@ -9,8 +9,9 @@ use tokio::time::Instant;
 use crate::client::database::Database;
 use crate::client::database::admission::Clock;
 use crate::client::database::key_order::KeyTicket;
+use crate::client::database::process::RequestId;
 use crate::client::plan::event::{Event, Evidence};
-use crate::client::plan::part::{Carrier, Part};
+use crate::client::plan::part::{Part, PriorRequest};
 use crate::client::wire::sender::Sender;
 use crate::client::wire::verbatim::Relayed;
 use crate::error::Error;
@@ -31,7 +32,10 @@ pub struct Attempt {
 pub struct Sent {
     pub at: Instant,
     pub parts: usize,
-    pub carrier: Option<Carrier>,
+    /// If it is guarded.
+    pub request: Option<Arc<RequestId>>,
+    /// If it also keeps a record.
+    pub prior: Option<PriorRequest>,
     /// Its request's timeout is longer than its own.
     pub ends_sooner: bool,
 }
@@ -48,7 +52,7 @@ impl Attempt {
     /// What is known of it if no answer comes.
     pub fn unanswered(&self) -> Evidence {
         let sent = self.sent.lock();
-        sent.as_ref().map_or(Evidence::Nothing, |sent| Evidence::Unanswered(sent.carrier.clone()))
+        sent.as_ref().map_or(Evidence::Nothing, |sent| Evidence::Unanswered(sent.prior.clone()))
     }
 
     /// The event of an attempt that ended from our side.
@@ -59,8 +63,8 @@ impl Attempt {
 
     /// Abandons its guarded request, unless that has ended.
     pub fn leave(&self) {
-        if let Some(Sent { carrier: Some(carrier), .. }) = self.sent.lock().take() {
-            carrier.request.give_up();
+        if let Some(Sent { request: Some(request), .. }) = self.sent.lock().take() {
+            request.abandon();
         }
     }
 }

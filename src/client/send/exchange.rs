@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::attempt::{Attempt, Sent};
@@ -14,15 +13,12 @@ use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
 use crate::client::database::key_order::KeyTicket;
 use crate::client::database::silence::expiry;
-use crate::client::operation::Operation;
-use crate::client::plan::event::{Blame, Event, Evidence, Failure, Outcome};
-use crate::client::plan::ledger::Ledger;
-use crate::client::plan::part::{Carrier, ExactlyOnce};
+use crate::client::plan::event::{Event, Evidence, Failure, Outcome, Rejected};
+use crate::client::plan::part::PriorRequest;
 use crate::client::wire::Wire;
 use crate::client::wire::verbatim::{Claim, Relayed};
-use crate::error::{BadReply, Error, ErrorKind, status};
+use crate::error::{BadReply, ErrorKind, status};
 use crate::limits::{LARGE_BYTES, REPLY_BYTES};
-use crate::protocol::Route;
 use crate::protocol::guard::RETRY_WINDOW;
 use crate::transport::{Download, HttpRequest, HttpResponse};
 
@@ -55,13 +51,10 @@ pub async fn exchange(
     }
     let exchange = Exchange::new(attempts, database, now);
     database.hedge_budget.count_request();
-    let (mut outcomes, has_open_copy) = match exchange.attempts[0].hedge_after {
+    let (outcomes, has_open_copy) = match exchange.attempts[0].hedge_after {
         Some(delay) => Box::pin(exchange.send_hedged(permit, delay)).await,
         None => (exchange.send_copy(permit, false).await, false),
     };
-    if let Err(failure) = outcomes {
-        outcomes = Err(Box::pin(exchange.look_into(failure)).await);
-    }
     exchange.events(outcomes, has_open_copy)
 }
 
@@ -72,18 +65,29 @@ fn expiry_of(attempt: &Attempt) -> Option<Instant> {
 impl Exchange {
     fn new(attempts: Vec<Arc<Attempt>>, database: &Arc<Database>, now: Instant) -> Self {
         let parts = attempts.iter().map(|attempt| attempt.part.clone()).collect();
-        let wire = Wire::new(parts, attempts[0].sender.clone(), database.clone());
+        let wire = Wire::new(
+            parts,
+            attempts[0].sender.clone(),
+            database.clone(),
+            attempts[0].hedge_after.is_some(),
+        );
         let timeout =
             attempts.iter().map(|attempt| attempt.clock.timeout).max().unwrap_or_default();
         let unguarded_writes =
             attempts.iter().filter(|it| wire.id().is_none() && it.part.is_write());
         let _tickets = unguarded_writes.filter_map(|attempt| attempt.ticket.upgrade()).collect();
+        let recorded = wire.id().filter(|_| wire.keeps_record());
         for (place, attempt) in attempts.iter().enumerate() {
             attempt.sender.has_sent.store(true, Relaxed);
             *attempt.sent.lock() = Some(Sent {
                 at: now,
                 parts: attempts.len(),
-                carrier: wire.id().cloned().map(|request| Carrier { request, place, sent_at: now }),
+                request: wire.id().cloned(),
+                prior: recorded.cloned().map(|request| PriorRequest {
+                    request,
+                    place,
+                    sent_at: now,
+                }),
                 ends_sooner: attempt.clock.timeout < timeout,
             });
         }
@@ -100,18 +104,25 @@ impl Exchange {
 
     fn events(&self, outcomes: Outcomes, has_open_copy: bool) -> Vec<Event> {
         let is_settled = self.wire.id().is_some() && outcomes.is_ok();
-        let is_open = has_open_copy || outcomes.as_ref().is_err_and(|it| it.error.may_have_run);
+        let may_have_run = has_open_copy || outcomes.as_ref().is_err_and(|it| it.may_have_run);
+        let may_still_run = has_open_copy
+            || outcomes.as_ref().is_err_and(|it| it.may_have_run && !it.has_broken_the_guard());
         let outcomes = outcomes.unwrap_or_else(|failure| self.wire.outcomes_of(failure));
-        if let Some(id) = self.wire.id().filter(|_| is_settled || !is_open) {
-            id.end(is_settled && !matches!(outcomes[0], Outcome::Late));
+        if let Some(id) = self.wire.id() {
+            if is_settled && !matches!(outcomes[0], Outcome::Late) {
+                id.note_answer(self.wire.keeps_record());
+            }
+            if !may_still_run {
+                id.end();
+            }
         }
         let event = |(attempt, outcome): (&Arc<Attempt>, Outcome)| {
             let evidence = match outcome {
-                // Another copy may have run before the request was given up.
+                // Another copy may have run before the request was abandoned.
                 Outcome::Late => attempt.unanswered(),
-                Outcome::Unknown => Evidence::Nothing,
+                Outcome::ResultsLost => Evidence::Nothing,
                 _ if is_settled => Evidence::Settled,
-                _ if is_open => attempt.unanswered(),
+                _ if may_have_run => attempt.unanswered(),
                 _ => Evidence::Nothing,
             };
             Event { outcome, evidence, was_in_script: self.wire.is_in_script() }
@@ -119,57 +130,14 @@ impl Exchange {
         self.attempts.iter().zip(outcomes).map(event).collect()
     }
 
-    /// Asks the server why it refused the script, if that is open, and judges the failure again.
-    async fn look_into(&self, failure: Failure) -> Failure {
-        let (Wire { parts, database, sender, .. }, lead) = (&self.wire, &self.attempts[0]);
-        let is_simple = parts.len() == 1 && parts[0].fence.is_none();
-        let Some((refused, questions)) = self.wire.refused().and_then(|it| {
-            it.questions(&failure.error, is_simple).map(|questions| (it, questions))
-        }) else {
-            return failure;
-        };
-        let operation = Operation::list(Route::Pipeline, questions, "Script check");
-        let attempt = Attempt {
-            part: Arc::new(
-                Ledger::new(Arc::new(operation), ExactlyOnce::Off, None)
-                    .next_part(usize::MAX, Default::default()),
-            ),
-            sender: sender.clone(),
-            clock: Clock { queued_at: Instant::now(), timeout: self.timeout },
-            number: lead.number,
-            hedge_after: None,
-            may_join: false,
-            ticket: Default::default(),
-            sent: Mutex::default(),
-            relayed: Mutex::default(),
-        };
-        let permit = database.admission.admit(parts[0].operation.priority).await;
-        let asking = Self::new(vec![Arc::new(attempt)], database, Instant::now());
-        let learnt = match asking.send_copy(permit, false).await.map(|mut outcomes| outcomes.pop())
-        {
-            Ok(Some(Outcome::Answered { entries, .. })) => refused.learn(entries),
-            Ok(_) => Ok(()),
-            Err(Failure { error, .. }) => refused.learn_from_failure(error),
-        };
-        match learnt {
-            Ok(()) => self.wire.failure(failure.error),
-            // The retry will ask again.
-            Err(error) => Failure {
-                error: Error { may_have_run: failure.error.may_have_run, ..error },
-                blame: None,
-                ..failure
-            },
-        }
-    }
-
     /// Also says whether any other copy may have run, or may still.
     async fn send_hedged(&self, permit: Permit, delay: Duration) -> (Outcomes, bool) {
         let hedge = || async { Some(self.send_copy(self.permit_for_hedge(delay).await?, true)) };
-        let sequel_of = |Failure { error, blame, .. }: &Failure| {
+        let sequel_of = |Failure { error, rejected, .. }: &Failure| {
             let is_throttled = error.kind.status() == Some(status::TOO_MANY_REQUESTS);
-            match blame {
+            match rejected {
                 // The other copy has the same form, and the next request will name it.
-                Some(Blame::Wrapping) if self.wire.id().is_some() => Sequel::End,
+                Some(Rejected::Detail) if self.wire.id().is_some() => Sequel::End,
                 None if !(is_throttled || error.is_timeout() || error.kind.is_permanent()) => {
                     Sequel::AnotherCopy
                 }
@@ -178,7 +146,7 @@ impl Exchange {
         };
         let Race { success, failures, has_slower_copy } =
             race(self.send_copy(permit, false), hedge, sequel_of).await;
-        let has_open_copy = has_slower_copy || failures.iter().any(|it| it.error.may_have_run);
+        let has_open_copy = has_slower_copy || failures.iter().any(|it| it.may_have_run);
         // A refusal or a request to slow down must not be lost.
         let gravity = |it: &Failure| (it.error.kind.is_permanent(), it.error.kind.retry_after());
         let gravest = || failures.into_iter().max_by_key(gravity).expect("a copy has ended");
@@ -205,7 +173,7 @@ impl Exchange {
         let awaited = database.admission.silence.note_request();
         let response = tokio::select! {
             biased;
-            response = sender.link.transport.send(self.http_request()) => response,
+            response = sender.link.transport.send(self.http_request(is_hedge)) => response,
             () = expiry(|| Some(self.due(sent_at, is_hedge))) => Err(ErrorKind::Timeout.into()),
         };
         let mut outcomes =
@@ -238,13 +206,15 @@ impl Exchange {
         let relayed = wire.parts[0].operation.forwarded.as_ref().map(|_| response.clone());
         let outcomes = wire.read(response, inner_commands);
         if let Some(mut response) = relayed {
-            let error = outcomes.as_ref().err().map(|failure| &failure.error);
-            if wire.is_in_script() && error.is_none_or(|error| error.kind.is_unrecorded()) {
+            let failure = outcomes.as_ref().err();
+            if inner_commands.is_some()
+                || failure.is_some_and(|it| matches!(it.rejected, Some(Rejected::Answer)))
+            {
                 response.body = Err(BadReply::Unexpected);
             }
-            let claim = match error {
+            let claim = match failure {
                 None => Claim::Results,
-                Some(error) if error.may_have_run => Claim::None,
+                Some(failure) if failure.may_have_run => Claim::None,
                 Some(_) => Claim::NothingRan,
             };
             let is_verbatim = wire.is_verbatim();
@@ -276,11 +246,11 @@ impl Exchange {
         if is_large && shares_link { due + timeout } else { due }
     }
 
-    fn http_request(&self) -> HttpRequest {
-        let Wire { parts, sender, request, .. } = &self.wire;
+    fn http_request(&self, is_hedge: bool) -> HttpRequest {
+        let Wire { parts, sender, .. } = &self.wire;
         HttpRequest {
             endpoint: sender.endpoint.clone(),
-            request: request.clone(),
+            request: self.wire.request_for(is_hedge),
             headers: self.wire.headers(),
             timeout: self.timeout,
             reply_limit: REPLY_BYTES,

@@ -65,7 +65,7 @@ impl<'a> Receipt<'a> {
             Err(_) => "network",
         });
         self.billed_commands = match outcomes {
-            Err(Failure { error, .. }) if !error.may_have_run && inner_commands.is_none() => {
+            Err(Failure { error, may_have_run: false, .. }) if inner_commands.is_none() => {
                 let is_run_and_refused = error.kind.status().is_some_and(status::may_be_from_redis)
                     && error.kind.refusal_kind().is_some_and(|kind| {
                         !matches!(kind, RefusalKind::Temporary | RefusalKind::Quota)
@@ -135,13 +135,13 @@ impl Drop for Receipt<'_> {
 /// Upstash bills each command, each script, and each command in a script. What a caller's script runs
 /// cannot be seen from here. With no `outcomes`, all is taken to have run.
 fn bill(wire: &Wire, inner_commands: Option<usize>, outcomes: &[Outcome]) -> usize {
-    let commands = wire.parts.iter().flat_map(|part| &part.commands);
+    let commands = wire.parts.iter().flat_map(|part| &part.commands).map(|it| &**it);
     let sent = if wire.is_in_script() {
-        let own = if wire.id().is_some() { guard::OWN_COMMANDS } else { 1 };
-        1 + inner_commands
-            .unwrap_or_else(|| own + commands.filter(|it| it.script.is_none()).count())
+        // One read, and two writes of the record.
+        let own = if wire.keeps_record() { 3 } else { 1 };
+        1 + inner_commands.unwrap_or_else(|| own + guard::billed_commands(commands))
     } else {
-        commands.count()
+        commands.filter(|command| command.is_billed()).count()
     };
     let own_scripts = (0..wire.parts.len()).filter(|&at| wire.parts[at].operation.is_own_script);
     let run_by = |at| match outcomes.get(at) {

@@ -4,87 +4,158 @@ use std::sync::Arc;
 
 use super::plain::answer;
 use crate::client::database::Database;
-use crate::client::database::abilities::Ability;
+use crate::client::database::abilities::{Abilities, Ability, AbilitySet, Knowledge};
 use crate::client::database::process::RequestId;
-use crate::client::plan::event::Outcome;
+use crate::client::plan::event::{Outcome, Rejected};
+use crate::client::plan::obstacle::is_vouched_for;
 use crate::client::plan::part::Part;
-use crate::error::BadReply;
-use crate::protocol::guard::{self, Guarded, Position};
+use crate::error::{BadReply, Error, ErrorKind, RefusalKind, status};
+use crate::protocol::guard::{self, Guarded, Position, Transaction};
 use crate::protocol::reply::Reply;
 use crate::protocol::ruling::{Ruling, rulings, split_count};
 use crate::protocol::script::Script;
-use crate::protocol::{Command, Request};
+use crate::protocol::{Command, Effect, Request, effect_of_all};
 
 /// How one request uses the guard script.
 pub struct ScriptUse {
-    pub script: Arc<Script>,
     /// `None` if it only checks a lock.
     pub id: Option<Arc<RequestId>>,
-    pub locks_keys: bool,
-    pub is_by_hash: bool,
+    pub keeps_record: bool,
+    script: Arc<Script>,
+    abilities: Abilities,
+    locks_keys: bool,
+    is_by_hash: bool,
 }
 
 impl ScriptUse {
-    pub fn new(parts: &[Arc<Part>], database: &Database, token: &str) -> (Self, Request) {
-        let Database { process, scripting, abandoned, .. } = database;
-        let begun = parts[0].guard.as_ref().map(|_| process.begin_request(abandoned));
-        let position = begun.as_ref().map(|(id, awaited)| Position {
-            process: process.id,
-            record: id.record,
-            awaited: awaited.as_deref(),
+    pub fn new(
+        parts: &[Arc<Part>],
+        database: &Database,
+        knowledge: &Knowledge,
+        is_hedged: bool,
+    ) -> Self {
+        let Database { process, guard_history, .. } = database;
+        let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
+        // A hedge's slower copy must do nothing even after the process has gone. And while a request
+        // may be late, the records in the slots stop it if the list is evicted.
+        let keeps_record = id.as_ref().is_some_and(|id| {
+            is_hedged
+                || id.list.is_some()
+                || parts.iter().any(|part| part.needs_record)
+                || !effect_together(parts).repeats_its_results()
         });
         let (abilities, mut commands) =
-            (scripting.of(token), parts.iter().flat_map(|part| &part.commands));
+            (knowledge.abilities(), parts.iter().flat_map(|part| &part.commands));
         // There is no record when memory is full, and Redis then refuses any script with a shebang.
-        let locks_keys = begun.is_some()
+        let locks_keys = id.is_some()
             && !abilities.lacks(Ability::KeyLocking)
             && commands.all(|command| command.names_all_its_keys);
-        let guarded: Vec<_> = parts.iter().map(|part| guarded(part)).collect();
-        let script = guard::script_for(&guarded, locks_keys);
-        let is_by_hash = !abilities.lacks(Ability::Hashes) && scripting.is_loaded(&script.hash);
-        let call = if is_by_hash { ["EVALSHA", &script.hash] } else { ["EVAL", &script.text] };
-        let request = guard::request(call, position.as_ref(), &guarded);
-        (Self { script, id: begun.map(|(id, _)| id), locks_keys, is_by_hash }, request)
+        let commands = parts.iter().flat_map(|part| &part.commands).map(|command| &**command);
+        let script = guard::script_for(commands, locks_keys);
+        let is_by_hash = !abilities.lacks(Ability::Hashes) && knowledge.is_loaded(&script.hash);
+        Self { id, keeps_record, script, abilities, locks_keys, is_by_hash }
     }
 
-    /// What it needs of the server, the most basic first.
-    pub fn needs(&self) -> impl Iterator<Item = Ability> {
+    pub fn request(&self, parts: &[Arc<Part>], process: u64, is_hedge: bool) -> Request {
+        let Self { id, keeps_record, script, .. } = self;
+        let position = id.as_ref().map(|id| Position {
+            process,
+            record: id.record,
+            keeps_record: *keeps_record,
+            is_hedge: is_hedge && !effect_together(parts).is_harmless_to_repeat(),
+            list: id.list.as_ref(),
+        });
+        let guarded: Vec<_> = parts.iter().map(|part| guarded(part, &self.abilities)).collect();
+        let call = if self.is_by_hash { ["EVALSHA", &script.hash] } else { ["EVAL", &script.text] };
+        guard::request(call, position.as_ref(), &guarded)
+    }
+
+    /// `inner_commands` is told how many billed commands the script ran.
+    pub fn read(
+        &self,
+        reply: Reply,
+        parts: &[Arc<Part>],
+        knowledge: &Knowledge,
+        inner_commands: &mut Option<usize>,
+    ) -> Result<Vec<Outcome>, BadReply> {
+        let (count, result) = split_count(reply.result()?)?;
+        *inner_commands = Some(count);
+        knowledge.note_shown(self.needs());
+        if !self.is_by_hash {
+            knowledge.note_loaded(&self.script.hash);
+        }
+        let wanted: Vec<_> = parts.iter().map(|part| wanted(part)).collect();
+        let outcome = |(part, ruling): (&Arc<Part>, _)| match ruling {
+            Ruling::Ran(entries) => answer(part, entries),
+            Ruling::NotRun if part.commands.is_empty() => Ok(Outcome::NotRun),
+            Ruling::NotRun => Ok(Outcome::LockNotHeld),
+            Ruling::ResultsLost => Ok(Outcome::ResultsLost),
+            Ruling::TransactionRefused => Ok(Outcome::TransactionRefused),
+            Ruling::TransactionUnchecked => {
+                knowledge.note_lacking(Ability::TransactionChecks);
+                Ok(Outcome::TransactionUnchecked)
+            }
+            Ruling::Late if self.id.as_ref().is_some_and(|id| !id.is_awaited()) => {
+                Ok(Outcome::Late)
+            }
+            Ruling::Late => Err(BadReply::NotTheGuards),
+        };
+        let rulings = rulings(result, &wanted, parts[0].operation.in_base64)?;
+        parts.iter().zip(rulings).map(outcome).collect()
+    }
+
+    /// `None` for a failure that any request could have met. Servers have no common words for
+    /// refusing a script, so all but two refusals are left for the probe to explain.
+    pub fn rejection(&self, error: &Error, knowledge: &Knowledge) -> Option<Rejected> {
+        let (kind, refused) = (&*error.kind, Rejected::Script(self.needs()));
+        let no_record = if self.id.is_some() { Rejected::Record } else { refused };
+        let Some(refusal) = kind.refusal_by_redis() else {
+            return match kind {
+                ErrorKind::Reply { problem: BadReply::NotTheGuards, .. } => Some(Rejected::Answer),
+                _ if kind.refusal_kind() == Some(RefusalKind::NoSuchEndpoint) => Some(refused),
+                _ => matches!(kind.status(), Some(status::BAD_REQUEST | status::FORBIDDEN))
+                    .then_some(refused),
+            };
+        };
+        if kind.is_unrecorded() {
+            return (refusal.kind != RefusalKind::Temporary).then_some(no_record);
+        }
+        Some(match refusal.kind {
+            _ if refusal.is_about_any_request() => return None,
+            _ if refusal.is_about_an_unknown_hash() && self.is_by_hash => {
+                knowledge.note_unloaded();
+                Rejected::Detail
+            }
+            _ if refusal.is_about_a_script_flag() && self.locks_keys => {
+                knowledge.note_lacking(Ability::KeyLocking);
+                Rejected::Detail
+            }
+            RefusalKind::Full => no_record,
+            _ if kind.status() == Some(status::FORBIDDEN) || !refusal.may_come_from_a_script() => {
+                refused
+            }
+            _ => Rejected::Crash(self.needs()),
+        })
+    }
+
+    fn needs(&self) -> AbilitySet {
         let needs = [
             (Ability::Scripts, true),
             (Ability::Records, self.id.is_some()),
             (Ability::KeyLocking, self.locks_keys),
             (Ability::Hashes, self.is_by_hash),
         ];
-        needs.into_iter().filter_map(|(ability, is_needed)| is_needed.then_some(ability))
+        needs.into_iter().filter_map(|(ability, is_needed)| is_needed.then_some(ability)).collect()
     }
+}
 
-    /// `inner_commands` is told how many commands the script ran.
-    pub fn read(
-        &self,
-        reply: Reply,
-        parts: &[Arc<Part>],
-        inner_commands: &mut Option<usize>,
-    ) -> Result<Vec<Outcome>, BadReply> {
-        let (count, result) = split_count(reply.result()?)?;
-        *inner_commands = Some(count);
-        let wanted: Vec<_> = parts.iter().map(|part| wanted(part)).collect();
-        let outcome = |(part, ruling): (&Arc<Part>, _)| match ruling {
-            Ruling::Ran(entries) => answer(part, entries),
-            Ruling::NotRun if part.commands.is_empty() => Ok(Outcome::NotRun),
-            Ruling::NotRun => Ok(Outcome::LockNotHeld),
-            Ruling::Unknown => Ok(Outcome::Unknown),
-            Ruling::Unsure => Ok(Outcome::Unsure),
-            Ruling::Late if self.id.as_ref().is_some_and(|id| !id.is_awaited()) => {
-                Ok(Outcome::Late)
-            }
-            Ruling::Late => Err(BadReply::Unexpected),
-        };
-        parts
-            .iter()
-            .zip(rulings(result, &wanted, parts[0].operation.in_base64)?)
-            .map(outcome)
-            .collect()
-    }
+fn effect_together(parts: &[Arc<Part>]) -> Effect {
+    let [part] = parts else {
+        let commands: Vec<_> =
+            parts.iter().flat_map(|part| &part.commands).map(|it| &**it).collect();
+        return parts.iter().map(|part| part.effect).fold(effect_of_all(&commands), Effect::max);
+    };
+    part.effect
 }
 
 /// The commands whose results it wants. Merged ones have one result.
@@ -93,14 +164,20 @@ fn wanted(part: &Part) -> Vec<&Command> {
     part.indexes[..count].iter().map(|&index| &*part.operation.commands[index]).collect()
 }
 
-fn guarded(part: &Part) -> Guarded<'_> {
-    let carriers = part.guard.iter().flat_map(|guard| &guard.earlier);
+fn guarded<'a>(part: &'a Part, abilities: &Abilities) -> Guarded<'a> {
+    let earlier = part.guard.iter().flat_map(|guard| &guard.earlier);
     let skipped = part.guard.as_ref().map_or(0, |guard| guard.skipped);
+    let pieces: usize = wanted(part).into_iter().map(Command::piece_count).sum();
     Guarded {
-        earlier: carriers.map(|carrier| (carrier.request.record, carrier.place)).collect(),
-        results: skipped..skipped + wanted(part).len(),
+        earlier: earlier.map(|prior| (prior.request.record, prior.place)).collect(),
+        results: skipped..skipped + pieces,
         lock: part.fence.as_ref().map(|fence| (&*fence.key, &*fence.holder)),
-        is_transaction: part.operation.is_atomic(),
+        transaction: match part.operation.is_atomic() {
+            true if is_vouched_for(&part.commands, abilities) => Transaction::VouchedFor,
+            true => Transaction::Unchecked,
+            false => Transaction::None,
+        },
+        is_harmless: part.effect.is_harmless_to_repeat(),
         commands: part.commands.iter().map(|command| &**command).collect(),
     }
 }

@@ -2,7 +2,6 @@
 
 mod guarded;
 mod plain;
-pub mod refused;
 pub mod sender;
 pub mod verbatim;
 
@@ -11,21 +10,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use self::guarded::ScriptUse;
-use self::refused::Refused;
 use self::sender::Sender;
 use super::database::Database;
 use super::database::process::RequestId;
 use super::operation::Form;
-use super::plan::event::{Blame, Failure, Outcome};
+use super::plan::event::{Failure, Outcome, Rejected};
 use super::plan::join::judge_chain;
 use super::plan::part::Part;
-use crate::error::{BadReply, Error, ErrorKind, HttpFailure, RefusalKind, redact, status};
+use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, RefusalKind, redact, status};
 use crate::protocol::reply::{self, Reply};
 use crate::protocol::{Entry, Request};
 use crate::retry::parse_retry_after;
 use crate::transport::{Header, HttpResponse, SYNC_TOKEN};
 
-/// One HTTP request, built once however many copies of it are sent.
+/// One HTTP request, however many copies of it are sent.
 pub struct Wire {
     pub parts: Vec<Arc<Part>>,
     pub sender: Arc<Sender>,
@@ -36,12 +34,18 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(parts: Vec<Arc<Part>>, sender: Arc<Sender>, database: Arc<Database>) -> Self {
-        let (script, request) = if parts[0].is_in_script() {
-            let (script, request) = ScriptUse::new(&parts, &database, &sender.token);
-            (Some(script), request)
-        } else {
-            (None, plain::request(&parts, &database))
+    pub fn new(
+        parts: Vec<Arc<Part>>,
+        sender: Arc<Sender>,
+        database: Arc<Database>,
+        is_hedged: bool,
+    ) -> Self {
+        let script = parts[0]
+            .is_in_script
+            .then(|| ScriptUse::new(&parts, &database, &sender.knowledge, is_hedged));
+        let request = match &script {
+            Some(script) => script.request(&parts, database.process.id, false),
+            None => plain::request(&parts, &database),
         };
         let sync_token =
             database.sync_token.get().filter(|_| parts[0].operation.forwarded.is_none());
@@ -57,12 +61,15 @@ impl Wire {
         self.script.is_some()
     }
 
-    pub fn refused(&self) -> Option<Refused<'_>> {
-        Some(Refused {
-            script: self.script.as_ref()?,
-            database: &self.database,
-            token: &self.sender.token,
-        })
+    pub fn keeps_record(&self) -> bool {
+        self.script.as_ref().is_some_and(|script| script.keeps_record)
+    }
+
+    pub fn request_for(&self, is_hedge: bool) -> Request {
+        match self.script.as_ref().filter(|_| is_hedge) {
+            Some(script) => script.request(&self.parts, self.database.process.id, true),
+            None => self.request.clone(),
+        }
     }
 
     pub fn is_write(&self) -> bool {
@@ -121,17 +128,12 @@ impl Wire {
         let outcomes = body.and_then(|body| {
             let reply = Reply { body: &body, status: status.unwrap_or(status::OK) };
             match &self.script {
-                Some(script) => script.read(reply, &self.parts, inner_commands),
+                Some(script) => {
+                    script.read(reply, &self.parts, &self.sender.knowledge, inner_commands)
+                }
                 None => plain::read(reply, &self.parts),
             }
         });
-        if let Some(script) = self.script.as_ref().filter(|_| inner_commands.is_some()) {
-            let scripting = &self.database.scripting;
-            script.needs().for_each(|ability| scripting.note(&self.sender.token, ability, true));
-            if !script.is_by_hash {
-                scripting.note_loaded(&script.script.hash);
-            }
-        }
         let mut outcomes = outcomes.map_err(|problem| self.failure(problem.into()))?;
         self.finish(&mut outcomes);
         Ok(outcomes)
@@ -139,32 +141,32 @@ impl Wire {
 
     /// Says whether the commands may have run, and what in the request's form was turned down.
     pub fn failure(&self, mut error: Error) -> Failure {
-        let has_script = self.script.is_some()
-            || self.parts.iter().flat_map(|part| &part.commands).any(|command| command.is_script());
-        let is_unrecorded = error.kind.is_unrecorded();
-        let mut script_failed = false;
         if let Some(refusal) = error.kind.refusal_mut() {
             *refusal = self.sender.redacted(refusal.clone());
         }
-        if has_script && error.kind.status().is_none_or(status::may_be_from_redis) && !is_unrecorded
-        {
-            script_failed =
-                error.kind.refusal_mut().is_some_and(|refusal| refusal.read_as_a_scripts());
-        }
-        let blame = match error.kind.refusal_kind() {
-            _ if self.drops_sync_token(&error) => Some(Blame::Wrapping),
-            Some(RefusalKind::NoSuchEndpoint) if self.stops_using_paths() => Some(Blame::Wrapping),
-            _ => self.refused().and_then(|refused| refused.blame(&error)),
+        let mut commands = self.parts.iter().flat_map(|part| &part.commands);
+        // The guard catches the errors of the scripts that it carries.
+        let script_failed = self.script.is_none()
+            && commands.any(|command| command.is_script())
+            && error.kind.status().is_none_or(status::may_be_from_redis)
+            && error.kind.refusal_mut().is_some_and(Refusal::reclassify_as_script_error);
+        let rejected = match error.kind.refusal_kind() {
+            _ if self.drops_sync_token(&error) => Some(Rejected::Detail),
+            Some(RefusalKind::NoSuchEndpoint) if self.stops_using_paths() => Some(Rejected::Detail),
+            _ => self.script.as_ref().and_then(|it| it.rejection(&error, &self.sender.knowledge)),
         };
-        error.may_have_run = blame.is_none() && (script_failed || !error.kind.proves_nothing_ran());
-        Failure { error, parts: self.parts.len(), blame }
+        let may_have_run = match rejected {
+            Some(rejected) => matches!(rejected, Rejected::Crash(_) | Rejected::Answer),
+            None => script_failed || !error.kind.proves_nothing_ran(),
+        };
+        Failure { error, parts: self.parts.len(), may_have_run, rejected }
     }
 
     /// A server that will not store a record for the moment would have refused each write too.
     pub fn outcomes_of(&self, failure: Failure) -> Vec<Outcome> {
         let outcome = |part: &Arc<Part>| match &*failure.error.kind {
             ErrorKind::Reply { problem: BadReply::Unrecorded(refusal), .. }
-                if failure.blame.is_none() =>
+                if failure.rejected.is_none() =>
             {
                 Outcome::answered(vec![Err(refusal.clone()); part.indexes.len()])
             }
@@ -180,7 +182,7 @@ impl Wire {
             for (&index, entry) in part.indexes.iter().zip(entries) {
                 let Entry::Err(refusal) = entry else { continue };
                 if part.operation.commands[index].is_script() {
-                    refusal.read_as_a_scripts();
+                    refusal.reclassify_as_script_error();
                 }
                 if part.operation.forwarded.is_none() {
                     *refusal = self.sender.redacted(refusal.clone());

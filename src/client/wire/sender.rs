@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use crate::client::database::abilities::Knowledge;
 use crate::client::meter::Meter;
 use crate::error::{Refusal, redact};
 use crate::observer::Observer;
@@ -23,6 +24,7 @@ pub struct Link {
 pub struct Sender {
     pub endpoint: Arc<Endpoint>,
     pub token: Arc<str>,
+    pub knowledge: Arc<Knowledge>,
     pub link: Link,
     pub observer: Arc<dyn Observer>,
     pub meter: Arc<Meter>,

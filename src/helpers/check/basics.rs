@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::trial::{Finding, Shortfall, TTL, Trial, expect};
-use crate::error::{Result, ScriptRefusal};
+use crate::error::{RefusalKind, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::bytes::{get_bytes, set_bytes};
 use crate::helpers::locks::{LockOptions, with_lock};
@@ -60,10 +60,7 @@ pub async fn script(trial: &Trial, locks_keys: bool) -> Finding {
         // Servers have no common words for refusing a script or a flag.
         Err(error)
             if error.kind.is_permanent()
-                && error
-                    .kind
-                    .refusal()
-                    .is_some_and(|it| it.of_a_script() != ScriptRefusal::NoMemory) =>
+                && error.kind.refusal().is_some_and(|it| it.kind != RefusalKind::Full) =>
         {
             Err(Shortfall::NotOffered(error.to_string()))
         }

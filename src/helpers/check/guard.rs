@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::tap::Fault;
 use super::trial::{Finding, Shortfall, Trial, expect};
-use crate::client::{Context, Fence};
+use crate::client::{Ability, Context, Fence};
 use crate::error::ErrorKind;
 use crate::helpers::STANDARD;
 
@@ -70,7 +70,12 @@ pub async fn fenced(trial: &Trial) -> Finding {
 async fn ready_guard(trial: &Trial) -> Result<Context, Shortfall> {
     let context = trial.guarded();
     trial.send(&context, "SET @ready 1 EX TTL").await?;
-    if context.call(STANDARD).lacks_guard() { Err(not_guarded()) } else { Ok(context) }
+    let call = context.call(STANDARD);
+    if call.lacks(Ability::Scripts) || call.lacks(Ability::Records) {
+        Err(not_guarded())
+    } else {
+        Ok(context)
+    }
 }
 
 fn not_guarded() -> Shortfall {

@@ -36,6 +36,7 @@ impl Trial {
             retries: Some(1),
             base_delay: Some(Duration::from_millis(200)),
             timeout: Some(Duration::from_secs(5)),
+            exactly_once: Some(ExactlyOnce::Off),
             ..Settings::default()
         };
         let link = Link { transport: tap.clone(), ..context.link };

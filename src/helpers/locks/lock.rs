@@ -1,15 +1,15 @@
 //! The steps of taking, renewing and releasing a lock. Its value is the id of the run that holds it.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::client::{Call, ExactlyOnce, Execution, Fence, Operation, Priority};
-use crate::error::{Error, ErrorKind, RefusalKind, Result};
+use crate::client::{Call, Execution, Fence, Operation, Priority};
+use crate::error::{Error, RefusalKind, Result};
 use crate::observer::Observer;
+use crate::protocol::script::{RELEASE_LOCK, RENEW_LOCK};
 use crate::protocol::{Command, Effect, Route, Ttl, Value, Word};
 use crate::retry::Policy;
 
@@ -19,10 +19,6 @@ pub(super) const RELEASE_CONTRACT: Policy = Policy {
     longest_hint: Duration::from_secs(3),
     ..Policy::with_timeout_secs(5)
 };
-const RELEASE_SCRIPT: &str =
-    "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end return redis.call('DEL', KEYS[1])";
-const RENEW_SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end \
-                            return redis.call('PEXPIRE', KEYS[1], ARGV[2])";
 /// An ordinary round trip is no reason to renew, however short the TTL.
 const SLOW_REPLY: Duration = Duration::from_millis(250);
 
@@ -83,8 +79,7 @@ impl Lock {
             "PX".into(),
             ttl.into(),
         ];
-        let (set, started) =
-            (Mutex::new(prepare(call, Command::new(&words), None)), Instant::now());
+        let (set, started) = (Mutex::new(prepare(call, Command::new(&words))), Instant::now());
         let attempt = async |number| {
             let (sent, earliest) = (Instant::now(), *retried_since.get().unwrap_or(&started));
             let mut set = set.lock().await;
@@ -103,7 +98,7 @@ impl Lock {
             }
             let since = match won_now {
                 // Its `OK` may be that of an earlier attempt.
-                true if call.exactly_once != ExactlyOnce::Off => started,
+                true if call.wants_guard() => started,
                 true => sent,
                 false => earliest,
             };
@@ -126,11 +121,12 @@ impl Lock {
     /// One attempt. False means that the lock is not ours.
     pub(super) async fn renew(&self, call: &Arc<Call>, ttl: Ttl, attempt: u32) -> Result<bool> {
         let change = Change::Renew(ttl);
-        if let Some(renewed) = self.change_by_script(call, change, attempt).await? {
+        let mut script = Execution::new(call, self.script(change));
+        if let Some(renewed) = change_by_script(call, &mut script, attempt).await? {
             return Ok(renewed);
         }
         Ok(self.is_ours(call, attempt).await?
-            && is_one(prepare(call, self.command(change), None).try_once(attempt).await?))
+            && is_one(prepare(call, self.command(change)).try_once(attempt).await?))
     }
 
     /// A release that takes effect later.
@@ -147,20 +143,14 @@ impl Lock {
     /// Without a script, a lock with less than `margin` left is not deleted: it could expire and be
     /// taken by another run before the `DEL` arrives. For that reason too there is only one `DEL`.
     pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<Released> {
-        let may_be_released = AtomicBool::new(false);
-        let found = |is_ours| {
-            if is_ours || may_be_released.load(Relaxed) { Released::Ours } else { Released::Lost }
-        };
-        let by_script = async |number| {
-            let sent = Instant::now();
-            let outcome = self.change_by_script(call, Change::Release, number).await;
-            let was_hedged = call.exactly_once == ExactlyOnce::Auto
-                && call.retrier.policy.hedge_after.is_some_and(|delay| sent.elapsed() >= delay);
-            may_be_released
-                .fetch_or(was_hedged || outcome.as_ref().is_err_and(|it| it.may_have_run), Relaxed);
-            outcome
-        };
-        if let Some(was_ours) = call.retry(&by_script).await? {
+        let script = Mutex::new(Execution::new(call, self.script(Change::Release)));
+        let by_script =
+            async |number| change_by_script(call, &mut *script.lock().await, number).await;
+        let was_ours = call.retry(&by_script).await?;
+        let may_be_released = script.into_inner().has_lost_a_reply();
+        let found =
+            |is_ours| if is_ours || may_be_released { Released::Ours } else { Released::Lost };
+        if let Some(was_ours) = was_ours {
             return Ok(found(was_ours));
         }
         let looks = ["GET", "TTL"].map(|name| Command::on_key(name, &self.key));
@@ -172,44 +162,13 @@ impl Lock {
         let lasts = seconds_left.is_some_and(|left| left == -1.0 || left >= margin.as_secs_f64());
         let is_ours = holder.is_text(self.run_id.as_str());
         if is_ours && lasts {
-            prepare(call, self.command(Change::Release), None).try_once(1).await?;
+            prepare(call, self.command(Change::Release)).try_once(1).await?;
         }
         Ok(found(is_ours))
     }
 
-    /// Whether the lock was ours, or `None` if the server refuses scripts.
-    async fn change_by_script(
-        &self,
-        call: &Arc<Call>,
-        change: Change,
-        attempt: u32,
-    ) -> Result<Option<bool>> {
-        if call.lacks_scripts() {
-            return Ok(None);
-        }
-        // The guard has a check of the holder itself, which costs less than running ours inside it.
-        let mut execution = match (change, call.exactly_once) {
-            (_, ExactlyOnce::On) | (Change::Renew(_), ExactlyOnce::Auto) => {
-                prepare(call, self.command(change), Some(self.fence(call)))
-            }
-            (change, _) => Execution::new(call, self.script(change)),
-        };
-        match execution.try_once(attempt).await {
-            Ok(value) => Ok(Some(is_one(value))),
-            Err(error) if matches!(*error.kind, ErrorKind::LockLost { .. }) => Ok(Some(false)),
-            Err(error)
-                if matches!(*error.kind, ErrorKind::Unsupported(_))
-                    || error.kind.refusal_kind() == Some(RefusalKind::Forbidden) =>
-            {
-                call.note_no_scripts();
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
-    }
-
     async fn is_ours(&self, call: &Arc<Call>, attempt: u32) -> Result<bool> {
-        let mut get = prepare(call, Command::on_key("GET", &self.key), None);
+        let mut get = prepare(call, Command::on_key("GET", &self.key));
         Ok(get.try_once(attempt).await?.is_text(self.run_id.as_str()))
     }
 
@@ -222,22 +181,41 @@ impl Lock {
 
     fn script(&self, change: Change) -> Operation {
         let (script, ttl) = match change {
-            Change::Renew(ttl) => (RENEW_SCRIPT, Some(ttl)),
-            Change::Release => (RELEASE_SCRIPT, None),
+            Change::Renew(ttl) => (RENEW_LOCK, Some(ttl)),
+            Change::Release => (RELEASE_LOCK, None),
         };
         let mut words =
             vec!["EVAL".into(), script.into(), 1.into(), (*self.key).into(), self.run_id.clone()];
         words.extend(ttl.map(Word::from));
-        Operation {
-            is_own_script: true,
-            is_repeatable: ttl.is_none(),
-            ..step(Command::new(&words))
-        }
+        let mut script = Command::new(&words);
+        script.names_all_its_keys = true;
+        // A repeated release finds no lock, which `release` allows for.
+        Operation { is_own_script: true, declared_effect: Some(Effect::Repeatable), ..step(script) }
     }
 }
 
-fn prepare(call: &Arc<Call>, command: Command, fence: Option<Arc<Fence>>) -> Execution {
-    Execution::new(call, Operation { fence, ..step(command) })
+/// Whether the lock was ours, or `None` if the server refuses scripts.
+async fn change_by_script(
+    call: &Call,
+    script: &mut Execution,
+    attempt: u32,
+) -> Result<Option<bool>> {
+    if call.lacks_scripts() {
+        return Ok(None);
+    }
+    match script.try_once(attempt).await {
+        Ok(value) => Ok(Some(is_one(value))),
+        Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Forbidden) => {
+            call.note_no_lock_scripts();
+            Ok(None)
+        }
+        Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Full) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+fn prepare(call: &Arc<Call>, command: Command) -> Execution {
+    Execution::new(call, step(command))
 }
 
 /// Each step here is written so that a repeat does no harm.

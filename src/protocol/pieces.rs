@@ -1,0 +1,76 @@
+//! A command with more arguments than Lua can pass on runs inside the guard as several commands.
+
+/// `unpack` ends near 5,000 values in gopher-lua, which Upstash seems to use.
+pub const MOST_WORDS_IN_A_SCRIPT: usize = 4000;
+/// The limits of `GEOADD`, in degrees.
+const LONGITUDE: f64 = 180.0;
+const LATITUDE: f64 = 85.051_128_78;
+
+/// How the results of the pieces make that of the whole command.
+#[derive(Clone, Copy)]
+pub enum Fold {
+    Sum,
+    Greatest,
+    Last,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pieces {
+    /// Each piece starts with this many of the command's words.
+    pub head: usize,
+    /// The most words that follow those.
+    pub tail: usize,
+    pub count: usize,
+    pub fold: Fold,
+}
+
+impl Pieces {
+    /// `None` if the command needs none, or if its pieces would not do what the whole command does.
+    /// Redis checks all of a command's arguments before it writes, so no piece may be invalid.
+    pub fn of(name: &str, words: &[&str]) -> Option<Self> {
+        if words.len() <= MOST_WORDS_IN_A_SCRIPT {
+            return None;
+        }
+        let is_flag = |word: &&&str| {
+            ["NX", "XX", "GT", "LT", "CH"].iter().any(|flag| word.eq_ignore_ascii_case(flag))
+        };
+        let after_flags = 2 + words[2..].iter().take(5).take_while(is_flag).count();
+        let any: fn(&[&str]) -> bool = |_| true;
+        let (head, words_an_item, fold, is_valid) = match name {
+            "DEL" | "UNLINK" => (1, 1, Fold::Sum, any),
+            "MSET" => (1, 2, Fold::Last, any),
+            "SADD" | "SREM" | "HDEL" | "ZREM" => (2, 1, Fold::Sum, any),
+            "LPUSH" | "LPUSHX" | "RPUSH" | "RPUSHX" => (2, 1, Fold::Last, any),
+            "PFADD" => (2, 1, Fold::Greatest, any),
+            "HSET" => (2, 2, Fold::Sum, any),
+            "HMSET" => (2, 2, Fold::Last, any),
+            "ZADD" => (after_flags, 2, Fold::Sum, has_score as _),
+            "GEOADD" => (after_flags, 3, Fold::Sum, has_position as _),
+            "XDEL" => (2, 1, Fold::Sum, is_stream_id as _),
+            "XACK" => (3, 1, Fold::Sum, is_stream_id as _),
+            _ => return None,
+        };
+        let tail = (MOST_WORDS_IN_A_SCRIPT - head) / words_an_item * words_an_item;
+        let mut items = words[head..].chunks(words_an_item);
+        let count = (words.len() - head).div_ceil(tail);
+        let is_whole = items.all(|item| item.len() == words_an_item && is_valid(item));
+        is_whole.then_some(Self { head, tail, count, fold })
+    }
+}
+
+/// Redis refuses a number that overflows or underflows, though it takes `inf` and zero.
+fn has_score(item: &[&str]) -> bool {
+    let is_spelt_out = || !item[0].contains(|digit| matches!(digit, '1'..='9'));
+    item[0]
+        .parse::<f64>()
+        .is_ok_and(|score| score.is_normal() || (!score.is_nan() && is_spelt_out()))
+}
+
+fn has_position(item: &[&str]) -> bool {
+    let is_within = |word: &str, limit| word.parse::<f64>().is_ok_and(|it| it.abs() <= limit);
+    is_within(item[0], LONGITUDE) && is_within(item[1], LATITUDE)
+}
+
+fn is_stream_id(item: &[&str]) -> bool {
+    item[0].splitn(2, '-').all(|number| number.parse::<u64>().is_ok())
+}
