@@ -8,7 +8,7 @@ import { environmentFor, startGateway } from './gateway.mjs';
 import { startRedis } from './redis.mjs';
 
 const OPTIONS = 'url token retries baseDelayMs jitter timeoutMs deadlineMs hedgeAfterMs'.split(' ');
-const FEATURES = ['autoPipeline', 'exactlyOnce', 'staging', 'renewLocks'];
+const FEATURES = ['autoPipeline', 'exactlyOnce', 'staging', 'neverShorten', 'renewLocks'];
 const DEFAULTS = Object.fromEntries([...OPTIONS, ...FEATURES].map((name) => [name, undefined]));
 
 /** A test on the native transport. `body` gets `{ t, redis, gateway, logs, transport }`. */

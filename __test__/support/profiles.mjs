@@ -1,11 +1,18 @@
 // @ts-nocheck
 // How each kind of server answers, on top of a real Redis. Upstash's is written from its docs, and
 // the other two from what is known of their source.
+import { isUtf8 } from 'node:buffer';
 import { withKeyLocking } from './key-locking.mjs';
+import { withPrelude } from './scripts.mjs';
 
 const UPSTASH_LIMIT = 10 * 2 ** 20;
 const TOO_LARGE = 'ERR max request size exceeded';
-const ALLOWED_BY_PROXY = new Set('GET SET DEL MGET SCAN TTL EXPIRE PEXPIRE EXISTS'.split(' '));
+const ALLOWED_BY_PROXY = new Set(
+  `GET SET SETEX PSETEX SETNX GETSET GETDEL MGET MSET DEL EXISTS TYPE SCAN TTL EXPIRE PEXPIRE APPEND
+  STRLEN INCR INCRBY DECR DECRBY HGET HSET HMGET HMSET HDEL HGETALL HEXISTS HKEYS HVALS HLEN HINCRBY
+  LPUSH RPUSH LPOP RPOP LRANGE LLEN LTRIM SADD SREM SMEMBERS SISMEMBER SCARD ZADD ZREM ZRANGE
+  ZRANGEBYSCORE ZREVRANGE ZSCORE ZCARD ZREMRANGEBYSCORE PING ECHO INFO DBSIZE`.split(/\s+/),
+);
 
 const isWord = (word) =>
   ['string', 'number', 'boolean'].includes(typeof word) || Buffer.isBuffer(word);
@@ -87,6 +94,12 @@ export const PROFILES = {
   /** Upstash with no size limits and no sync token. */
   unlimited: { ...upstash, maxBytes: Infinity },
 
+  /** Upstash with a Lua that has only what its docs name: no `acl_check_cmd` and no `setresp`. */
+  'plain-lua': upstashWith(
+    withPrelude(`local redis = { call = redis.call, pcall = redis.pcall, sha1hex = redis.sha1hex,
+      error_reply = redis.error_reply, status_reply = redis.status_reply }`),
+  ),
+
   /** Redis as it is, which refuses the flag for key locking. */
   redis: {
     maxBytes: Infinity,
@@ -97,8 +110,9 @@ export const PROFILES = {
   proxy: {
     maxBytes: 2 ** 20,
     refuseLarge: ({ response }) => response.destroy(),
-    execute(redis, request) {
+    async execute(redis, request) {
       const { path } = request;
+      if (path === '/multi-exec') return failure(500, 'multi.sendCommand is not a function');
       const commands = path === '/' || isList(path) ? request.commands : [wordsInPath(path)];
       const refusalOf = ([word]) => {
         const name = String(word).toUpperCase();
@@ -111,11 +125,32 @@ export const PROFILES = {
   /** serverless-redis-http */
   srh: {
     maxBytes: Infinity,
-    execute: async (redis, request) =>
-      request.path === '/' || isList(request.path)
-        ? execute(redis, request, { inBase64: wantsBase64(request) })
-        : failure(404, 'SRH: Endpoint not found. SRH might not support this feature yet.'),
+    async execute(redis, request) {
+      const { path, headers, bytes } = request;
+      if (bytes > 0 && !headers['content-type']?.startsWith('application/json')) {
+        return failure(400, 'Invalid content type. Expected application/json.');
+      }
+      if (path !== '/' && !isList(path)) {
+        return failure(404, 'SRH: Endpoint not found. SRH might not support this feature yet.');
+      }
+      const [inBase64, replies] = [wantsBase64(request), []];
+      const runExactly = (words) =>
+        redis.runExactly(words).then((reply) => (replies.push(reply), reply));
+      const reply = await execute({ runExactly }, request, { inBase64 });
+      const isText = (each) => !Buffer.isBuffer(each) || isUtf8(each);
+      return inBase64 || replies.flat(Infinity).every(isText) ? reply : [500, ''];
+    },
   },
+};
+
+/** Upstash's words, from its docs and its users' reports. */
+export const UPSTASH_SAYS = {
+  full: 'ERR DB capacity quota exceeded. Threshold: 268435456 bytes, Usage: 268435999 bytes.',
+  overPlan: 'ERR This database has reached current Fixed plan limits. Please upgrade your plan.',
+  suspended:
+    'ERR This database has been suspended for exceeding the defined budget limit. Please increase budget.',
+  notCompiled:
+    "ERR Error running script: @user_script line:2(column:7) near 'local':   syntax error",
 };
 
 export const SERVERS = ['upstash', 'proxy', 'srh'];
