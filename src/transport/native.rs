@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use reqwest::header::HeaderValue;
 use reqwest::{Client, Response};
 use rustls::ClientConfig;
+use tokio::task::yield_now;
 
 use super::network_error::{is_redial, network_error};
 use super::pool::Pool;
@@ -58,6 +59,12 @@ impl NativeTransport {
     async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse> {
         let failed = |error| Error::from(network_error(error, request.request.bytes()));
         let pool = self.pool(&request.endpoint)?;
+        // A process that was frozen has yet to see that the server closed its idle connections.
+        // Yielding lets the runtime read the sockets first.
+        if pool.has_been_idle() {
+            yield_now().await;
+            yield_now().await;
+        }
         let generation = pool.checkout(request.needs_new_connection)?;
         let response = loop {
             match send(&generation.client, &request).await {

@@ -22,6 +22,8 @@ const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VE
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Upstash documents no idle limit, and a connection that a NAT has forgotten costs a timeout.
 const LONGEST_IDLE: Duration = Duration::from_secs(15);
+/// Requests that follow an answer sooner than this are on the hot path.
+const SHORTEST_IDLE: Duration = Duration::from_millis(5);
 /// hyper's default is 100, and Node limits only their total size.
 const MOST_HEADERS: usize = 1024;
 
@@ -86,6 +88,10 @@ impl Pool {
         if let Some(timeout) = keep_alive.and_then(idle_timeout_under) {
             state.idle_timeout = state.idle_timeout.min(timeout);
         }
+    }
+
+    pub fn has_been_idle(&self) -> bool {
+        self.state.lock().last_answer.elapsed() > SHORTEST_IDLE
     }
 
     /// Whether all its connections have been closed by now.
