@@ -25,7 +25,15 @@ for (const [profile, expected] of Object.entries({
   upstash: [],
   redis: ['Sync token', 'Key locking'],
   srh: ['Writing bytes', 'Sync token', 'Key locking'],
-  proxy: ['Writing bytes', 'Reading bytes', 'Sync token', 'Scripts', 'Key locking', ...GUARD],
+  proxy: [
+    'Transactions',
+    'Writing bytes',
+    'Reading bytes',
+    'Sync token',
+    'Scripts',
+    'Key locking',
+    ...GUARD,
+  ],
 })) {
   serverTest(
     `check gives the table of ${profile}, and leaves the data alone`,
@@ -113,3 +121,25 @@ test('the command line has help, and exits with 2 on a wrong command', async () 
     assert.match(expected ? stderr : stdout, text);
   }
 });
+
+for (const [profile, expected] of Object.entries({
+  upstash: ['works', 'works', 'works'],
+  'plain-lua': ['works', 'works', 'works'],
+  proxy: ['not offered', 'not offered', 'works'],
+})) {
+  serverTest(
+    `check says which defaults hold on ${profile}`,
+    async () => {
+      assert.deepEqual(
+        (await check()).defaults.map((row) => row.status),
+        expected,
+      );
+      const { stdout } = await startCli(['check']).result;
+      assert.match(
+        stdout,
+        new RegExp(`^With no option set:\\nNo write lands late or twice +${expected[0]}`, 'm'),
+      );
+    },
+    { profile },
+  );
+}

@@ -51,6 +51,7 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("DB connection refused", Temporary),
     ("Your database has been temporarily rate-limited", Temporary),
     ("Command not allowed", Forbidden),
+    ("multi.sendCommand is not a function", Forbidden),
     ("NOPERM", Forbidden),
     ("ERR unknown command", Forbidden),
     ("ERR Command is not available", Forbidden),

@@ -41,7 +41,8 @@ pub async fn repeated(trial: &Trial) -> Finding {
 }
 
 pub async fn late(trial: &Trial) -> Finding {
-    let (context, mut impatient) = (ready_guard(trial).await?, trial.guarded());
+    ready_guard(trial).await?;
+    let (context, mut impatient) = (trial.by_default(), trial.by_default());
     impatient.settings.retries = Some(0);
     let given_up = trial.tap.play(Fault::Held, trial.send(&impatient, "SET @late old EX TTL"));
     given_up.await.ok_or_else(not_guarded)?.ok();

@@ -1,9 +1,12 @@
 //! `seed-redis-native check`: tries a database through the same code that a job uses.
 
 mod basics;
+mod defaults;
 mod guard;
 mod tap;
 mod trial;
+
+use std::ops::Range;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -33,12 +36,22 @@ const ROWS: [(&str, Step, &str); 13] = [
     ("A write needs its lock", |it| guard::fenced(it).boxed(), "a lock is checked only just before"),
 ];
 
-#[derive(Serialize)]
+/// The same for the defaults that the rows above do not settle.
+#[rustfmt::skip]
+const DEFAULTS: [(&str, Step, &str); 2] = [
+    ("A transaction runs once", |it| defaults::transaction(it).boxed(), "one with a counter is not retried"),
+    ("A TTL is never shortened", |it| defaults::never_shortens(it).boxed(), ""),
+];
+/// The places in `ROWS` of the rows that prove the guard.
+const PROOFS_OF_THE_GUARD: Range<usize> = 10..12;
+
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     ok: bool,
     url: Option<String>,
     rows: Vec<Row>,
+    defaults: Vec<Row>,
     billed_commands: usize,
 }
 
@@ -49,7 +62,7 @@ struct Row {
     detail: String,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 enum Status {
     #[serde(rename = "works")]
     Works,
@@ -64,24 +77,42 @@ pub async fn check(context: Result<Context>) -> Report {
         Ok(context) => context,
         Err(error) => {
             let row = Row { name: ROWS[0].0, status: Status::Broken, detail: error.to_string() };
-            return Report { ok: false, url: None, rows: vec![row], billed_commands: 0 };
+            return Report { rows: vec![row], ..Report::default() };
         }
     };
     let url = Some(context.credentials.endpoint.text.clone());
-    let (trial, mut rows) = (Trial::new(context), Vec::<Row>::new());
-    for (name, step, loss) in ROWS {
-        let (status, detail) = match step(&trial).await {
-            Ok(detail) => (Status::Works, detail),
-            Err(Shortfall::NotOffered(_)) if !loss.is_empty() => (Status::NotOffered, loss.into()),
-            Err(Shortfall::NotOffered(why) | Shortfall::Broken(why)) => (Status::Broken, why),
-        };
-        rows.push(Row { name, status, detail });
-        // Without the database, the other rows would only say the same.
-        if rows[0].status == Status::Broken {
-            break;
+    let trial = Trial::new(context);
+    let (mut rows, mut defaults) = (vec![try_row(&trial, ROWS[0]).await], Vec::new());
+    // Without the database, the other rows would only say the same.
+    if rows[0].status != Status::Broken {
+        for row in &ROWS[1..] {
+            rows.push(try_row(&trial, *row).await);
+        }
+        defaults.push(sum_up_guard(&rows[PROOFS_OF_THE_GUARD]));
+        for row in DEFAULTS {
+            defaults.push(try_row(&trial, row).await);
         }
     }
-    let ok = rows.iter().all(|row| row.status != Status::Broken);
+    let ok = rows.iter().chain(&defaults).all(|row| row.status != Status::Broken);
     let billed_commands = trial.context.meter.lock().billed_commands;
-    Report { ok, url, rows, billed_commands }
+    Report { ok, url, rows, defaults, billed_commands }
+}
+
+async fn try_row(trial: &Trial, (name, step, loss): (&'static str, Step, &str)) -> Row {
+    let (status, detail) = match step(trial).await {
+        Ok(detail) => (Status::Works, detail),
+        Err(Shortfall::NotOffered(_)) if !loss.is_empty() => (Status::NotOffered, loss.into()),
+        Err(Shortfall::NotOffered(why) | Shortfall::Broken(why)) => (Status::Broken, why),
+    };
+    Row { name, status, detail }
+}
+
+fn sum_up_guard(proofs: &[Row]) -> Row {
+    let status = proofs.iter().map(|row| row.status).max().unwrap_or(Status::Broken);
+    let detail = if status == Status::Works {
+        ""
+    } else {
+        "exactlyOnce: 'auto' does not protect writes here"
+    };
+    Row { name: "No write lands late or twice", status, detail: detail.into() }
 }

@@ -32,6 +32,7 @@ struct State {
     fault: Option<Fault>,
     held: Option<HttpRequest>,
     has_seen_sync_token: bool,
+    was_latest_guarded: bool,
 }
 
 impl Tap {
@@ -59,6 +60,10 @@ impl Tap {
         self.state.lock().has_seen_sync_token
     }
 
+    pub fn was_latest_guarded(&self) -> bool {
+        self.state.lock().was_latest_guarded
+    }
+
     /// A copy whose reply no call sees. Gives how many commands the guard ran, if it answered.
     async fn send_unseen(&self, request: HttpRequest) -> Result<Option<usize>> {
         let sent = tokio::time::timeout(request.timeout, self.transport.send(request));
@@ -71,7 +76,9 @@ impl Tap {
 impl Transport for Tap {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
         let body = String::from_utf8_lossy(request.request.body.as_deref().unwrap_or_default());
-        let fault = self.state.lock().fault.take_if(|_| body.contains(RECORD_PREFIX));
+        let is_guarded = request.request.target.is_empty() && body.contains(RECORD_PREFIX);
+        self.state.lock().was_latest_guarded = is_guarded;
+        let fault = self.state.lock().fault.take_if(|_| is_guarded);
         Box::pin(async move {
             match fault {
                 Some(Fault::Held) => self.state.lock().held = Some(request),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::tap::Tap;
-use crate::client::{Context, ExactlyOnce, Link, Settings};
+use crate::client::{Context, Defaults, ExactlyOnce, Link, Settings};
 use crate::error::{Error, ErrorKind, RefusalKind, Result, cut};
 use crate::helpers::STANDARD;
 use crate::helpers::command::{CommandOptions, run_command};
@@ -50,8 +50,17 @@ impl Trial {
     }
 
     pub fn guarded(&self) -> Context {
+        self.with(ExactlyOnce::On)
+    }
+
+    /// As a client with no options has it.
+    pub fn by_default(&self) -> Context {
+        self.with(Defaults::SAFE.exactly_once)
+    }
+
+    fn with(&self, exactly_once: ExactlyOnce) -> Context {
         let mut context = self.context.clone();
-        context.settings.exactly_once = Some(ExactlyOnce::On);
+        context.settings.exactly_once = Some(exactly_once);
         context
     }
 
