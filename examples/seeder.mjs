@@ -1,4 +1,4 @@
-// A whole seeder on the recommended settings: one good run, then one whose source is down.
+// A whole seeder: one good run, then one whose source is down.
 // Start it with `npm start`.
 import {
   atomicPublish,
@@ -16,7 +16,7 @@ import {
 } from 'seed-redis-native';
 import { openDatabase } from './database.mjs';
 
-configure({ exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false, renewLocks: true });
+configure({ hedgeAfterMs: 500 });
 globalThis.fetch = wrapFetch(globalThis.fetch);
 
 /** @typedef {{ symbol: string, price: number }} Quote */
@@ -34,7 +34,7 @@ const seed = (fetchQuotes) =>
       await publish(await withRetry(fetchQuotes, 1), lock);
     } catch (error) {
       console.log(`  ${error}. Keeping the last good data.`);
-      await extendExistingTtl([QUOTES, SUMMARY], 3 * TTL, { neverShorten: true });
+      await extendExistingTtl([QUOTES, SUMMARY], 3 * TTL);
     }
   });
 

@@ -76,17 +76,14 @@ onBothTransports(
   },
 );
 
-serverTest(
-  'both copies of a hedged write are published, the slower after its call',
-  async ({ t, gateway }) => {
-    const [slower, hedges] = [gate(), []];
-    const both = new Promise((resolve) =>
-      listen(t, ({ hedge }) => hedges.push(hedge) === 2 && resolve()),
-    );
-    gateway.script(slower);
-    await lib.writeExtraKey('k', 1, 60, null, { hedgeAfterMs: 200 });
-    slower.release();
-    await both;
-    assert.deepEqual(hedges, [true, false]);
-  },
-);
+serverTest('both copies of a hedged write are published', async ({ t, gateway }) => {
+  const [slower, hedges] = [gate(), []];
+  const both = new Promise((resolve) =>
+    listen(t, ({ hedge }) => hedges.push(hedge) === 2 && resolve()),
+  );
+  gateway.script(slower);
+  await lib.writeExtraKey('k', 1, 60, null, { exactlyOnce: true, hedgeAfterMs: 200 });
+  slower.release();
+  await both;
+  assert.deepEqual(hedges, [true, false]);
+});

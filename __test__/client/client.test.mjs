@@ -101,7 +101,8 @@ serverTest(
     gateway.script(status(503));
     await Promise.all([client.set('a', 1), client.set('b', 2)]);
     await writeExtraKey('k', 1, 60);
-    assert.deepEqual([gateway.requests[0].commands.length, other.requests.length], [2, 1]);
+    const setsSent = gateway.requests[0].commands.flat().filter((word) => word === 'SET');
+    assert.deepEqual([setsSent.length, other.requests.length], [2, 1]);
     assert.deepEqual(
       [lines, logs, await redis.run('TTL', 'a')],
       [[], ['log:  Extra key k: written'], -1],
@@ -213,7 +214,7 @@ serverTest(
   'a failure of setMany says how far it came, and closes its source',
   async ({ redis, gateway }) => {
     const client = createClient();
-    gateway.otherwise = ({ commands: [[, key]] }) => (key === 'k2000' ? status(403) : pass);
+    gateway.otherwise = ({ commands: [words] }) => (words.includes('k2000') ? status(403) : pass);
     let isClosed = false;
     function* endless() {
       try {

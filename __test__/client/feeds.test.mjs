@@ -4,6 +4,7 @@ import { createClient } from 'seed-redis-native';
 import { delay, gate, loseReply, pass, status } from '../support/faults.mjs';
 import {
   commands,
+  dataKeys,
   namesSent,
   onBothTransports,
   range,
@@ -13,22 +14,29 @@ import {
 
 const entriesOf = (count, more) => range(count, (at) => ({ key: `k${at}`, value: at, ...more }));
 
-serverTest('setMany of 5,000 keys with no TTL is five billed commands', async ({ redis }) => {
-  const client = createClient();
+serverTest('setMany of 5,000 keys with no TTL is five MSETs', async ({ redis }) => {
+  const client = createClient({ exactlyOnce: false });
   assert.equal(await client.setMany(entriesOf(5000)), 5000);
   assert.deepEqual([client.stats().billedCommands, await redis.run('GET', 'k4999')], [5, '4999']);
+  await client.setMany(entriesOf(5000), { exactlyOnce: 'auto' });
+  assert.equal(client.stats().billedCommands, 5 + 3 * 5);
 });
 
-serverTest(
-  'a server without MSET is asked for it once',
-  async ({ redis, gateway }) => {
-    const client = createClient({ retries: 0 });
-    assert.deepEqual([await client.setMany(entriesOf(2)), await redis.run('DBSIZE')], [2, 2]);
-    await client.setMany(entriesOf(2));
-    assert.deepEqual(namesSent(gateway), ['MSET', 'SET SET', 'SET SET']);
-  },
-  { profile: 'proxy' },
-);
+serverTest('a server without MSET is asked for it once', async ({ redis, gateway }) => {
+  await redis.run('ACL', 'SETUSER', 'default', '-mset');
+  const client = createClient({ retries: 0, exactlyOnce: false });
+  assert.deepEqual([await client.setMany(entriesOf(2)), await redis.run('DBSIZE')], [2, 2]);
+  await client.setMany(entriesOf(2));
+  assert.deepEqual(namesSent(gateway), ['MSET', 'SET SET', 'SET SET']);
+  assert.equal(
+    await createClient({
+      retries: 0,
+      url: gateway.url.replace('127.0.0.1', 'localhost'),
+      token: gateway.token,
+    }).setMany(entriesOf(3)),
+    3,
+  );
+});
 
 serverTest('the last entry for a key wins, with or without a TTL', async ({ redis }) => {
   const entries = [...entriesOf(4), ...entriesOf(3, { value: 'b', ttl: 60 }), ...entriesOf(2)];
@@ -39,7 +47,7 @@ serverTest('the last entry for a key wins, with or without a TTL', async ({ redi
 
 serverTest('resumeAt stays at 0 while the first request stalls', async ({ gateway }) => {
   const [first, progress] = [gate(), []];
-  gateway.otherwise = ({ commands: [[, key]] }) => (key === 'k0' ? first : pass);
+  gateway.otherwise = ({ commands: [words] }) => (words.includes('k0') ? first : pass);
   const onProgress = (step) => {
     progress.push(step);
     if (step.done === 7000) first.release();
@@ -68,11 +76,11 @@ serverTest('pipe holds a command with no key in its place', async ({ redis, gate
   gateway.script(delay(100), delay(100));
   const lines = commands('SET a 1', 'FLUSHDB', 'SET b 1');
   await createClient().pipe(lines, { maxBytes: 1 });
-  assert.deepEqual(await redis.run('KEYS', '*'), ['b']);
+  assert.deepEqual(await dataKeys(redis), ['b']);
 });
 
 serverTest('a failure of pipe says where to resume', async ({ redis, gateway }) => {
-  const { pipe } = createClient();
+  const { pipe } = createClient({ exactlyOnce: false });
   const lines = commands('SET a x', 'INCR n', 'INCR a', 'SET a 2');
   const refused = await rejectionOf(pipe(lines, { maxBytes: 1 }));
   assert.match(refused.message, /^pipe: a command on a rejected .*not an integer/);

@@ -133,8 +133,8 @@ serverTest('the SDK differs on the requester as the docs list', async ({ redis, 
 
   const [gaveUp, retried] = await outcomes([status(503)], (sdk) => sdk.exists('big'));
   assert.deepEqual([gaveUp instanceof errors.UpstashError, retried], [true, 1]);
-  const [twice, unsure] = await outcomes([loseReply], (sdk) => sdk.incr('n'));
-  assert.deepEqual([twice, unsure.mayHaveRun], [2, true]);
+  const [twice, once] = await outcomes([loseReply], (sdk) => sdk.incr('n'));
+  assert.deepEqual([twice, once], [2, 1]);
   const [, outage] = await outcomes(
     range(3, () => status(503)),
     (sdk) => sdk.get('k'),

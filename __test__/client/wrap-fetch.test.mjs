@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { Redis } from '@upstash/redis';
 import { configure, wrapFetch, writeExtraKey } from 'seed-redis-native';
 import {
+  delay,
   late,
   loseReply,
   pass,
@@ -15,7 +16,7 @@ import { startGateway, TOKEN } from '../support/gateway.mjs';
 import { commands, onBothTransports, rejectionOf, serverTest } from '../support/harness.mjs';
 import { SERVERS } from '../support/profiles.mjs';
 
-const headers = { Authorization: `Bearer ${TOKEN}` };
+const headers = { Authorization: `Bearer ${TOKEN}`, 'Content-Type': 'application/json' };
 const inBase64 = { ...headers, 'Upstash-Encoding': 'base64' };
 const post = (body, more) => ({ method: 'POST', headers, body: JSON.stringify(body), ...more });
 const answerOf = async (response) => [response.status, await response.text()];
@@ -98,7 +99,8 @@ for (const exactlyOnce of [false, true]) {
           ...REFUSED,
         })) {
           // A guarded write goes to `/`, so it passes on a server that lacks its path.
-          if (profile === 'srh' && exactlyOnce && /(write|counter) by|no body/.test(name)) continue;
+          if (profile === 'srh' && exactlyOnce && /(write|counter) by|no body|binary/.test(name))
+            continue;
           const expected = await outcomeOf(redis, () => fetch(...form(gateway.url)));
           assert.deepEqual(
             await outcomeOf(redis, () => wrapped(...form(gateway.url))),
@@ -291,16 +293,14 @@ serverTest(
 );
 
 serverTest(
-  'without scripts a stalled SET is still hedged',
+  'without scripts a slow SET is not hedged, so no copy of it lands after the next',
   async ({ redis, gateway }) => {
-    gateway.script(pass, stall);
-    const wrapped = wrapFetch(fetch, { exactlyOnce: true, hedgeAfterMs: 200 });
-    for (const value of ['old', 'new'])
-      await wrapped(
-        gateway.url,
-        post(['SET', 'k', value], { signal: AbortSignal.timeout(60_000) }),
-      );
-    assert.equal(await redis.run('GET', 'k'), 'new');
+    const wrapped = wrapFetch(fetch, { exactlyOnce: true, hedgeAfterMs: 20 });
+    await wrapped(gateway.url, post(['SET', 'k', 'first']));
+    gateway.requests.length = 0;
+    gateway.script(delay(200));
+    for (const value of ['old', 'new']) await wrapped(gateway.url, post(['SET', 'k', value]));
+    assert.deepEqual([await redis.run('GET', 'k'), gateway.requests.length], ['new', 2]);
   },
   { profile: 'proxy' },
 );

@@ -9,6 +9,7 @@ import {
   onBothTransports,
   rejectionOf,
 } from '../support/harness.mjs';
+import { commandsRun } from '../support/redis.mjs';
 
 const autoTest = (name, body) =>
   onBothTransports(name, (context) => (lib.configure({ exactlyOnce: 'auto' }), body(context)));
@@ -22,7 +23,7 @@ const PLAIN = [
   (key) => lib.releaseLock(key, 'run'),
 ];
 
-autoTest('plain writes are sent as they are, retried and hedged', async ({ gateway }) => {
+autoTest('plain writes are guarded, retried and hedged', async ({ gateway }) => {
   for (const [fault, settings] of [
     [loseReply, {}],
     [stall, { hedgeAfterMs: 30, retries: 0 }],
@@ -32,7 +33,7 @@ autoTest('plain writes are sent as they are, retried and hedged', async ({ gatew
       gateway.requests.length = 0;
       gateway.script(fault);
       await call(`k${at}`);
-      assert.deepEqual(gateway.requests.map(isGuarded), [false, false], String(call));
+      assert.deepEqual(gateway.requests.map(isGuarded), [true, true], String(call));
     }
   }
 });
@@ -58,32 +59,66 @@ autoTest(
   },
 );
 
-autoTest('a plain write with a lock is guarded', async ({ gateway }) => {
-  await lib.withLock('d', (lock) => lib.writeExtraKey('k', 1, 60, null, { lock }));
-  assert.deepEqual(gateway.requests.map(isGuarded), [true, true, false]);
+autoTest('a plain write cancels a request that was abandoned', async ({ redis, gateway }) => {
+  const givenUp = late(status(504));
+  gateway.script(givenUp);
+  await rejectionOf(commandOn(gateway)('APPEND k old', { retries: 0 }));
+  await commandOn(gateway)('SET k new');
+  await commandOn(gateway)('SET other 1');
+  await givenUp.land();
+  assert.deepEqual(
+    [await redis.run('GET', 'k'), namesSent(gateway)],
+    ['new', ['EVAL', 'EVAL', 'EVALSHA']],
+  );
 });
 
-autoTest(
-  'a plain write is guarded while there is a request to cancel',
-  async ({ redis, gateway }) => {
-    const givenUp = late(status(504));
-    gateway.script(givenUp);
-    await rejectionOf(commandOn(gateway)('APPEND k old', { retries: 0 }));
-    await commandOn(gateway)('SET k new');
-    await commandOn(gateway)('SET other 1');
-    await givenUp.land();
-    assert.deepEqual(
-      [await redis.run('GET', 'k'), namesSent(gateway)],
-      ['new', ['EVAL', 'EVAL', 'SET']],
-    );
-  },
-);
-
-autoTest('what it gives up: a late SET replaces a newer one', async ({ redis, gateway }) => {
+autoTest('a late SET does not replace a newer one', async ({ redis, gateway }) => {
   const givenUp = late(status(504));
   gateway.script(givenUp);
   await lib.writeExtraKey('k', 'old', 60);
   await lib.writeExtraKey('k', 'new', 60);
   await givenUp.land();
-  assert.equal(await redis.run('GET', 'k'), '"old"');
+  assert.equal(await redis.run('GET', 'k'), '"new"');
 });
+
+autoTest('a write keeps a record only if it needs one', async ({ redis, gateway }) => {
+  const send = (line, options) => commandOn(gateway)(line, options);
+  const joined = (...lines) => Promise.all(lines.map((line) => send(line, { autoPipeline: true })));
+  const billFor = async (call) => {
+    await redis.run('CONFIG', 'RESETSTAT');
+    await call();
+    return commandsRun(redis);
+  };
+  for (const [call, billed] of [
+    [() => send('SET k 1'), 3],
+    [() => lib.redisPipeline(commands('SET k 1', 'EXPIRE k 60', 'GET k')), 5],
+    [() => joined('SET a 1', 'SET b 1'), 4],
+    [() => joined('SET a 1', 'SET a 2'), 6],
+    [() => send('SADD s 1'), 5],
+    [() => send('SET k 1', { hedgeAfterMs: 60_000 }), 5],
+    [() => send('SET k 1', { hedgeAfterMs: Infinity }), 3],
+    [() => send('SET k 1', { exactlyOnce: true }), 5],
+  ]) {
+    assert.equal(await billFor(call), billed, String(call));
+  }
+  await lib.withLock('d', async (lock) =>
+    assert.equal(await billFor(() => send('SET k 1', { lock })), 5),
+  );
+
+  gateway.script(status(504));
+  assert.equal(await billFor(() => send('SET k 1')), 6, 'the retry also stores the list');
+  assert.equal(await billFor(() => send('SET k 1')), 5, 'a request may still be late');
+});
+
+autoTest(
+  'a late request stays cancelled after a flush, once any write has followed',
+  async ({ redis, gateway }) => {
+    const [first, second] = [late(status(504)), late(status(504))];
+    gateway.script(first, second);
+    await lib.writeExtraKey('k', 'old', 60);
+    await redis.run('FLUSHALL');
+    await lib.writeExtraKey('k', 'new', 60);
+    await Promise.all([first.land(), second.land()]);
+    assert.equal(await redis.run('GET', 'k'), '"new"');
+  },
+);

@@ -249,7 +249,6 @@ guardedTest(
   async ({ redis, gateway, logs }) => {
     lib.configure({ retries: 0 });
     await write('large', 'x'.repeat(2 ** 20 - 100));
-    logs.length = 0;
     await Promise.all(range(5, (at) => write(`k${at}`, at)));
     gateway.requests.length = 0;
     assert.equal(await lib.acquireLock('d', 'run', 60_000), true);
@@ -266,10 +265,11 @@ guardedTest(
   'a refusal of scripts after a lost reply does not run a counter twice',
   async ({ redis, gateway }) => {
     await write('k', 1);
-    gateway.script(
-      loseReply,
-      refuse("NOPERM this user has no permissions to run the 'eval' command"),
-    );
+    gateway.script(async (exchange) => {
+      await exchange.run();
+      await redis.run('ACL', 'SETUSER', 'default', '-eval', '-evalsha');
+      exchange.response.destroy();
+    });
     assert.equal((await rejectionOf(commandOn(gateway)('INCR n'))).mayHaveRun, true);
     assert.equal(await redis.run('GET', 'n'), '1');
   },
@@ -281,10 +281,10 @@ guardedTest('what a script cannot run is sent as it is, and named', async ({ gat
   assert.deepEqual(await send('BLPOP q 1'), { result: ['q', '0'] });
   gateway.script(stall);
   await assert.rejects(send('BLPOP q 1', { timeoutMs: 200, hedgeAfterMs: 10 }), { attempts: 1 });
-  assert.deepEqual(namesSent(gateway), ['RPUSH', 'BLPOP', 'BLPOP']);
+  assert.deepEqual(namesSent(gateway), ['EVAL', 'BLPOP', 'BLPOP']);
   assert.deepEqual(
     warningsIn(logs).map((line) => /off for (\w+)/.exec(line)[1]),
-    ['RPUSH', 'BLPOP'],
+    ['BLPOP'],
   );
 });
 
@@ -352,10 +352,10 @@ guardedTest('a refusal of scripts in unknown words fails no call', async ({ gate
   );
 });
 
-guardedTest('one forbidden key does not turn the option off', async ({ gateway }) => {
-  const error = 'NOPERM this user has no permissions to access one of the keys';
-  gateway.script(refuse(error), status(200, [{ error }]), loseReply);
+guardedTest('one forbidden key does not turn the option off', async ({ redis, gateway }) => {
+  await redis.run('ACL', 'SETUSER', 'default', 'resetkeys', '~seed-guard:*', '~n');
   await assert.rejects(lib.redisPipeline(commands('INCR secret')), /NOPERM/);
+  gateway.script(loseReply);
   assert.deepEqual(await commandOn(gateway)('INCR n'), { result: 1 });
 });
 

@@ -1,15 +1,15 @@
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
-import { delay, gate, stall } from '../support/faults.mjs';
+import { delay, late, stall } from '../support/faults.mjs';
 import { namesSent, onBothTransports, runScript, serverTest } from '../support/harness.mjs';
 
 // With this timeout, a call that meets a stall ends only if it is hedged.
 const HEDGED = { hedgeAfterMs: 200, timeoutMs: 1e9 };
 
 onBothTransports(
-  'reads and plain writes are sent again, on another connection',
+  'reads and guarded writes are sent again, on another connection',
   async ({ gateway }) => {
-    lib.configure(HEDGED);
+    lib.configure({ ...HEDGED, exactlyOnce: 'auto' });
     for (const call of [
       () => lib.readCanonicalValue('k'),
       () => lib.redisCommand(gateway.url, gateway.token, ['GET', 'k']),
@@ -32,7 +32,7 @@ onBothTransports(
   },
 );
 
-serverTest('nothing else is hedged', async ({ gateway }) => {
+serverTest('no write is hedged without the guard', async ({ gateway }) => {
   lib.configure({ hedgeAfterMs: 1 });
   gateway.otherwise = () => delay(30);
   await lib.redisCommand(gateway.url, gateway.token, ['SET', 'k', 1]);
@@ -44,49 +44,44 @@ serverTest('nothing else is hedged', async ({ gateway }) => {
   await lib.extendExistingTtl('k');
   await lib.acquireLockSafely('d', 'run', 1000);
   await lib.releaseLock('d', 'run');
+  await lib.writeExtraKey('k', 1, 60);
   await lib.readCanonicalValue('k', { hedgeAfterMs: Infinity });
-  assert.deepEqual(namesSent(gateway), ['SET', 'GET INCR', 'SET', 'EXPIRE', 'SET', 'EVAL', 'GET']);
+  assert.deepEqual(namesSent(gateway), [
+    'SET',
+    'GET INCR',
+    'SET',
+    'EXPIRE',
+    'SET',
+    'EVAL',
+    'SET',
+    'GET',
+  ]);
 });
 
 onBothTransports(
   "a write's slower copy cannot undo what comes next",
   async ({ redis, gateway }) => {
-    const [slower, controller] = [gate(), new AbortController()];
+    lib.configure({ ...HEDGED, exactlyOnce: 'auto' });
+    const slower = late();
     gateway.script(slower);
-    await lib.writeExtraKey('k', 'old', 60, null, { ...HEDGED, signal: controller.signal });
-    controller.abort();
-
-    const waiting = [
-      lib.writeExtraKey('k', 'new', 9000),
-      lib.extendExistingTtl('k', 9000),
-      lib.redisCommand(gateway.url, gateway.token, ['PERSIST', 'k']),
-      lib.redisPipeline(
-        [
-          ['DEL', 'other', 'k'],
-          ['SET', 'k', '"new"'],
-        ],
-        { atomic: true },
-      ),
-    ];
-    assert.equal(await lib.readCanonicalValue('k'), 'old');
-    await lib.writeExtraKey('unrelated', 1, 60);
-    assert.deepEqual(namesSent(gateway), ['SET', 'SET', 'GET', 'SET']);
-    slower.release();
-    await Promise.all(waiting);
-    assert.equal(await redis.run('GET', 'k'), '"new"');
+    await lib.writeExtraKey('k', 'old', 60);
+    await lib.wrapFetch(fetch)(`${gateway.url}/set/k/new`, {
+      headers: { Authorization: `Bearer ${gateway.token}` },
+    });
+    await slower.land();
+    assert.equal(await redis.run('GET', 'k'), 'new');
   },
 );
 
 serverTest(
-  'the slower copy does not keep the process alive, but a call that waits for it does',
+  'the slower copy does not keep the process alive, and does nothing after it',
   async ({ redis, gateway }) => {
-    const script = (more) => `
-    import { writeExtraKey } from 'seed-redis-native';
-    await writeExtraKey('k', 1, 60, null, { hedgeAfterMs: 200, timeoutMs: ${more ? 1000 : 1e9} }); ${more}`;
-    gateway.script(stall);
-    assert.equal((await runScript(script(''))).code, 0);
-    gateway.script(stall);
-    assert.equal((await runScript(script("writeExtraKey('k', 2, 60);"))).code, 0);
-    assert.equal(await redis.run('GET', 'k'), '2');
+    const slower = late();
+    gateway.script(slower);
+    const { code } = await runScript(`import { createClient } from 'seed-redis-native';
+    await createClient().set('k', 1, { hedgeAfterMs: 200, timeoutMs: 1e9 });`);
+    await redis.run('SET', 'k', 2);
+    await slower.land();
+    assert.deepEqual([code, await redis.run('GET', 'k')], [0, '2']);
   },
 );

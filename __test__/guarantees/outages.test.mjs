@@ -72,7 +72,13 @@ onBothTransports(
   async ({ t, gateway }) => {
     const link = await startSlowLink(gateway, 1e6);
     t.after(link.stop);
-    lib.configure({ url: link.url, token: link.token, hedgeAfterMs: 500, retries: 0 });
+    lib.configure({
+      url: link.url,
+      token: link.token,
+      exactlyOnce: 'auto',
+      hedgeAfterMs: 500,
+      retries: 0,
+    });
     const value = 'x'.repeat(1e6);
     await lib.writeExtraKey('k', value, 60);
     assert.ok((await lib.readCanonicalValue('k')) === value);

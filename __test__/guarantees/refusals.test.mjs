@@ -98,7 +98,7 @@ onBothTransports(
   "a command's error is permanent as a 500 too",
   async ({ redis, gateway }) => {
     await redis.run('RPUSH', 'list', 1);
-    for (const command of ['GET list', 'HGET k field', 'SET k v EX soon']) {
+    for (const command of ['GET list', 'PTTL k', 'SET k v EX soon']) {
       await assert.rejects(commandOn(gateway)(command), {
         httpStatus: 500,
         attempts: 1,

@@ -1,8 +1,9 @@
 // Once a command may have run, no retry, split or refusal forgets it.
 import assert from 'node:assert/strict';
+import { Redis } from '@upstash/redis';
 import * as lib from 'seed-redis-native';
 import { late, loseReply, pass, refuse, refuseSome, status } from '../support/faults.mjs';
-import { commands, onBothTransports, range, rejectionOf } from '../support/harness.mjs';
+import { commandOn, commands, onBothTransports, range, rejectionOf } from '../support/harness.mjs';
 
 const READONLY = "READONLY You can't write against a read only replica.";
 const guardedClient = (settings) => lib.createClient({ exactlyOnce: true, ...settings });
@@ -129,3 +130,53 @@ onBothTransports(
     assert.deepEqual([outcome, await redis.run('DBSIZE')], [{ acquired: true, value: 7 }, 0]);
   },
 );
+
+for (const lines of [
+  ['EXPIRE k 60', 'HSET k f v'],
+  ['ZADD k XX 1 m', 'ZADD k NX 2 m'],
+]) {
+  onBothTransports(
+    `without the guard, ${lines.join(' and then ')} is not repeated`,
+    async ({ redis, gateway, transport }) => {
+      const client = lib.createClient({ transport, exactlyOnce: false });
+      const contents = () => Promise.all([redis.runExactly(['DUMP', 'k']), redis.run('TTL', 'k')]);
+      await client.pipeline(commands(...lines));
+      const afterOneRun = await contents();
+
+      await redis.run('FLUSHALL');
+      gateway.script(loseReply);
+      await assert.rejects(client.pipeline(commands(...lines)), { mayHaveRun: true });
+      assert.deepEqual(await contents(), afterOneRun);
+
+      await redis.run('FLUSHALL');
+      gateway.script(loseReply);
+      await Promise.all(commands(...lines).map((command) => client.command(command)));
+      assert.deepEqual(await contents(), afterOneRun);
+    },
+  );
+}
+
+onBothTransports(
+  'the requester says that a refused counter may have run',
+  async ({ gateway, transport }) => {
+    const { requester } = lib.createClient({ transport, exactlyOnce: 'auto' });
+    for (const enableAutoPipelining of [false, true]) {
+      gateway.script(loseReply, refuse(READONLY), refuse(READONLY));
+      const sdk = new Redis(requester);
+      await assert.rejects((enableAutoPipelining ? sdk.autoPipeline() : sdk).incr('n'), {
+        mayHaveRun: true,
+      });
+    }
+  },
+);
+
+onBothTransports("a script's own error is not taken for a limit", async ({ transport }) => {
+  const script = "redis.call('INCR', 'n') return redis.error_reply('ERR max attempts reached')";
+  const client = lib.createClient({ transport, exactlyOnce: false });
+  await assert.rejects(client.command(['EVAL', script, 0]), { mayHaveRun: true });
+});
+
+onBothTransports('a JSON.SET is retried', async ({ gateway }) => {
+  gateway.script(status(503), status(200, { result: 'OK' }));
+  assert.deepEqual(await commandOn(gateway)('JSON.SET doc $ {}'), { result: 'OK' });
+});

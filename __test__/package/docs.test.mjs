@@ -100,7 +100,7 @@ serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, 
   const { child, result } = startScript(`${codeIn('docs/migrating.md', 'Cleaning up')}
     import { extendExistingTtl, releaseLock, writeExtraKey } from 'seed-redis-native';
     cleanUpOnSigterm('d', 'run', ['hedged', 'k'], 9000);
-    await writeExtraKey('hedged', 1, 60, null, { hedgeAfterMs: 200 });
+    await writeExtraKey('hedged', 1, 60, null, { exactlyOnce: 'auto', hedgeAfterMs: 200 });
     await writeExtraKey('k', 2, 60);`);
   await stalled.arrived;
   child.kill('SIGTERM');

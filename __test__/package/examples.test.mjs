@@ -64,7 +64,10 @@ serverTest(
     gateway.script(status(503));
     const { stdout, stderr } = await runExample('load-file.mjs', [file, 'p:', '60']);
     assert.match(stderr + stdout, /2500 written\nLoaded 2500 records/);
-    assert.deepEqual([await redis.run('DBSIZE'), await redis.run('GET', 'p:0')], [2500, lines[0]]);
+    assert.deepEqual(
+      [(await dataKeys(redis)).length, await redis.run('GET', 'p:0')],
+      [2500, lines[0]],
+    );
 
     writeFileSync(file, `${lines[0]}\n\n{"name":"no id"}\n`);
     assert.match(
@@ -123,7 +126,7 @@ serverTest('copy-prefix copies text exactly, with its TTLs', async ({ t, redis }
     TARGET_TOKEN: target.token,
   });
   assert.deepEqual(
-    [stdout, await copy.run('DBSIZE'), await copy.run('GET', 'p[1]:7')],
+    [stdout, (await dataKeys(copy)).length, await copy.run('GET', 'p[1]:7')],
     ['Copied 1500 keys.\n', 1500, ' 7.0'],
   );
   assert.ok((await copy.run('TTL', 'p[1]:7')) > 8000 && (await copy.run('TTL', 'p[1]:8')) === -1);

@@ -45,7 +45,8 @@ serverTest('a file is loaded, copied and cleared', async ({ t, redis, gateway })
 serverTest('a load that is killed goes on from where it was', async ({ t, redis, gateway }) => {
   const [folder, enter] = folderFor(t);
   const [position, fifth] = [join(folder, 'position'), gate()];
-  const firstKeyOf = ({ commands: [words] }) => Number(words[1].split(':')[1]);
+  const firstKeyOf = ({ commands: [words] }) =>
+    Number(words.find((word) => /^ship:/.test(word)).split(':')[1]);
   // The fifth request leaves once the progress of another has been reported.
   gateway.otherwise = (request) => ({ 0: pass, 4000: fifth })[firstKeyOf(request)] ?? stall;
   const { child, result } = startScript(enter + recipe('Resuming'));
@@ -57,7 +58,7 @@ serverTest('a load that is killed goes on from where it was', async ({ t, redis,
   [gateway.otherwise, gateway.requests.length] = [() => pass, 0];
   await outputOf(enter + recipe('Resuming'));
   assert.equal(Math.min(...gateway.requests.map(firstKeyOf)), 1000);
-  assert.deepEqual([await redis.run('DBSIZE'), existsSync(position)], [5000, false]);
+  assert.deepEqual([(await dataKeys(redis)).length, existsSync(position)], [5000, false]);
 });
 
 serverTest(
@@ -144,7 +145,7 @@ serverTest(
         console.log(name, attributes.outcome, status.code, parentSpanContext.spanId === job.spanContext().spanId);
       }
     });`);
-    assert.equal(stdout, 'Redis SET k http 2 true\nRedis SET k ok 0 true\n1 billed commands\n');
+    assert.equal(stdout, 'Redis SET k http 2 true\nRedis SET k ok 0 true\n3 billed commands\n');
   },
 );
 

@@ -17,7 +17,7 @@ async function typicalRun(value = [1]) {
 }
 
 serverTest(
-  'a typical run costs two more commands, and about half the upload',
+  'a typical run with hedging costs thirteen more commands, and about half the upload',
   async ({ redis, gateway }) => {
     const costs = [];
     for (const settings of [{}, RECOMMENDED]) {
@@ -27,7 +27,7 @@ serverTest(
       const bytes = gateway.requests.splice(0).reduce((sum, request) => sum + request.bytes, 0);
       costs.push({ bytes, billed: await commandsRun(redis) });
     }
-    assert.deepEqual([costs[0].billed, costs[1].billed], [9, 11]);
+    assert.deepEqual([costs[0].billed, costs[1].billed], [9, 22]);
     assert.ok(costs[1].bytes < 0.55 * costs[0].bytes);
   },
   { profile: 'upstash' },
@@ -46,7 +46,7 @@ for (const [at, step] of ['lock', 'publish', 'meta', 'read', 'release'].entries(
 }
 
 serverTest('a server that is always slow is not hedged for long', async ({ gateway }) => {
-  lib.configure({ hedgeAfterMs: 250 });
+  lib.configure({ hedgeAfterMs: 250, exactlyOnce: 'auto' });
   gateway.otherwise = () => delay(400);
   for (const key of 'abcdef') await lib.writeExtraKey(key, 1, 60);
   assert.ok([7, 8].includes(gateway.requests.length), `${gateway.requests.length} requests`);

@@ -23,7 +23,7 @@ const seeder = (settings, largeBytes) => `
   Date.now = () => 1234;
   const { UPSTASH_REDIS_REST_URL: url, UPSTASH_REDIS_REST_TOKEN: token } = process.env;
   const byHand = async (path, body) => {
-    const init = { headers: { Authorization: 'Bearer ' + token }, signal: AbortSignal.timeout(15_000) };
+    const init = { headers: { Authorization: 'Bearer ' + token, 'Content-Type': 'application/json' }, signal: AbortSignal.timeout(15_000) };
     const response = await fetch(url + path, { ...init, method: 'POST', body: JSON.stringify(body) });
     return [response.status, await response.json()];
   };

@@ -139,11 +139,6 @@ impl Operation {
         effect_of_all(commands).declared(self.declared_effect)
     }
 
-    /// Whether it may share a request with the writes before it on its keys.
-    pub(super) fn may_follow(&self) -> bool {
-        self.order != Order::Any && self.commands.len() == 1 && !self.is_list()
-    }
-
     pub(super) fn is_list(&self) -> bool {
         matches!(self.form, Form::Plain(Route::Pipeline | Route::Transaction))
     }

@@ -1,40 +1,101 @@
 //! The one pipeline that asks a server what it can do with scripts, and what its answers show.
 
-use super::database::abilities::{Abilities, Ability, Knowledge};
+use futures_util::future::BoxFuture;
+use tokio::time::{Instant, timeout};
+
+use super::context::Call;
+use super::database::abilities::{Ability, Knowledge, is_fresh};
 use super::operation::Operation;
+use super::plan::event::{Event, Evidence, Outcome, Rejected};
 use super::plan::part::{Part, Unguarded};
-use crate::error::{BadReply, Error, ErrorKind, RefusalKind};
+use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
 use crate::protocol::{Command, CommandTable, Effect, Entry, Route, guard};
 
 /// In the order of the questions.
 const ASKED: [Ability; 4] =
     [Ability::Scripts, Ability::KeyLocking, Ability::Hashes, Ability::Records];
 
+pub type Answers = (Vec<Entry>, Result<()>);
+/// The driver's way to send the questions once.
+pub trait Ask: FnOnce(Operation) -> BoxFuture<'static, Answers> {}
+impl<T: FnOnce(Operation) -> BoxFuture<'static, Answers>> Ask for T {}
+
+/// A part has the server asked at most once.
+#[derive(Default)]
+pub struct Probe {
+    has_asked: bool,
+}
+
+impl Probe {
+    pub fn is_due(&self, call: &Call, part: &Part) -> bool {
+        !self.has_asked && is_needed_before(call, part)
+    }
+
+    pub async fn before(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Event {
+        match self.run(call, part, ask).await {
+            Ok(()) => Event::unsent(Outcome::NotRun),
+            Err(error) => Event::failed(error, 1, Evidence::Nothing),
+        }
+    }
+
+    /// Asks why the server has turned the script down, and corrects `event` by the answer.
+    pub async fn after(&mut self, call: &Call, part: &Part, event: &mut Event, ask: impl Ask) {
+        let Outcome::Failed(failure) = &mut event.outcome else { return };
+        let needs = match failure.rejected.filter(|_| !self.has_asked) {
+            Some(Rejected::Script(needs)) => needs,
+            Some(Rejected::Crash(needs)) if !call.abilities().has_shown_all(needs) => needs,
+            _ => return,
+        };
+        if let Err(error) = self.run(call, part, ask).await {
+            (failure.error, failure.rejected) = (error, None);
+        } else if call.abilities().rule_out(needs) {
+            (failure.rejected, event.evidence) = (Some(Rejected::Detail), Evidence::Nothing);
+        } else if !failure.may_have_run {
+            // The refusal may have been brief, so the guard gets one more try.
+            failure.rejected = Some(Rejected::Detail);
+        }
+    }
+
+    /// Fails only with what the call itself would have met.
+    async fn run(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Result<()> {
+        let knowledge = &call.sender.knowledge;
+        let turn = timeout(call.retrier.policy.timeout, knowledge.probed_at.lock());
+        let mut probed_at = call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?;
+        if !probed_at.is_some_and(is_fresh) || is_needed_before(call, part) {
+            let (answers, outcome) = ask(questions(call, part)).await;
+            *probed_at = learn(&answers, knowledge).then(Instant::now);
+            outcome.or_else(|error| if is_final(&error) { Ok(()) } else { Err(error) })?;
+        }
+        self.has_asked = true;
+        Ok(())
+    }
+}
+
 /// Whether `part` cannot be sent in its best form until the server has been asked.
-pub fn is_needed_before(part: &Part, abilities: &Abilities, knowledge: &Knowledge) -> bool {
+fn is_needed_before(call: &Call, part: &Part) -> bool {
+    let (abilities, knowledge) = (call.abilities(), &call.sender.knowledge);
     let is_unknown = !abilities.has_shown(Ability::Scripts) && !abilities.lacks(Ability::Scripts);
-    let depends_on_scripts = match part.is_in_script {
-        // A proxy that resets on the script's extra bytes would never get to refuse it.
-        true => guard::outgrows_proxy(&part.commands),
-        false => part.needs_script(),
+    // A proxy that resets on the script's extra bytes would never get to refuse it.
+    let depends_on_scripts = || {
+        if part.is_in_script { guard::outgrows_proxy(&part.commands) } else { part.needs_script() }
     };
     // Bytes put the script in the URL, where only its hash fits.
     let needs_hash = part.is_in_script
         && part.commands.iter().any(|command| command.is_binary())
         && !abilities.lacks(Ability::Hashes)
         && !knowledge.is_loaded(&guard::script_for([], !abilities.lacks(Ability::KeyLocking)).hash);
-    (is_unknown && depends_on_scripts) || needs_hash || needs_commands(part, abilities)
+    (is_unknown && depends_on_scripts()) || needs_hash || needs_commands(call, part)
 }
 
-fn needs_commands(part: &Part, abilities: &Abilities) -> bool {
-    part.unguarded == Some(Unguarded::UnsureTransaction) && abilities.commands.is_none()
+fn needs_commands(call: &Call, part: &Part) -> bool {
+    part.unguarded == Some(Unguarded::UnsureTransaction) && call.abilities().commands.is_none()
 }
 
 /// With no arguments the guard is only loaded, so nothing here writes.
-pub fn questions(part: &Part, abilities: &Abilities, process: u64) -> Operation {
+fn questions(call: &Call, part: &Part) -> Operation {
     let [usual, with_key_locking] =
         [false, true].map(|locks_keys| guard::script_for([], locks_keys));
-    let list_key = guard::list_key(process);
+    let list_key = guard::list_key(call.database().process.id);
     let key = part.commands.iter().find_map(|it| it.keys.first()).map_or(&*list_key, |key| key);
     let mut questions = vec![
         Command::of_texts(&["EVAL", &usual.text, "0"]),
@@ -43,7 +104,7 @@ pub fn questions(part: &Part, abilities: &Abilities, process: u64) -> Operation 
         Command::of_texts(&["EVAL", "return 0", "1", &list_key]),
         Command::on_key("EXISTS", key),
     ];
-    if needs_commands(part, abilities) {
+    if needs_commands(call, part) {
         questions.extend(CommandTable::questions());
     }
     Operation {
@@ -55,13 +116,15 @@ pub fn questions(part: &Part, abilities: &Abilities, process: u64) -> Operation 
 
 /// A refusal shows that an ability is lacking only if the plain command beside it has passed. Gives
 /// whether it has.
-pub fn learn(answers: &[Entry], knowledge: &Knowledge) -> bool {
+fn learn(answers: &[Entry], knowledge: &Knowledge) -> bool {
     let passes = |answer: &Entry| answer.as_ref().is_ok_and(|result| result.number().is_some());
+    let says_nothing = |answer: &Entry| {
+        answer.as_ref().is_err_and(|it| it.is_about_any_request() || it.kind == RefusalKind::Full)
+    };
     let is_taking_commands = answers.get(ASKED.len()).is_some_and(passes);
     for (ability, answer) in ASKED.into_iter().zip(answers) {
         match answer {
-            Err(refusal) if refusal.is_about_any_request() || refusal.kind == RefusalKind::Full => {
-            }
+            _ if says_nothing(answer) => {}
             _ if passes(answer) => {
                 knowledge.note_shown([ability].into_iter().collect());
                 if matches!(ability, Ability::Scripts | Ability::KeyLocking) {
@@ -73,20 +136,22 @@ pub fn learn(answers: &[Entry], knowledge: &Knowledge) -> bool {
             _ => {}
         }
     }
-    if let Some(Ok(answers)) = answers.get(ASKED.len() + 1..).map(TryInto::try_into) {
+    if let Some(Ok(answers)) = answers.get(ASKED.len() + 1..).map(<&[Entry; 3]>::try_from)
+        && !answers.iter().any(says_nothing)
+    {
         knowledge.note_commands(CommandTable::new(answers));
     }
     is_taking_commands
 }
 
 /// Whether the server has answered the probe as it always would, though with nothing to learn.
-pub fn is_final(error: &Error) -> bool {
-    match &*error.kind {
-        ErrorKind::Http(_) => error.kind.is_permanent(),
-        ErrorKind::Reply { problem, .. } => {
-            !matches!(problem, BadReply::NotJson { .. })
-                && error.kind.refusal_kind() != Some(RefusalKind::Temporary)
+fn is_final(error: &Error) -> bool {
+    let is_about_any_request =
+        matches!(error.kind.refusal_kind(), Some(RefusalKind::Temporary | RefusalKind::Quota));
+    !is_about_any_request
+        && match &*error.kind {
+            ErrorKind::Http(_) => error.kind.is_permanent(),
+            ErrorKind::Reply { problem, .. } => !matches!(problem, BadReply::NotJson { .. }),
+            _ => false,
         }
-        _ => false,
-    }
 }

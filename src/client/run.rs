@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::context::{Call, Place};
-use super::database::abilities::{Ability, is_fresh};
+use super::database::abilities::Ability;
 use super::database::admission::{Clock, Priority};
 use super::database::key_order::KeyTicket;
 use super::database::silence::expiry;
@@ -18,11 +18,11 @@ use super::fence::Fence;
 use super::operation::{Form, Operation, Order};
 use super::pace::Pace;
 use super::plan::decide::{Next, Situation, decide};
-use super::plan::event::{Event, Evidence, Failure, Outcome, Rejected};
+use super::plan::event::{Event, Evidence, Failure, Outcome};
 use super::plan::join::may_join;
 use super::plan::ledger::{Change, CommandState, Ledger};
 use super::plan::part::{ExactlyOnce, Part};
-use super::probe;
+use super::probe::{Answers, Probe};
 use super::report::Report;
 use super::send::attempt::Attempt;
 use super::wire::verbatim::Relayed;
@@ -39,7 +39,7 @@ pub struct Execution {
     /// These three are of the latest part.
     attempts: u32,
     resends: u32,
-    has_probed: bool,
+    probe: Probe,
 }
 
 /// Leaves an attempt's request on drop, however the wait for it ends.
@@ -87,7 +87,7 @@ impl Execution {
             relayed: None,
             attempts: 0,
             resends: 0,
-            has_probed: false,
+            probe: Probe::default(),
         }
     }
 
@@ -143,9 +143,8 @@ impl Execution {
         let mut number = only_attempt.unwrap_or(1);
         while !self.ledger.is_done() {
             self.attempts = number;
-            let (part, mut event) = self.send_next_part().await;
+            let mut event = self.send_next_part().await;
             self.ledger.take(&mut event);
-            self.warn_of_lost_guarantees(&part, &event);
             let error = match self.decide(event) {
                 Next::SendAgain => {
                     (self.relayed, self.resends) = (None, self.resends + 1);
@@ -171,7 +170,7 @@ impl Execution {
                 }
                 (None, _) => {}
             }
-            (number, self.resends, self.has_probed) = (only_attempt.unwrap_or(1), 0, false);
+            (number, self.resends, self.probe) = (only_attempt.unwrap_or(1), 0, Probe::default());
         }
         Ok(())
     }
@@ -191,7 +190,7 @@ impl Execution {
         next
     }
 
-    async fn send_next_part(&mut self) -> (Arc<Part>, Event) {
+    async fn send_next_part(&mut self) -> Event {
         let (call, operation) = (self.call.clone(), self.ledger.operation.clone());
         let clock = Clock { queued_at: Instant::now(), timeout: call.retrier.policy.timeout };
         let pace = operation.pace.as_deref();
@@ -202,18 +201,28 @@ impl Execution {
             None => Ok(None),
         };
         let link_allows = pace.and_then(Pace::window).unwrap_or(usize::MAX);
-        let abilities = call.abilities();
-        let part = Arc::new(self.ledger.next_part(link_allows, &abilities));
-        let must_probe =
-            !self.has_probed && probe::is_needed_before(&part, &abilities, &call.sender.knowledge);
-        let _single_file = match waited {
-            Ok(_) if must_probe => return (part.clone(), self.probe_before(&part).await),
-            waited => match waited.and_then(|waited| self.check(&part).map(|()| waited)) {
-                Ok(single_file) => single_file,
-                Err(error) => return (part, Event::failed(error, 1, Evidence::Nothing)),
+        let part = Arc::new(self.ledger.next_part(link_allows, &call.abilities()));
+        let number = self.attempts;
+        let ask = |questions| ask_once(&call, questions, number);
+        let mut event = match waited {
+            Err(error) => Event::failed(error, 1, Evidence::Nothing),
+            Ok(_) if self.probe.is_due(&call, &part) => {
+                Box::pin(self.probe.before(&call, &part, ask)).await
+            }
+            Ok(_single_file) => match self.check(&part) {
+                Err(error) => Event::failed(error, 1, Evidence::Nothing),
+                Ok(()) => self.attempt(&part, clock).await,
             },
         };
+        if let Outcome::Failed(Failure { rejected: Some(_), .. }) = event.outcome {
+            Box::pin(self.probe.after(&call, &part, &mut event, ask)).await;
+        }
+        self.observe(&part, &mut event);
+        event
+    }
 
+    async fn attempt(&mut self, part: &Arc<Part>, clock: Clock) -> Event {
+        let call = &self.call;
         let (policy, started) = (&call.retrier.policy, Instant::now());
         let is_last = self.attempts > policy.retries || !part.survives_a_lost_reply();
         let timeout = policy.last_timeout.filter(|_| is_last).unwrap_or(policy.timeout);
@@ -222,14 +231,13 @@ impl Execution {
             number: self.attempts,
             clock: Clock { timeout, ..clock },
             hedge_after: policy.hedge_after.filter(|_| part.may_be_hedged()),
-            may_join: call.auto_pipeline && may_join(&part),
+            may_join: call.auto_pipeline && may_join(part),
             part: part.clone(),
             ticket: self.ticket.as_ref().map(Arc::downgrade).unwrap_or_default(),
             sent: Default::default(),
             relayed: Default::default(),
         };
-        let awaited = Awaited(Arc::new(attempt));
-        let attempt = &awaited.0;
+        let Awaited(attempt) = &Awaited(Arc::new(attempt));
         let sent = call.retrier.bounded(async {
             tokio::select! {
                 biased;
@@ -237,69 +245,13 @@ impl Execution {
                 () = expiry(|| attempt.due(call.database())) => Err(ErrorKind::Timeout.into()),
             }
         });
-        let mut event =
-            sent.await.and_then(identity).unwrap_or_else(|error| attempt.cut_short(error));
+        let event = sent.await.and_then(identity).unwrap_or_else(|error| attempt.cut_short(error));
         self.relayed = attempt.relayed.lock().take().map(Box::new).or(self.relayed.take());
-        drop(awaited);
-        self.probe_after(&part, &mut event).await;
-        self.observe(&part, &mut event, started);
-        (part, event)
-    }
-
-    async fn probe_before(&mut self, part: &Part) -> Event {
-        let mut event = match self.probe(part).await {
-            Ok(()) => Event::unsent(Outcome::NotRun),
-            Err(error) => Event::failed(error, 1, Evidence::Nothing),
-        };
-        self.observe(part, &mut event, Instant::now());
-        event
-    }
-
-    /// Asks why the server has turned the script down, and corrects `event` by the answer.
-    async fn probe_after(&mut self, part: &Part, event: &mut Event) {
-        let Outcome::Failed(failure) = &mut event.outcome else { return };
-        let (needs, has_run_nothing) = match failure.rejected.filter(|_| !self.has_probed) {
-            Some(Rejected::Script(needs)) => (needs, true),
-            Some(Rejected::Crash(needs)) if !self.call.abilities().has_shown_all(needs) => {
-                (needs, false)
-            }
-            _ => return,
-        };
-        if let Err(error) = self.probe(part).await {
-            (failure.error, failure.rejected) = (error, None);
-        } else if self.call.abilities().rule_out(needs) {
-            (failure.rejected, event.evidence) = (Some(Rejected::Detail), Evidence::Nothing);
-        } else if has_run_nothing {
-            // The refusal may have been brief, so the guard gets one more try.
-            failure.rejected = Some(Rejected::Detail);
+        if let (Some(pace), Outcome::Answered { .. }) = (&part.operation.pace, &event.outcome) {
+            pace.note_answer(part.indexes.len(), part.bytes(), started.elapsed(), policy.timeout);
         }
-    }
-
-    /// Fails only if another attempt might get an answer.
-    fn probe<'a>(&'a mut self, part: &'a Part) -> BoxFuture<'a, Result<()>> {
-        let (call, number) = (self.call.clone(), self.attempts);
-        let ask = async move {
-            let knowledge = &call.sender.knowledge;
-            let turn = timeout(call.retrier.policy.timeout, knowledge.probed_at.lock());
-            let mut probed_at = call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?;
-            let abilities = call.abilities();
-            if probed_at.is_some_and(is_fresh)
-                && !probe::is_needed_before(part, &abilities, knowledge)
-            {
-                return Ok(());
-            }
-            let questions = probe::questions(part, &abilities, call.database().process.id);
-            let mut asking = Execution::new(&call, questions);
-            asking.ledger.apply(Change::JoinAtMost(1));
-            let outcome = asking.drive(Some(number)).await;
-            let answers =
-                asking.ledger.into_states().into_iter().map_while(CommandState::into_entry);
-            if probe::learn(&answers.collect::<Vec<_>>(), knowledge) {
-                *probed_at = Some(Instant::now());
-            }
-            outcome.or_else(|error| if probe::is_final(&error) { Ok(()) } else { Err(error) })
-        };
-        ask.inspect(|outcome| self.has_probed = outcome.is_ok()).boxed()
+        self.warn_of_lost_guarantees(part, &event);
+        event
     }
 
     /// The permit comes after the keys, so an operation that waits for its keys holds up no other.
@@ -349,12 +301,12 @@ impl Execution {
     /// A guard that is on only by default is quiet until a write may land late.
     fn warn_of_lost_guarantees(&self, part: &Part, event: &Event) {
         let (call, Some(why)) = (&self.call, part.unguarded) else { return };
-        let may_have_run = self.ledger.latest().any(|(.., state)| state.may_have_run());
-        let was_sent = matches!(event.outcome, Outcome::Answered { .. }) || may_have_run;
-        if !may_have_run && (why.expects_a_refusal() || !was_sent) {
+        let is_abandoned = matches!(event.evidence, Evidence::Unanswered(_));
+        let has_run = matches!(&event.outcome, Outcome::Answered { entries, .. } if entries.iter().any(Result::is_ok));
+        if why.expects_a_refusal() && !is_abandoned && !has_run {
             return;
         }
-        let may_land_late = matches!(event.evidence, Evidence::Unanswered(_))
+        let may_land_late = is_abandoned
             || (call.database().guard_history.has_request_to_cancel()
                 && !call.abilities().rule_out([Ability::Scripts].into_iter().collect()));
         if call.exactly_once != ExactlyOnce::Off && (call.asks_for_guard || may_land_late) {
@@ -388,19 +340,9 @@ impl Execution {
     }
 
     /// Tells the batch and the lock what `event` shows of them.
-    fn observe(&self, part: &Part, event: &mut Event, started: Instant) {
+    fn observe(&self, part: &Part, event: &mut Event) {
         let (call, operation) = (&self.call, &part.operation);
         match &mut event.outcome {
-            Outcome::Answered { .. } => {
-                if let Some(pace) = &operation.pace {
-                    pace.note_answer(
-                        part.indexes.len(),
-                        part.bytes(),
-                        started.elapsed(),
-                        call.retrier.policy.timeout,
-                    );
-                }
-            }
             Outcome::Failed(Failure { error, .. }) => {
                 let reads_many = matches!(operation.form, Form::Merged(_)) && !part.is_write();
                 if error.is_timeout() && (reads_many || part.bytes() > LARGE_BYTES) {
@@ -418,6 +360,18 @@ impl Execution {
             _ => {}
         }
     }
+}
+
+fn ask_once(call: &Arc<Call>, questions: Operation, number: u32) -> BoxFuture<'static, Answers> {
+    let mut asking = Execution::new(call, questions);
+    asking.ledger.apply(Change::JoinAtMost(1));
+    Box::pin(async move {
+        let outcome = asking.drive(Some(number)).await;
+        (
+            asking.ledger.into_states().into_iter().map_while(CommandState::into_entry).collect(),
+            outcome,
+        )
+    })
 }
 
 fn holds_lock<'a>(call: &Arc<Call>, fence: &'a Fence, number: u32) -> BoxFuture<'a, Result<bool>> {

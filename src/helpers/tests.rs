@@ -15,6 +15,7 @@ use super::publish::Publisher;
 use super::write::{Write, write_extra_key, write_seed_meta};
 use super::{BatchOptions, bytes, feed, forward, read, read_many, scan, ttl, write_many};
 use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
+use crate::client::{Context, Defaults};
 use crate::protocol::{Command, Stored, Ttl};
 
 const DONE: &str = r#"{"result":"OK"}"#;
@@ -103,7 +104,7 @@ async fn joined_calls_share_a_request_with_no_wait() {
 async fn an_extension_sorts_its_keys() {
     let server = Server::answering(&[(OK, r#"[{"result":1},{"result":0},{"error":"ERR"}]"#)]);
     let keys = ["a", "b", "c"].map(String::from).into();
-    let report = ttl::extend_ttl(&server.context(), keys, Ttl::new(60), false).await;
+    let report = ttl::extend_ttl(&server.context(), keys, Ttl::new(60)).await;
     let lists = [report.extended_keys, report.missing_keys, report.unconfirmed_keys];
     assert_eq!(lists, [["a"], ["b"], ["c"]]);
 }
@@ -258,7 +259,7 @@ async fn a_release_waits_three_seconds_at_most_after_a_429() {
 async fn an_extension_waits_for_no_pause() {
     let server = Server::answering(&[((429, 0), ""), (OK, r#"[{"result":1}]"#), (OK, DONE)]);
     let throttled = read::get(&server.context(), "other".into());
-    let extension = ttl::extend_ttl(&server.context(), vec!["k".into()], Ttl::new(60), false);
+    let extension = ttl::extend_ttl(&server.context(), vec!["k".into()], Ttl::new(60));
     assert!(tokio::join!(biased; throttled, extension).1.all_extended);
     assert_eq!(server.arrivals(), [0, 0, 5000]);
 }
@@ -272,4 +273,23 @@ async fn a_lock_that_is_never_released_is_renewed_for_an_hour() {
     sleep(ms(2 * 3_600_000)).await;
     assert_eq!(server.arrivals(), Vec::from_iter((0..3_600_000).step_by(30_000)));
     assert_eq!(*server.logs.lock(), ["  WARNING: the lock seed-lock:d was lost while its job ran"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn that_a_server_has_no_scripts_is_forgotten_after_a_minute() {
+    let refusal = r#"{"error":"Command not allowed: EVAL"}"#;
+    let answers = format!("[{refusal},{refusal},{refusal},{refusal},{ONE}]").leak();
+    let server = Server::answering(&[((500, 0), refusal), (OK, answers), (OK, DONE)]);
+    let context = Context { defaults: Defaults::SAFE, ..server.context() };
+    let is_guarded_after = async |pause| {
+        sleep(ms(pause)).await;
+        let first = server.requests().len();
+        write_extra_key(&context, write("k")).await.unwrap();
+        server.requests()[first].contains("seed-guard:")
+    };
+    assert!(
+        is_guarded_after(0).await
+            && !is_guarded_after(59_000).await
+            && is_guarded_after(2000).await
+    );
 }

@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Operation, Priority, Quirks};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, RefusalKind, Result};
 use crate::observer::{Level, Observer};
-use crate::protocol::{Command, Effect, Route, Ttl};
+use crate::protocol::{Command, Effect, Route, Ttl, Value, Word};
 use crate::retry::Policy;
 
 const CONTRACT: Policy = Policy::with_timeout_secs(10);
@@ -36,19 +36,14 @@ pub fn extend_ttl(
     context: &Context,
     keys: Vec<String>,
     ttl: Ttl,
-    never_shorten: bool,
 ) -> impl Future<Output = Extension> + use<> {
     let batch = Batch::new(context.call(CONTRACT), BatchOptions::default(), None);
+    let never_shorten = context.settings.never_shorten.unwrap_or(context.defaults.never_shorten);
     async move {
-        let commands = keys.iter().flat_map(|key| commands(key, ttl, never_shorten));
-        let executions = batch.prepare_all(commands, |group| Operation {
-            quirks: Quirks::TtlExtension,
-            priority: Priority::CleanUp,
-            // `EXPIRE … GT` may answer otherwise the second time, but its key is judged the same.
-            declared_effect: Some(Effect::Repeatable),
-            ..Operation::list(Route::Pipeline, group, "TTL extension pipeline")
-        });
-        let results = batch.run_all(executions).await;
+        let results = match never_shorten {
+            true => lengthen(&batch, &keys, ttl).await,
+            false => send(&batch, keys.iter().map(|key| expire(key, ttl, None)).collect()).await,
+        };
         let errors = || results.iter().filter_map(|result| result.as_ref().err());
         // A 2xx with an `error` is an answer, which leaves its keys unconfirmed.
         let is_answer =
@@ -58,7 +53,7 @@ pub fn extend_ttl(
             return failed(observer, keys, error);
         }
 
-        let mut numbers = results.iter().map(|result| result.as_ref().ok()?.number());
+        let mut numbers = results.iter().map(number_in);
         let mut next = || numbers.next().flatten();
         let mut report = Extension::default();
         for key in keys {
@@ -95,17 +90,55 @@ pub fn log_failure(observer: &dyn Observer, error: &Error) {
     observer.explain_refusal(error);
 }
 
-/// `EXPIRE … GT` answers 0 for a longer TTL, for none and for a missing key, and `TTL` tells which.
-/// A script could do both, but not every server allows one.
-fn commands(key: &str, ttl: Ttl, never_shorten: bool) -> Vec<Command> {
-    if never_shorten {
-        vec![
-            Command::new(&["EXPIRE".into(), key.into(), ttl.into(), "GT".into()]),
-            Command::new(&["TTL".into(), key.into()]),
-        ]
-    } else {
-        vec![Command::new(&["EXPIRE".into(), key.into(), ttl.into()])]
+/// Gives the results of `EXPIRE … GT` and of `TTL` for each key. The first answers 0 for a longer TTL,
+/// for none and for a missing key, and the second tells which. A script could do both, but not every
+/// server allows one.
+async fn lengthen(batch: &Batch, keys: &[String], ttl: Ttl) -> Vec<Result<Value>> {
+    let pairs =
+        keys.iter().flat_map(|key| [expire(key, ttl, Some("GT")), Command::on_key("TTL", key)]);
+    let mut results = send(batch, pairs.collect()).await;
+
+    // A server before Redis 7 refuses `GT`, so the TTL that it has reported decides.
+    let (mut short_lived, mut expires) = (Vec::new(), Vec::new());
+    for (key, [extension, seconds_left]) in keys.iter().zip(results.as_chunks_mut().0) {
+        match number_in(seconds_left).filter(|_| extension.as_ref().is_err_and(is_about_the_flag)) {
+            Some(left) if (0.0..ttl.amount as f64).contains(&left) => {
+                short_lived.push(extension);
+                expires.push(expire(key, ttl, None));
+            }
+            Some(_) => *extension = Ok(Value::Json("0".into())),
+            None => {}
+        }
     }
+    for (extension, result) in short_lived.into_iter().zip(send(batch, expires).await) {
+        *extension = result;
+    }
+    results
+}
+
+fn is_about_the_flag(error: &Error) -> bool {
+    let is_mistake = |kind| matches!(kind, RefusalKind::Mistake | RefusalKind::Other);
+    error.kind.status().is_none() && error.kind.refusal_kind().is_some_and(is_mistake)
+}
+
+async fn send(batch: &Batch, commands: Vec<Command>) -> Vec<Result<Value>> {
+    let executions = batch.prepare_all(commands, |group| Operation {
+        quirks: Quirks::TtlExtension,
+        priority: Priority::CleanUp,
+        // `EXPIRE … GT` may answer otherwise the second time, but its key is judged the same.
+        declared_effect: Some(Effect::Repeatable),
+        ..Operation::list(Route::Pipeline, group, "TTL extension pipeline")
+    });
+    batch.run_all(executions).await
+}
+
+fn expire(key: &str, ttl: Ttl, flag: Option<&str>) -> Command {
+    let words = ["EXPIRE".into(), key.into(), ttl.into()].into_iter().chain(flag.map(Word::from));
+    Command::new(&words.collect::<Vec<_>>())
+}
+
+fn number_in(result: &Result<Value>) -> Option<f64> {
+    result.as_ref().ok()?.number()
 }
 
 fn judge(expire: Option<f64>) -> KeyState {

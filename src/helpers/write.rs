@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
+
 use super::STANDARD;
 use crate::client::{Call, Context, Execution, Operation, Order};
 use crate::error::{Error, ErrorKind, Result};
@@ -39,7 +41,14 @@ pub(super) fn store(
 
 pub fn set(context: &Context, write: Write) -> impl Future<Output = Result<()>> + use<> {
     let label = ["Redis SET ", &write.key].concat();
-    store(&context.call(STANDARD), write.into_command(), label)
+    // Joined `set`s of one key share a request even where there is no guard, as commands do.
+    let order = if context.settings.auto_pipeline == Some(true) {
+        Order::WhenPipelined
+    } else {
+        Order::Strict
+    };
+    let set = Operation { label, order, ..Operation::command(write.into_command()) };
+    Execution::new(&context.call(STANDARD), set).value().map_ok(drop)
 }
 
 pub fn write_extra_key(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::bridge::thread::Thread;
 use super::bridge::value::Type;
 use super::input::argument::Arg;
-use super::input::options::{STAGING, if_defined, set_shared, unknown_option};
+use super::input::options::{NEVER_SHORTEN, STAGING, if_defined, set_shared, unknown_option};
 use super::values::Values;
 use crate::client::{Meter, Settings};
 use crate::error::{Error, ErrorKind, Result};
@@ -18,8 +18,7 @@ pub struct Client {
     pub thread: Rc<Thread>,
     pub config: RefCell<Config>,
     pub meter: Arc<Meter>,
-    /// The top-level helpers do, as the originals did.
-    pub logs_retries: bool,
+    pub is_top_level: bool,
 }
 
 #[derive(Clone, Default)]
@@ -32,11 +31,11 @@ pub struct Config {
 
 impl Client {
     pub fn top_level(thread: Thread) -> Self {
-        Self { logs_retries: true, ..Self::on(Rc::new(thread)) }
+        Self { is_top_level: true, ..Self::on(Rc::new(thread)) }
     }
 
     fn on(thread: Rc<Thread>) -> Self {
-        Self { thread, config: RefCell::default(), meter: Arc::default(), logs_retries: false }
+        Self { thread, config: RefCell::default(), meter: Arc::default(), is_top_level: false }
     }
 
     /// Another client on the same thread, which shares none of this one's settings.
@@ -75,6 +74,7 @@ impl Client {
                     logger = Some(value);
                 }
                 STAGING => config.settings.staging = if_defined(&option, Arg::flag)?,
+                NEVER_SHORTEN => config.settings.never_shorten = if_defined(&option, Arg::flag)?,
                 "renewLocks" => config.settings.renew_locks = if_defined(&option, Arg::flag)?,
                 VALUES if own_names.contains(&VALUES) => {
                     config.values = if_defined(&option, Values::named)?.unwrap_or_default();
@@ -83,7 +83,8 @@ impl Client {
                 }
                 name => {
                     let known =
-                        [&["transport", "logger", STAGING, "renewLocks"], own_names].concat();
+                        [&["transport", "logger", STAGING, NEVER_SHORTEN, "renewLocks"], own_names]
+                            .concat();
                     return Err(unknown_option(name, &known));
                 }
             }

@@ -184,9 +184,10 @@ impl<'a> Invocation<'a> {
         })?;
         let cancelled = options.get(SIGNAL, |signal| self.scope.watch(signal.value))?;
         self.may_join.set(options.settings.auto_pipeline == Some(true));
+        let uses_fetch = self.client.config.borrow().uses_fetch;
         Ok(Context {
             settings: options.settings.clone(),
-            defaults: Defaults::PLAIN,
+            defaults: Defaults::choose(self.client.is_top_level, uses_fetch, &credentials.endpoint),
             credentials,
             link: self.link()?,
             observer: self.caller.clone(),
@@ -195,7 +196,8 @@ impl<'a> Invocation<'a> {
             shut_down: self.client.thread.ended.clone(),
             fence,
             sleep_cap: sleep_cap(self.scope)?,
-            logs_retries: self.client.logs_retries,
+            // The top-level helpers do, as the originals did.
+            logs_retries: self.client.is_top_level,
             may_have_run: Default::default(),
         })
     }

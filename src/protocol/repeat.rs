@@ -59,9 +59,11 @@ pub fn commands_to_repeat(commands: &[&Command], refused: &[bool]) -> Vec<bool> 
     for index in (0..commands.len()).rev().filter(|&index| refused[index]) {
         let overtakers = overtakers_of(index, commands, refused);
         let list: Vec<_> = overtakers.iter().map(|&later| commands[later]).collect();
-        let changes_its_input =
-            |later: &&Command| later.effect != Effect::Read && !is_expiry(later);
         let first = commands[index];
+        // A later expiry changes only the TTL, which a read may be asking for.
+        let changes_its_input = |later: &&Command| {
+            later.effect != Effect::Read && (first.effect == Effect::Read || !is_expiry(later))
+        };
         let depends_on_its_input = first.effect == Effect::Read
             || first.is_conditional
             || !first.effect.is_harmless_to_repeat();
@@ -172,6 +174,7 @@ mod tests {
             ("INCR a; !INCR a; INCR a", [false, true, false]),
             ("!SET a 1; SET a 2; GET b", [true, true, false]),
             ("!INCR a; EXPIRE a 9; GET a", [true, true, true]),
+            ("!TTL a; EXPIRE a 9; GET b", [false, false, false]),
             ("!EXPIRE a 9; HSET a f v; GET b", [false, false, false]),
             ("!RPUSH a 1; RPUSH a 2; GET b", [false, false, false]),
             ("!LRANGE a 0 -1; DEL a; !GET b", [false, false, true]),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -47,6 +47,7 @@ pub struct RequestId {
     pub record: Record,
     /// It is there while a request to this database may be late.
     pub list: Option<AwaitedList>,
+    is_disowned: AtomicBool,
     process: Arc<Process>,
     history: Arc<GuardHistory>,
 }
@@ -75,7 +76,8 @@ impl Process {
         let record = Record { number: self.issued.fetch_add(1, Relaxed) + 1, slot, previous };
         *slots = (slot + 1).max(*slots);
         awaited.insert(record.number);
-        Arc::new(RequestId { record, list, process: self.clone(), history: history.clone() })
+        let (process, history) = (self.clone(), history.clone());
+        Arc::new(RequestId { record, list, is_disowned: false.into(), process, history })
     }
 
     /// Past the limit it starts afresh, since a program may make up scripts for ever.
@@ -132,6 +134,15 @@ impl RequestId {
     /// No copy of it can run any more.
     pub fn end(&self) {
         self.process.requests.lock().awaited.remove(&self.record.number);
+    }
+
+    /// Its record no longer shows the last run of its commands.
+    pub fn disown(&self) {
+        self.is_disowned.store(true, Relaxed);
+    }
+
+    pub fn is_disowned(&self) -> bool {
+        self.is_disowned.load(Relaxed)
     }
 
     pub fn is_awaited(&self) -> bool {

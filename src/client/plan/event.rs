@@ -29,7 +29,7 @@ pub enum Outcome {
     TransactionRefused,
     /// The guard did not run this transaction, since it has no means to check the commands.
     TransactionUnchecked,
-    /// It was not sent, since the records of its earlier requests may have expired.
+    /// It was not sent, since the records of its earlier requests may have expired, or were disowned.
     TooOld,
     Failed(Failure),
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::event::Outcome;
 use super::part::Part;
 use crate::error::RefusalKind;
@@ -62,13 +64,22 @@ fn bytes_of(part: &Part) -> usize {
     )
 }
 
+pub fn have_a_key_in_common(parts: &[Arc<Part>]) -> bool {
+    let mut places = HashMap::default();
+    let mut is_anothers = |place, key| *places.entry(key).or_insert(place) != place;
+    parts.len() > 1
+        && parts.iter().enumerate().any(|(place, part)| {
+            part.commands.iter().flat_map(|it| &it.keys).any(|key| is_anothers(place, key))
+        })
+}
+
 /// Single commands that follow each other on a key are judged together, as a pipeline's are.
 pub fn judge_chain(parts: &[Arc<Part>], outcomes: &mut [Outcome]) {
     let (mut commands, mut refused, mut verdicts) = (Vec::new(), Vec::new(), Vec::new());
     for (part, outcome) in parts.iter().zip(outcomes) {
         if let (Outcome::Answered { entries, repeats_in_chain }, [command]) =
             (outcome, &part.commands[..])
-            && part.operation.may_follow()
+            && part.may_follow()
         {
             commands.push(&**command);
             refused.push(entries[0].as_ref().is_err_and(|it| it.kind == RefusalKind::Temporary));

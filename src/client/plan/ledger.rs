@@ -207,6 +207,8 @@ impl Ledger {
             let fits = abilities.is_some_and(|it| fits_guard(&operation.commands[index], it));
             (self.states[index].is_malformed(), fits)
         };
+        // Only the commands that the guard was refused for go without it.
+        let most = if self.unguarded.is_some() { most.min(self.latest.len()) } else { most };
         let first_kind = kind(self.pending[0]);
         let alike = self.pending.iter().copied().take_while(|&index| kind(index) == first_kind);
         self.latest = alike.take(if may_be_split { most } else { usize::MAX }).collect();
@@ -261,9 +263,9 @@ impl Ledger {
                     self.doubt = Some(Error { pause: None, ..failure.error.clone() });
                 }
             }
-            Outcome::TooOld => self.stop_asking(),
+            Outcome::TooOld => self.start_afresh(),
             Outcome::ResultsLost => {
-                self.stop_asking();
+                self.start_afresh();
                 self.leave_in_doubt(&self.latest.clone());
             }
             _ => {}
@@ -282,7 +284,7 @@ impl Ledger {
             Change::JoinAtMost(parts) => self.most_joined = parts,
             Change::CommandsAtMost(count) => self.most_commands = count,
             Change::Unguard(why) => {
-                self.stop_asking();
+                self.start_afresh();
                 self.unguarded = Some(why);
             }
             Change::Unmerge { .. } => {
@@ -350,6 +352,15 @@ impl Ledger {
             fetched.map(|at| self.operation.commands[at].piece_count()).sum::<usize>();
         self.leave_in_doubt(&rest.indexes);
         self.recorded = Some(rest).filter(|rest| !rest.indexes.is_empty());
+    }
+
+    /// If the commands now run again, they undo the calls that followed them on their keys in the
+    /// same request. So those calls must not rely on that request's record either.
+    fn start_afresh(&mut self) {
+        let earlier = self.recorded.iter().flat_map(|recorded| &recorded.guard.earlier);
+        let followed = earlier.filter(|prior| prior.has_followers && self.is_harmless_to_repeat());
+        followed.for_each(|prior| prior.request.disown());
+        self.stop_asking();
     }
 
     /// Nothing will ever tell what became of the recorded commands.

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::client::database::process::RequestId;
 use crate::client::fence::Fence;
-use crate::client::operation::Operation;
+use crate::client::operation::{Operation, Order};
 use crate::protocol::{Command, Effect, Sequence};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +52,8 @@ pub struct Guard {
 pub struct PriorRequest {
     pub request: Arc<RequestId>,
     pub place: usize,
+    /// Some of its parts had a key in common.
+    pub has_followers: bool,
     pub sent_at: Instant,
 }
 
@@ -105,6 +107,15 @@ impl Part {
     /// Whether sending it again would also give the same results.
     pub fn has_repeatable_result(&self) -> bool {
         self.guard.is_some() || self.effect.repeats_its_results()
+    }
+
+    /// Whether it may share a request with the writes before it on its keys. A retry of that request
+    /// would run the earlier write after the later one for a moment, unless the guard prevents it.
+    pub fn may_follow(&self) -> bool {
+        let Operation { order, commands, .. } = &*self.operation;
+        (*order == Order::WhenPipelined || (*order == Order::Strict && self.guard.is_some()))
+            && commands.len() == 1
+            && !self.operation.is_list()
     }
 
     /// Only the guard keeps the slower copy of a write from undoing a later write.

@@ -221,6 +221,7 @@ fn event_of(meets: Meets, part: &Part) -> Event {
         let prior = |_| PriorRequest {
             request: Process::new(0).begin_request(&Arc::default()),
             place: 0,
+            has_followers: false,
             sent_at: Instant::now(),
         };
         let may_have_run =

@@ -64,7 +64,7 @@ impl Dispatcher {
         let (reply, mut event) = oneshot::channel();
         let queued = Queued { attempt: attempt.clone(), reply };
         let queued = match attempt.ticket.upgrade().filter(|ticket| !ticket.is_first()) {
-            Some(ticket) if attempt.part.operation.may_follow() => {
+            Some(ticket) if attempt.part.may_follow() => {
                 self.followers.lock().insert(ticket.number, queued);
                 let follower = Follower(self, ticket.number);
                 tokio::select! {
@@ -150,8 +150,7 @@ impl Dispatcher {
                 if attempt.part.guard.is_none() && attempt.part.survives_a_lost_reply() {
                     attempt.part.commands.iter().for_each(|command| repeated.push(command));
                 }
-                let may_lead =
-                    attempt.part.operation.may_follow() && Some(attempt.clock.timeout) == timeout;
+                let may_lead = attempt.part.may_follow() && Some(attempt.clock.timeout) == timeout;
                 if let Some(ticket) = attempt.ticket.upgrade().filter(|_| may_lead) {
                     included.insert(ticket.number, attempt.part.survives_a_lost_reply());
                     candidates.extend(ticket.successors());

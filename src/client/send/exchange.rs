@@ -14,6 +14,7 @@ use crate::client::database::admission::{Clock, Permit};
 use crate::client::database::key_order::KeyTicket;
 use crate::client::database::silence::expiry;
 use crate::client::plan::event::{Event, Evidence, Failure, Outcome, Rejected};
+use crate::client::plan::join::have_a_key_in_common;
 use crate::client::plan::part::PriorRequest;
 use crate::client::wire::Wire;
 use crate::client::wire::verbatim::{Claim, Relayed};
@@ -43,7 +44,10 @@ pub async fn exchange(
     permit: Permit,
 ) -> Vec<Event> {
     let now = Instant::now();
-    let is_too_old = |attempt: &Arc<Attempt>| expiry_of(attempt).is_some_and(|at| at <= now);
+    let is_too_old = |attempt: &Arc<Attempt>| {
+        let mut earlier = attempt.part.guard.iter().flat_map(|guard| &guard.earlier);
+        expiry_of(attempt).is_some_and(|at| at <= now) || earlier.any(|it| it.request.is_disowned())
+    };
     if attempts.iter().any(is_too_old) {
         // None goes, or one could overtake the part that it was to follow.
         let outcome = |each| if is_too_old(each) { Outcome::TooOld } else { Outcome::NotRun };
@@ -77,6 +81,7 @@ impl Exchange {
             attempts.iter().filter(|it| wire.id().is_none() && it.part.is_write());
         let _tickets = unguarded_writes.filter_map(|attempt| attempt.ticket.upgrade()).collect();
         let recorded = wire.id().filter(|_| wire.keeps_record());
+        let has_followers = recorded.is_some() && have_a_key_in_common(&wire.parts);
         for (place, attempt) in attempts.iter().enumerate() {
             attempt.sender.has_sent.store(true, Relaxed);
             *attempt.sent.lock() = Some(Sent {
@@ -86,6 +91,7 @@ impl Exchange {
                 prior: recorded.cloned().map(|request| PriorRequest {
                     request,
                     place,
+                    has_followers,
                     sent_at: now,
                 }),
                 ends_sooner: attempt.clock.timeout < timeout,
@@ -207,9 +213,7 @@ impl Exchange {
         let outcomes = wire.read(response, inner_commands);
         if let Some(mut response) = relayed {
             let failure = outcomes.as_ref().err();
-            if inner_commands.is_some()
-                || failure.is_some_and(|it| matches!(it.rejected, Some(Rejected::Answer)))
-            {
+            if inner_commands.is_some() || failure.is_some_and(Failure::has_broken_the_guard) {
                 response.body = Err(BadReply::Unexpected);
             }
             let claim = match failure {

@@ -7,6 +7,7 @@ use crate::client::database::Database;
 use crate::client::database::abilities::{Abilities, Ability, AbilitySet, Knowledge};
 use crate::client::database::process::RequestId;
 use crate::client::plan::event::{Outcome, Rejected};
+use crate::client::plan::join::have_a_key_in_common;
 use crate::client::plan::obstacle::is_vouched_for;
 use crate::client::plan::part::Part;
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, status};
@@ -14,7 +15,7 @@ use crate::protocol::guard::{self, Guarded, Position, Transaction};
 use crate::protocol::reply::Reply;
 use crate::protocol::ruling::{Ruling, rulings, split_count};
 use crate::protocol::script::Script;
-use crate::protocol::{Command, Effect, Request, effect_of_all};
+use crate::protocol::{Command, Request};
 
 /// How one request uses the guard script.
 pub struct ScriptUse {
@@ -37,12 +38,13 @@ impl ScriptUse {
         let Database { process, guard_history, .. } = database;
         let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
         // A hedge's slower copy must do nothing even after the process has gone. And while a request
-        // may be late, the records in the slots stop it if the list is evicted.
+        // may be late, the records in the slots stop it if the list is evicted. Parts are retried
+        // one by one, so without a record an earlier part would run again after a later one on its key.
         let keeps_record = id.as_ref().is_some_and(|id| {
             is_hedged
                 || id.list.is_some()
                 || parts.iter().any(|part| part.needs_record)
-                || !effect_together(parts).repeats_its_results()
+                || have_a_key_in_common(parts)
         });
         let (abilities, mut commands) =
             (knowledge.abilities(), parts.iter().flat_map(|part| &part.commands));
@@ -62,7 +64,7 @@ impl ScriptUse {
             process,
             record: id.record,
             keeps_record: *keeps_record,
-            is_hedge: is_hedge && !effect_together(parts).is_harmless_to_repeat(),
+            is_hedge: is_hedge && parts.iter().any(|part| !part.effect.is_harmless_to_repeat()),
             list: id.list.as_ref(),
         });
         let guarded: Vec<_> = parts.iter().map(|part| guarded(part, &self.abilities)).collect();
@@ -112,7 +114,6 @@ impl ScriptUse {
         let Some(refusal) = kind.refusal_by_redis() else {
             return match kind {
                 ErrorKind::Reply { problem: BadReply::NotTheGuards, .. } => Some(Rejected::Answer),
-                _ if kind.refusal_kind() == Some(RefusalKind::NoSuchEndpoint) => Some(refused),
                 _ => matches!(kind.status(), Some(status::BAD_REQUEST | status::FORBIDDEN))
                     .then_some(refused),
             };
@@ -122,6 +123,7 @@ impl ScriptUse {
         }
         Some(match refusal.kind {
             _ if refusal.is_about_any_request() => return None,
+            RefusalKind::NoSuchEndpoint => return None,
             _ if refusal.is_about_an_unknown_hash() && self.is_by_hash => {
                 knowledge.note_unloaded();
                 Rejected::Detail
@@ -147,15 +149,6 @@ impl ScriptUse {
         ];
         needs.into_iter().filter_map(|(ability, is_needed)| is_needed.then_some(ability)).collect()
     }
-}
-
-fn effect_together(parts: &[Arc<Part>]) -> Effect {
-    let [part] = parts else {
-        let commands: Vec<_> =
-            parts.iter().flat_map(|part| &part.commands).map(|it| &**it).collect();
-        return parts.iter().map(|part| part.effect).fold(effect_of_all(&commands), Effect::max);
-    };
-    part.effect
 }
 
 /// The commands whose results it wants. Merged ones have one result.

@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::helpers::ttl::{self, DEFAULT_TTL, Extension};
 use crate::node::bridge::value::Type;
 use crate::node::input::argument::Arg;
+use crate::node::input::options::NEVER_SHORTEN;
 use crate::node::invocation::{Invocation, JsCall, Task, ready, task};
 use crate::node::output::Output;
 
@@ -32,14 +33,15 @@ fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Ta
     }
     let settings = || {
         let ttl = if ttl.defined().is_some() { ttl.ttl()? } else { DEFAULT_TTL };
-        let options = invocation.options(&options, &["neverShorten"])?;
-        Ok::<_, Error>((ttl, options.is_on("neverShorten")?, invocation.context(&options)?))
+        let mut options = invocation.options(&options, &[NEVER_SHORTEN])?;
+        let own = options.get(NEVER_SHORTEN, Arg::flag)?;
+        options.settings.never_shorten = own.or(options.settings.never_shorten);
+        Ok::<_, Error>((ttl, invocation.context(&options)?))
     };
     match settings() {
-        Ok((ttl, never_shorten, context)) => task(
-            ttl::extend_ttl(&context, keys, ttl, never_shorten)
-                .map(move |report| Ok(output(report))),
-        ),
+        Ok((ttl, context)) => {
+            task(ttl::extend_ttl(&context, keys, ttl).map(move |report| Ok(output(report))))
+        }
         Err(error) => ready(output(ttl::failed(invocation.observer(), keys, &error))),
     }
 }

@@ -21,6 +21,7 @@ const SHARED: [&str; 10] = [
 pub const SIGNAL: &str = "signal";
 pub const LOCK: &str = "lock";
 pub const STAGING: &str = "staging";
+pub const NEVER_SHORTEN: &str = "neverShorten";
 
 /// The options of one call, laid over its client's.
 pub struct Options<'a> {

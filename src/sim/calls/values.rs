@@ -53,7 +53,12 @@ impl Caller {
         let (key, value) = (self.key("value"), self.value());
         self.steps.push(words(&format!("SET {key} {value} KEEPTTL")));
         let thinking = Duration::from_millis(self.random.u64(..300));
-        let change = move |_| {
+        let (network, number) = (self.world.network().clone(), self.number);
+        // It refuses a value that is not text.
+        self.oddities.may_fail = true;
+        let change = move |found| {
+            let Told::Result(old) = stored(found) else { unreachable!() };
+            network.record(|history, _| history.calls[number].old_value = Some(old));
             let value = value.clone();
             sleep(thinking).map(|()| Ok((value, done_if(true))))
         };
@@ -95,11 +100,12 @@ impl Caller {
             let page = scan::scan_page(&self.context, scan::FIRST_AND_LAST_CURSOR.into(), filter);
             return self.plan("scan", None, page.map(|page| told(page.map(|_| Vec::new()))));
         }
-        let (key, never_shorten) = (self.key("value"), self.random.bool());
+        let key = self.key("value");
+        let never_shorten = self.context.settings.never_shorten != Some(false);
         let seconds = Ttl::new(self.tag() as u64 * AGE_STEP.as_secs());
         let flag = if never_shorten { " GT" } else { "" };
         self.steps.push(words(&format!("EXPIRE {key} {seconds}{flag}")));
-        let report = ttl::extend_ttl(&self.context, vec![key], seconds, never_shorten);
+        let report = ttl::extend_ttl(&self.context, vec![key], seconds);
         let outcome = report.map(|report| (done_if(report.all_extended), None));
         self.plan("extendExistingTtl", None, outcome)
     }
