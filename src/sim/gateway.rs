@@ -1,29 +1,26 @@
 //! Upstash's REST protocol on top of `Redis`, and the states that the server can be in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 
+use super::faults::{Health, Limit};
 use super::redis::{Redis, Reply, Words, words};
 use crate::protocol::script::{KEY_LOCKING, hash_of};
 use crate::transport::HttpRequest;
 
 pub const ALL_RIGHTS: &str = "~*";
 const TOO_LARGE: &str = "ERR max request size exceeded";
-
-/// What the server is like while it runs one request.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Health {
-    Good,
-    ReadOnly,
-    Full,
-    /// It has just lost its scripts.
-    Restarted,
-    /// It refuses the command at this place, if the request is a pipeline.
-    RefusesCommand(usize),
-}
+const OVER_PLAN: &str = "ERR This database has reached current Fixed plan limits. Please upgrade.";
+const OVER_BUDGET: &str =
+    "ERR This database has been suspended for exceeding the defined budget limit.";
+const OVER_CAPACITY: &str = "ERR DB capacity quota exceeded. Threshold: 1 bytes";
+const PLAIN_LUA: &str = "local redis = { call = redis.call, pcall = redis.pcall, error_reply = redis.error_reply } local scripts";
+/// The refusals of a script that are no reason to do without it.
+const PASSING_REFUSALS: [&str; 6] =
+    ["NOSCRIPT", "ERR Unexpected flag", "READONLY", "TRYAGAIN", OVER_PLAN, OVER_BUDGET];
 
 /// What a server is like for a whole seed.
 #[derive(Clone, Copy, Debug)]
@@ -33,8 +30,22 @@ pub struct Profile {
     pub allows_scripts: bool,
     /// As Upstash does. Plain Redis refuses the flag.
     pub takes_key_locking: bool,
+    /// Its Lua has `acl_check_cmd`.
+    pub checks_commands: bool,
+    pub evicts: bool,
     /// What the token may do, as `ACL SETUSER` takes it.
     pub acl: &'static str,
+}
+
+/// How a request carries its commands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Plain,
+    /// In the guard script, which only checks a lock or runs an `update`.
+    Script,
+    Guarded {
+        keeps_record: bool,
+    },
 }
 
 pub struct Request {
@@ -84,20 +95,63 @@ impl Request {
         Self { path: path.into(), commands, bytes: body.len(), in_base64 }
     }
 
-    pub fn is_guarded(&self) -> bool {
-        self.commands[0].iter().any(|word| word.starts_with(b"seed-guard:"))
+    pub fn form(&self) -> Form {
+        let words = &self.commands[0];
+        let text =
+            |at: usize| words.get(at).map(|word| String::from_utf8_lossy(word)).unwrap_or_default();
+        let Some(keys) = text(2).parse::<usize>().ok().filter(|_| text(0).starts_with("EVAL"))
+        else {
+            return Form::Plain;
+        };
+        match text(3 + keys).split(',').nth(2) {
+            Some(flag) if text(3).starts_with("seed-guard:") => {
+                Form::Guarded { keeps_record: flag == "1" }
+            }
+            _ if text(4 + keys) == "-" => Form::Script,
+            _ => Form::Plain,
+        }
     }
 
-    /// Puts a flag that plain Redis knows in its place. `hashes` has what that does to each hash.
-    pub fn replace_key_locking(&mut self, hashes: &mut HashMap<Vec<u8>, Vec<u8>>) {
+    pub fn is_probe(&self) -> bool {
+        self.commands.iter().any(|words| match &words[0][..] {
+            b"EVAL" | b"EVALSHA" => words.len() == 3 || words[1] == b"return 0",
+            name => [&b"EXISTS"[..], b"COMMAND", b"ACL"].contains(&name),
+        })
+    }
+
+    pub fn words(&self) -> HashSet<Vec<u8>> {
+        self.commands.iter().flatten().cloned().collect()
+    }
+
+    /// Changes each script into what this profile's Lua would run. `hashes` has what that does to
+    /// each hash. Plain Redis gets a flag that it knows in place of that for key locking.
+    pub fn rewrite_scripts(&mut self, profile: Profile, hashes: &mut HashMap<Vec<u8>, Vec<u8>>) {
         for words in self.commands.iter_mut().filter(|words| words[0].starts_with(b"EVAL")) {
             let text = String::from_utf8_lossy(&words[1]).into_owned();
-            let known = text.replacen(KEY_LOCKING, "no-cluster", 1);
+            let known = text
+                .replacen(KEY_LOCKING, "no-cluster", profile.takes_key_locking.into())
+                .replacen("local scripts", PLAIN_LUA, (!profile.checks_commands).into());
             if known != text {
                 hashes.insert(hash_of(&text).into(), hash_of(&known).into());
             }
             words[1] = hashes.get(&words[1]).cloned().unwrap_or(known.into());
         }
+    }
+
+    /// Whether this response turns the guard script down, or a command in it that would pass alone.
+    pub fn is_guard_refused_by(&self, (status, body): &(u16, String)) -> bool {
+        let body: Json = serde_json::from_str(body).unwrap_or_default();
+        let answer = &body["result"][1];
+        let is_lasting = |text: &str| !PASSING_REFUSALS.iter().any(|start| text.starts_with(start));
+        let decoded = answer.as_str().map(|text| match BASE64_STANDARD.decode(text) {
+            Ok(bytes) if self.in_base64 => String::from_utf8_lossy(&bytes).into_owned(),
+            _ => text.into(),
+        });
+        let refuses_a_transaction =
+            answer.as_array().is_some_and(|replies| replies.contains(&json!(2)));
+        (self.form() != Form::Plain || (self.is_probe() && *status == 403))
+            && (body["error"].as_str().or(decoded.as_deref()).map_or(*status != 200, is_lasting)
+                || refuses_a_transaction)
     }
 
     pub fn summary(&self) -> String {
@@ -110,11 +164,21 @@ impl Request {
         if self.bytes > profile.max_bytes {
             return failure(413, TOO_LARGE);
         }
+        let is_guard = self.form() != Form::Plain;
         let (before, after) = match health {
+            Health::Limited(Limit::Plan) => return failure(403, OVER_PLAN),
+            Health::Limited(Limit::Budget) => return failure(400, OVER_BUDGET),
+            Health::Limited(Limit::Firewall) => return (403, "Forbidden".into()),
+            Health::BreaksGuard { has_run } if is_guard => {
+                has_run.then(|| self.run(redis, profile, Health::Good));
+                return failure(400, "ERR the interpreter ran out of room");
+            }
             Health::ReadOnly => ("REPLICAOF 127.0.0.1 0", "REPLICAOF NO ONE"),
-            Health::Full => ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
+            Health::Full | Health::Limited(Limit::Capacity) if !profile.evicts => {
+                ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0")
+            }
             Health::Restarted => ("SCRIPT FLUSH", ""),
-            Health::Good | Health::RefusesCommand(_) => ("", ""),
+            _ => ("", ""),
         };
         let switch = |redis: &mut Redis, line: &str| {
             let replies = if line.is_empty() { Vec::new() } else { redis.run(&[words(line)]) };
@@ -143,6 +207,9 @@ impl Request {
         let refusal = |(at, words): (usize, &Words)| match health {
             _ if words[0].starts_with(b"EVAL") && !profile.allows_scripts => {
                 Some("Command not allowed: EVAL")
+            }
+            Health::Limited(Limit::Capacity) if words[0].starts_with(b"EVAL") => {
+                Some(OVER_CAPACITY)
             }
             Health::RefusesCommand(refused) if is_pipeline => (at == refused % self.commands.len())
                 .then_some("LOADING Redis is loading the dataset in memory"),

@@ -1,18 +1,24 @@
 //! What happened in one seed: what each call was told, and what Redis ran.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::gateway::json_of;
+use super::gateway::{Form, Profile, json_of};
 use super::redis::{Redis, Reply, Words, words};
+use crate::client::ExactlyOnce;
 
 const LANDING_MARK: &str = "ECHO next-landing";
 const AGING: &str = "time";
 /// These change no data themselves. What they run is in the log too.
 const NOT_REPLAYED: &[&str] = &[
+    "ACL",
     "AUTH",
+    "COMMAND",
+    "EXISTS",
+    "INFO",
     "EVAL",
     "EVALSHA",
     "SCRIPT",
@@ -30,13 +36,16 @@ pub struct History {
     pub calls: Vec<CallRecord>,
     pub landings: Vec<Landing>,
     pub executions: Vec<Execution>,
-    pub warnings: Vec<String>,
+    pub requests: Vec<SentRequest>,
+    pub profile: Option<Profile>,
+    pub fault_percent: u8,
+    /// When the client was first shown that the server runs scripts.
+    pub first_script_answer: Option<Duration>,
+    /// The scripts whose text a call has given to the client.
+    pub known_scripts: HashSet<&'static str>,
     pub freezes: Vec<Range<Duration>>,
     /// What was still queued when all calls had settled.
     pub leftovers: Vec<&'static str>,
-    /// The server has taken every record that it was asked to.
-    pub can_record: bool,
-    pub requests: usize,
     pub faults: usize,
     notes: Vec<(Duration, String)>,
 }
@@ -55,10 +64,16 @@ pub struct CallRecord {
     pub name: &'static str,
     pub steps: Vec<Step>,
     pub waits: Waits,
+    pub is_transaction: bool,
+    /// A transaction, unless it has a script that may fail by itself. A `MULTI` then runs the rest.
     pub is_atomic: bool,
-    pub is_guarded: bool,
-    /// It has `exactlyOnce`, if only as `'auto'`.
-    pub cancels_late_requests: bool,
+    /// What its options, or the defaults, promise of its writes.
+    pub guard: Option<ExactlyOnce>,
+    pub is_hedged: bool,
+    /// It can fail with no fault: by its options, or by a command that is wrong.
+    pub may_fail_by_itself: bool,
+    /// The value that an `update` last made its change from.
+    pub old_value: Option<Json>,
     /// The key and the holder of the lock that its writes depend on.
     pub fence: Option<(String, String)>,
     /// The key of a lock that it said another run holds.
@@ -78,6 +93,8 @@ pub struct Failure {
 /// A command that a call asks for. No two writes have the same words.
 pub struct Step {
     pub words: Words,
+    /// No script can run it here, or a command that must share its request.
+    pub is_unguardable: bool,
     /// What the call said of it.
     pub told: Told,
 }
@@ -89,11 +106,26 @@ pub enum Told {
     Result(Json),
 }
 
-/// A request's arrival at Redis.
+/// One copy of a request, and what the server really did to it.
+pub struct SentRequest {
+    pub sent_at: Duration,
+    pub form: Form,
+    pub words: HashSet<Vec<u8>>,
+    /// It asks what the server can do, and names a key of the call that it serves.
+    pub is_probe: bool,
+    pub is_guard_refused: bool,
+    /// When the server failed its script in words of its own.
+    pub broke_guard_at: Option<Duration>,
+}
+
+/// A request's arrival at Redis, or something else that changed the data.
+#[derive(Default)]
 pub struct Landing {
     pub at: Duration,
     pub name: String,
-    pub is_guarded: bool,
+    /// Its place in `History::requests`.
+    pub request: Option<usize>,
+    pub is_eviction: bool,
     /// The client had stopped waiting for it.
     pub is_late: bool,
     pub status: Option<u16>,
@@ -102,13 +134,27 @@ pub struct Landing {
 pub struct Execution {
     pub words: Words,
     pub result: Json,
+    /// For the write of an `update`: what the key held.
+    pub old_value: Json,
     /// Its place in `History::landings`.
     pub landing: usize,
 }
 
+impl Step {
+    /// The word with its tag.
+    pub fn mark(&self) -> &Vec<u8> {
+        let has_tag = |word: &&Vec<u8>| word.windows(7).any(|it| it.iter().all(u8::is_ascii_digit));
+        self.words.iter().find(has_tag).expect("each write has a tag")
+    }
+
+    pub fn is_one_of(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| name.as_bytes() == self.words[0])
+    }
+}
+
 impl Landing {
     pub fn of_aging(at: Duration) -> Self {
-        Self { at, name: AGING.into(), is_guarded: false, is_late: false, status: None }
+        Self { at, name: AGING.into(), ..Self::default() }
     }
 }
 
@@ -125,26 +171,29 @@ impl History {
 
     /// The log has no results, so its commands are run once more on an empty database.
     pub fn add_executions(&mut self, redis: &mut Redis) {
-        let (mut landings, mut commands, mut count) = (Vec::new(), vec![words("FLUSHALL")], 0);
+        let (mut executions, mut commands, mut count) = (Vec::new(), vec![words("FLUSHALL")], 0);
         for command in redis.take_log() {
             if command == words(LANDING_MARK) {
                 count += 1;
             } else if !NOT_REPLAYED.iter().any(|name| name.as_bytes() == command[0]) {
                 for one in on_one_key_each(command).into_iter().filter(is_about_data) {
-                    landings.push(count - 1);
+                    if one.last().is_some_and(|word| word == b"KEEPTTL") {
+                        commands.push(vec!["GET".into(), one[1].clone()]);
+                    }
+                    executions.push((commands.len(), count - 1));
                     commands.push(one);
                 }
             }
         }
         let replies = redis.run(&commands);
-        let ran = commands.into_iter().zip(replies).skip(1).zip(landings);
-        self.executions = (ran.filter(|((_, reply), _)| !matches!(reply, Reply::Error(_))))
-            .map(|((words, reply), landing)| Execution {
-                words,
-                result: json_of(&reply, false),
-                landing,
-            })
-            .collect();
+        executions.retain(|(at, _)| !matches!(replies[*at], Reply::Error(_)));
+        let execution = |(at, landing): (usize, _)| Execution {
+            words: commands[at].clone(),
+            result: json_of(&replies[at], false),
+            old_value: json_of(&replies[at - 1], false),
+            landing,
+        };
+        self.executions = executions.into_iter().map(execution).collect();
     }
 
     pub fn trace(&self) -> String {

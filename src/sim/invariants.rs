@@ -3,13 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::history::{CallRecord, History, Landing, Step, Told, Waits, show};
+use super::gateway::{ALL_RIGHTS, Form};
+use super::history::{CallRecord, History, Step, Told, Waits, show};
 use super::redis::Words;
+use crate::client::ExactlyOnce;
 
 const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
 const IDEMPOTENT: [&str; 5] = ["SET", "DEL", "UNLINK", "EXPIRE", "RESTORE"];
-/// After a longer freeze the guard's records may be gone, and an idempotent write is sent again.
-const HARMLESS_FREEZE: Duration = Duration::from_secs(100);
+/// A repeat of these also gives the same result.
+const REPEATABLE: [&str; 3] = ["SET", "EXPIRE", "RESTORE"];
+/// With this few faults, nine calls in ten must succeed.
+const FEW_FAULTS_PERCENT: u8 = 5;
 /// What a call may take past its deadline to release a lock, or to wake from a freeze.
 const GRACE: Duration = Duration::from_millis(1100);
 
@@ -41,8 +45,11 @@ pub fn violations(history: &History) -> Vec<String> {
         checker.settles_in_time(number, call);
         checker.knows_its_own_lock(number, call);
         checker.is_all_or_nothing(&steps);
+        checker.repeats_no_condition(&steps);
         for step in steps {
+            checker.keeps_its_guard(&step);
             checker.runs_at_most_once(&step);
+            checker.replaces_the_value_it_read(&step);
             checker.tells_the_truth(&step);
             checker.has_its_lock(&step);
             by_key.entry(&step.step.words[1]).or_default().push(step);
@@ -53,17 +60,14 @@ pub fn violations(history: &History) -> Vec<String> {
             steps[..at].iter().for_each(|earlier| checker.keeps_order(earlier, later));
         }
     }
+    checker.mostly_succeeds();
     let leftovers = history.leftovers.iter().map(|what| format!("left behind: {what}"));
     checker.violations.into_iter().chain(leftovers).collect()
 }
 
 impl Traced<'_> {
-    fn is_one_of(&self, names: &[&str]) -> bool {
-        names.iter().any(|name| name.as_bytes() == self.step.words[0])
-    }
-
     fn is_write(&self) -> bool {
-        !self.is_one_of(&READS)
+        !self.step.is_one_of(&READS)
     }
 
     fn name(&self) -> String {
@@ -74,21 +78,6 @@ impl Traced<'_> {
 impl Checker<'_> {
     fn require(&mut self, holds: bool, violation: impl FnOnce() -> String) {
         self.violations.extend((!holds).then(violation));
-    }
-
-    fn landing(&self, run: usize) -> &Landing {
-        &self.history.landings[self.history.executions[run].landing]
-    }
-
-    fn has_warned(&self, words: &str) -> bool {
-        self.history.warnings.iter().any(|warning| warning.contains(words))
-    }
-
-    fn time_frozen_during(&self, call: &CallRecord) -> Duration {
-        let ended = call.ended.unwrap_or(Duration::MAX);
-        let during =
-            |freeze: &&std::ops::Range<_>| freeze.end > call.started && freeze.start < ended;
-        self.history.freezes.iter().filter(during).map(|freeze| freeze.end - freeze.start).sum()
     }
 
     /// The runs that can have given the result that the call gave.
@@ -110,22 +99,81 @@ impl Checker<'_> {
         changes.map(|change| change.words.get(2)).next()?.map(|holder| &holder[..])
     }
 
+    fn keeps_its_guard(&mut self, traced: &Traced) {
+        let Traced { call, step, .. } = traced;
+        let Some(guard) = call.guard.filter(|_| traced.is_write()) else { return };
+        let needs_record =
+            guard == ExactlyOnce::On || call.is_hedged || !step.is_one_of(&REPEATABLE);
+        for (number, request) in self.history.requests_with(step) {
+            let holds = match request.form {
+                Form::Guarded { keeps_record } => keeps_record || !needs_record,
+                _ => request.is_probe || self.history.may_lack_guard(number, call, step),
+            };
+            self.require(holds, || {
+                format!("request {number} is {:?}: {}", request.form, traced.name())
+            });
+        }
+    }
+
     fn runs_at_most_once(&mut self, traced: &Traced) {
-        let CallRecord { is_guarded, cancels_late_requests: has_option, .. } = *traced.call;
-        let wants_guard =
-            is_guarded || (has_option && !traced.is_one_of(&["SET", "EXPIRE", "RESTORE"]));
-        // A lock alone promises no record.
-        let is_excused = !has_option || self.has_warned("exactlyOnce is off");
-        let is_unguarded = !wants_guard
-            || (is_excused && traced.runs.iter().any(|&run| !self.landing(run).is_guarded))
-            // Between two guarded runs, it may have left the guard in vain.
-            || self.has_warned("will not store its records")
-            || !(has_option || self.history.can_record);
-        let may_repeat = traced.is_one_of(&IDEMPOTENT)
-            && (is_unguarded || self.time_frozen_during(traced.call) > HARMLESS_FREEZE);
-        self.require(traced.runs.len() <= 1 || may_repeat || !traced.is_write(), || {
+        let (history, step) = (self.history, traced.step);
+        let is_excused = |runs: &[usize]| {
+            history.may_run_twice(runs[0], runs[1])
+                || (step.is_one_of(&IDEMPOTENT) && history.may_repeat(step, runs[0], runs[1]))
+        };
+        self.require(!traced.is_write() || traced.runs.windows(2).all(is_excused), || {
             format!("ran twice: {}", traced.name())
         });
+    }
+
+    /// The repeat of an `EXPIRE` would see the key that a later command of its request has made.
+    fn repeats_no_condition(&mut self, steps: &[Traced]) {
+        let history = self.history;
+        for (at, expire) in
+            steps.iter().enumerate().filter(|(_, it)| it.step.is_one_of(&["EXPIRE"]))
+        {
+            let &[first, second, ..] = expire.runs else { continue };
+            let is_between = |run: &usize| (first..second).contains(run);
+            let changes_its_key = |later: &Traced| {
+                later.step.words[1] == expire.step.words[1]
+                    && later.is_write()
+                    && !later.step.is_one_of(&["EXPIRE"])
+                    && later.runs.iter().any(is_between)
+            };
+            let is_late =
+                history.landing_of(second).is_late || history.may_run_twice(first, second);
+            self.require(is_late || !steps[at..].iter().any(changes_its_key), || {
+                format!("repeated after a write to its key: {}", expire.name())
+            });
+        }
+    }
+
+    fn replaces_the_value_it_read(&mut self, traced: &Traced) {
+        let Some(read) = &traced.call.old_value else { return };
+        for &run in traced.runs {
+            let replaced = &self.history.executions[run].old_value;
+            self.require(replaced == read, || {
+                format!("{} read {read:.20} and replaced {replaced:.20}", traced.name())
+            });
+        }
+    }
+
+    fn mostly_succeeds(&mut self) {
+        let History { calls, profile, fault_percent, requests, .. } = self.history;
+        let is_sound = profile.is_some_and(|it| {
+            it.allows_scripts && it.acl == ALL_RIGHTS && it.max_bytes == usize::MAX
+        });
+        // A limit refuses every request until it is lifted.
+        if is_sound
+            && *fault_percent <= FEW_FAULTS_PERCENT
+            && 10 * self.history.faults <= requests.len()
+        {
+            let calls: Vec<_> = calls.iter().filter(|call| !call.may_fail_by_itself).collect();
+            let failed = calls.iter().filter(|call| call.failure.is_some()).count();
+            self.require(failed <= self.history.faults.max(calls.len() / 10), || {
+                format!("{failed} of {} calls failed, with few faults", calls.len())
+            });
+        }
     }
 
     fn tells_the_truth(&mut self, traced: &Traced) {
@@ -146,7 +194,7 @@ impl Checker<'_> {
             return;
         };
         for &run in traced.runs {
-            let is_excused = !self.landing(run).is_guarded && self.has_warned("withLock cannot");
+            let is_excused = self.history.may_lack_fence(run, traced.call);
             self.require(is_excused || self.holder(key, run) == Some(holder.as_bytes()), || {
                 format!("ran without its lock: {}", traced.name())
             });
@@ -156,12 +204,14 @@ impl Checker<'_> {
     fn knows_its_own_lock(&mut self, number: usize, call: &CallRecord) {
         let (Some(key), Some(ended)) = (&call.lock_refused, call.ended) else { return };
         let executions = &self.history.executions;
-        let end = (0..executions.len()).take_while(|&run| self.landing(run).at <= ended).count();
+        let end = (0..executions.len())
+            .take_while(|&run| self.history.landing_of(run).at <= ended)
+            .count();
         let last_try = (0..end).rfind(|&run| {
             let words = &executions[run].words;
             words[1] == key.as_bytes()
                 && words.contains(&b"NX".into())
-                && !self.landing(run).is_late
+                && !self.history.landing_of(run).is_late
         });
         let is_its_own = last_try.is_some_and(|run| {
             let own = Some(&executions[run].words[2][..]);
@@ -184,8 +234,9 @@ impl Checker<'_> {
         let is_promised = match (earlier.is_write(), later.is_write()) {
             (false, false) => false,
             // The order of counters does not change their sum.
-            _ if earlier.is_one_of(&["INCRBY"]) && later.is_one_of(&["INCRBY"]) => false,
+            _ if earlier.step.is_one_of(&["INCRBY"]) && later.step.is_one_of(&["INCRBY"]) => false,
             _ if earlier.number == later.number => true,
+            _ if earlier.call.ended.is_some_and(|ended| ended < later.call.started) => true,
             _ if earlier.call.waits == Waits::Never => false,
             (true, true) => later.call.waits != Waits::Never,
             (true, false) => later.call.waits == Waits::ForReadsAndWrites,
@@ -215,27 +266,31 @@ impl Checker<'_> {
         });
     }
 
-    /// Only the guard stops a request that was given up, and only after a later guarded write.
+    /// Only the guard stops a request that was abandoned, and only after a later guarded write.
     fn may_precede(&self, write: &Traced, own: usize, later: &Traced, run: usize) -> bool {
-        let (landing, next) = (self.landing(own), self.landing(run));
-        let (is_write, is_always_guarded) =
-            (later.is_write(), !self.has_warned("exactlyOnce is off"));
-        // Under `'auto'` a plain write is guarded while there is a request to cancel.
-        let would_cancel =
-            later.call.cancels_late_requests && is_always_guarded && self.history.can_record;
-        // A joined request goes on for its other calls, and holds back only writes.
-        let had_ended = write.call.ended.is_some_and(|ended| ended <= landing.at)
-            // It outlives a request that timed out, to wait for its others.
-            || (write.call.name == "restore"
-                && write.call.failure.as_ref().is_some_and(|it| it.message.contains("timeout")));
-        let was_given_up = landing.is_late || (had_ended && (landing.is_guarded || !is_write));
-        own < run
-            || (was_given_up
-                && !(landing.is_guarded && (next.is_guarded || would_cancel) && is_write))
+        if own < run {
+            return true;
+        }
+        let (history, landing) = (self.history, self.history.landing_of(own));
+        let (number, _) = history.request_of(own);
+        let [is_guarded, is_followed_by_guard] =
+            [own, run].map(|run| matches!(history.request_of(run).1.form, Form::Guarded { .. }));
+        // A joined request goes on for its other calls. Without the guard, it holds this call's keys
+        // against the calls that wait for keys.
+        let was_left = (is_guarded
+            || [write, later].iter().any(|it| it.call.waits == Waits::Never))
+            && (write.step.told == Told::Nothing
+                || history.requests_with(write.step).any(|(other, _)| other > number));
+        let is_cancelled = is_guarded
+            && is_followed_by_guard
+            && later.is_write()
+            && !history.has_evicted_between(run, own);
+        (landing.is_late || was_left) && !is_cancelled
     }
 
     fn settles_in_time(&mut self, number: usize, call: &CallRecord) {
-        let due = call.due.map(|due| due + self.time_frozen_during(call) + GRACE);
+        let frozen = self.history.time_frozen(call.started, call.ended.unwrap_or(Duration::MAX));
+        let due = call.due.map(|due| due + frozen + GRACE);
         let is_in_time = call.ended.is_some_and(|ended| due.is_none_or(|due| ended <= due));
         self.require(is_in_time, || {
             format!("call {number} ({}) did not settle in time", call.name)

@@ -6,6 +6,8 @@
 
 mod calls;
 mod catalog;
+mod excuses;
+mod faults;
 mod gateway;
 mod history;
 mod invariants;
@@ -49,7 +51,7 @@ fn no_seed_breaks_an_invariant() {
         failures.extend(violations.iter().map(|violation| format!("seed {seed}: {violation}")));
         calls += history.calls.len();
         failed_calls += history.calls.iter().filter(|call| call.failure.is_some()).count();
-        (requests, faults) = (requests + history.requests, faults + history.faults);
+        (requests, faults) = (requests + history.requests.len(), faults + history.faults);
     }
     println!(
         "Seeds {:?}: {calls} calls, of which {failed_calls} failed; {requests} requests, \

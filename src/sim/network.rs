@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
-use super::gateway::{ALL_RIGHTS, Health, Profile, Request, failure};
-use super::history::{History, Landing};
+use super::faults::{Fault, Health, Limit, Symptom};
+use super::gateway::{ALL_RIGHTS, Form, Profile, Request, failure};
+use super::history::{History, Landing, SentRequest};
 use super::redis::{Redis, Words, words};
 use crate::error::{ErrorKind, Result};
 use crate::transport::{HttpRequest, HttpResponse, Transport};
@@ -28,17 +29,10 @@ const AGE_KEYS: &str = "for _, key in ipairs(redis.call('KEYS', '*')) do
     end
 end";
 
-/// A gateway's words must decide nothing, however much they look like Redis's.
-const GATEWAY_TEXTS: [&str; 8] = [
-    "",
-    "token retrieval failed",
-    "your subscription is over its limit",
-    "lua worker timed out",
-    "NOPERM upstream",
-    "WRONGTYPE upstream",
-    "ERR max request size exceeded",
-    "LOADING Redis is loading the dataset in memory",
-];
+const EVICT: &str =
+    "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end";
+/// Makes `INFO` show an eviction.
+const BEGIN_TO_EVICT: &str = "CONFIG SET maxmemory-policy volatile-ttl; SET victim 1 EX 900; CONFIG SET maxmemory 1; PING; CONFIG SET maxmemory 0";
 
 /// Tokens that lack a key, the guard's keys, or a command.
 const ACLS: [&str; 6] = [
@@ -49,29 +43,6 @@ const ACLS: [&str; 6] = [
     "~* -evalsha",
     "~* -eval -evalsha",
 ];
-
-/// What the client sees of a request that goes wrong.
-#[derive(Clone, Copy, Debug)]
-enum Symptom {
-    Silence,
-    Reset,
-    NoConnection,
-    Garbage,
-    Status(u16, &'static str),
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Fault {
-    /// It never reaches Redis.
-    LostRequest(Symptom),
-    /// It reaches Redis this many milliseconds after its symptom.
-    LateRequest(Symptom, u64),
-    LostReply(Symptom),
-    /// By this many milliseconds.
-    SlowRequest(u64),
-    SlowReply(u64),
-    Server(Health),
-}
 
 struct InTransit {
     number: usize,
@@ -88,7 +59,8 @@ struct State {
     redis: Option<Redis>,
     profile: Profile,
     random: Rng,
-    fault_percent: u8,
+    /// The latest limit, and when it is lifted.
+    limit: Option<(Limit, Instant)>,
     started: Instant,
     age_steps: u32,
     hashes: HashMap<Vec<u8>, Vec<u8>>,
@@ -100,23 +72,30 @@ struct State {
 impl Network {
     pub fn new(mut redis: Redis, mut random: Rng) -> Self {
         let profile = Profile {
-            max_bytes: if random.bool() { 12_000 } else { usize::MAX },
+            max_bytes: if random.bool() { 24_000 } else { usize::MAX },
             allows_scripts: random.u8(..12) > 0,
             takes_key_locking: random.bool(),
+            checks_commands: random.bool(),
+            evicts: random.u8(..4) == 0,
             acl: random.choice(ACLS).filter(|_| random.u8(..4) == 0).unwrap_or(ALL_RIGHTS),
         };
         let user = format!("ACL SETUSER token reset on nopass +@all {}", profile.acl);
         redis.run(&[words("FLUSHALL"), words("SCRIPT FLUSH"), words(&user)]);
+        let policy =
+            if profile.evicts { BEGIN_TO_EVICT } else { "CONFIG SET maxmemory-policy noeviction" };
+        for line in policy.split("; ") {
+            redis.run(&[words(line)]);
+        }
         redis.take_log();
-        let fault_percent = random.choice([5, 20, 20, 45]).unwrap();
+        let fault_percent = random.choice([2, 5, 20, 20, 45]).unwrap();
         let mut history = History::default();
-        history.can_record = profile.allows_scripts && profile.acl == ALL_RIGHTS;
+        (history.profile, history.fault_percent) = (Some(profile), fault_percent);
         history.note(Duration::ZERO, format!("{profile:?}, {fault_percent}% faults"));
         Self(Arc::new(Mutex::new(State {
             redis: Some(redis),
             profile,
             random,
-            fault_percent,
+            limit: None,
             started: Instant::now(),
             age_steps: 0,
             hashes: HashMap::new(),
@@ -135,7 +114,10 @@ impl Network {
     pub fn run_elsewhere(&self, line: &str) {
         let mut state = self.0.lock();
         state.catch_up();
-        state.begin_landing(Instant::now(), "another process".into(), false, false);
+        state.begin_landing(
+            Instant::now(),
+            Landing { name: "another process".into(), ..Landing::default() },
+        );
         state.redis().run(&[words(line)]);
     }
 
@@ -164,28 +146,13 @@ impl State {
     }
 
     fn choose_fault(&mut self) -> Option<Fault> {
-        use Symptom::*;
-        let random = &mut self.random;
-        let text = random.choice(GATEWAY_TEXTS).unwrap();
-        // A 503 that says LOADING has Redis's own word that nothing ran.
-        let status = if random.bool() || text.starts_with("LOADING") { 504 } else { 503 };
-        let symptom = random.choice([Silence, Reset, Garbage, Status(status, text)]).unwrap();
-        let delay = random.choice([150, 700, 1500, 4000, 20_000]).unwrap() + random.u64(..100);
-        let faults = [
-            Fault::LostRequest(symptom),
-            Fault::LostRequest(Status(429, text)),
-            Fault::LostRequest(random.choice([NoConnection, Status(503, text)]).unwrap()),
-            Fault::LateRequest(symptom, delay),
-            Fault::LateRequest(symptom, delay),
-            Fault::LostReply(symptom),
-            Fault::LostReply(symptom),
-            Fault::SlowRequest(delay),
-            Fault::SlowReply(delay),
-            Fault::Server(Health::ReadOnly),
-            Fault::Server(random.choice([Health::Full, Health::Restarted]).unwrap()),
-            Fault::Server(Health::RefusesCommand(random.usize(..16))),
-        ];
-        random.choice(faults).filter(|_| random.u8(..100) < self.fault_percent)
+        let fault = Fault::choose(&mut self.random, self.profile.evicts);
+        let fault = Some(fault).filter(|_| self.random.u8(..100) < self.history.fault_percent);
+        if let Some(Fault::Limit(limit, millis)) = fault {
+            self.limit = Some((limit, Instant::now() + Duration::from_millis(millis)));
+        }
+        let limit = self.limit.filter(|(_, lifted_at)| Instant::now() <= *lifted_at);
+        limit.map(|(limit, _)| Fault::Server(Health::Limited(limit))).or(fault)
     }
 
     /// Lands the requests that are due, each at its own time: the server is not frozen with the
@@ -195,20 +162,31 @@ impl State {
             && first.key().0 <= Instant::now()
         {
             let ((at, _), InTransit { number, mut request, health, reply }) = first.remove_entry();
-            let name = format!("request {number}");
-            self.begin_landing(at, name, request.is_guarded(), reply.is_closed());
-            let profile = self.profile;
-            self.history.can_record &= health != Health::Full && request.bytes <= profile.max_bytes;
-            if profile.takes_key_locking {
-                request.replace_key_locking(&mut self.hashes);
+            if let Health::Evicts(pattern) = health {
+                let eviction =
+                    Landing { name: "an eviction".into(), is_eviction: true, ..Landing::default() };
+                self.begin_landing(at, eviction);
+                self.redis().run(&[["EVAL", EVICT, "0", pattern].map(Vec::from).into()]);
             }
-            let (status, body) = request.run(self.redis(), profile, health);
-            self.history.landings.last_mut().unwrap().status = Some(status);
-            reply.send((status, body)).ok();
+            let (name, is_late) = (format!("request {number}"), reply.is_closed());
+            self.begin_landing(
+                at,
+                Landing { name, request: Some(number), is_late, ..Landing::default() },
+            );
+            let profile = self.profile;
+            request.rewrite_scripts(profile, &mut self.hashes);
+            let response = request.run(self.redis(), profile, health);
+            let sent = &mut self.history.requests[number];
+            sent.is_guard_refused = request.is_guard_refused_by(&response);
+            if sent.form != Form::Plain && matches!(health, Health::BreaksGuard { .. }) {
+                sent.broke_guard_at = Some(at - self.started);
+            }
+            self.history.landings.last_mut().unwrap().status = Some(response.0);
+            reply.send(response).ok();
         }
     }
 
-    fn begin_landing(&mut self, at: Instant, name: String, is_guarded: bool, is_late: bool) {
+    fn begin_landing(&mut self, at: Instant, landing: Landing) {
         let at = at - self.started;
         let steps = at.div_duration_f64(AGE_STEP) as u32 - self.age_steps;
         self.age_steps += steps;
@@ -218,8 +196,7 @@ impl State {
             commands.push(self.history.begin_landing(Landing::of_aging(at)));
             commands.push([vec!["EVAL".into(), AGE_KEYS.into()], arguments].concat());
         }
-        let landing = Landing { at, name, is_guarded, is_late, status: None };
-        commands.push(self.history.begin_landing(landing));
+        commands.push(self.history.begin_landing(Landing { at, ..landing }));
         self.redis().run(&commands);
     }
 }
@@ -227,6 +204,7 @@ impl State {
 impl Transport for Network {
     fn send(&self, http: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
         let (request, sent_at) = (Request::read(&http), Instant::now());
+        let form = request.form();
         let after = move |millis| sent_at + Duration::from_millis(millis);
         let (fault, mut there, mut back) = {
             let mut state = self.0.lock();
@@ -234,12 +212,19 @@ impl Transport for Network {
             (state.choose_fault(), state.random.u64(1..30), state.random.u64(1..30))
         };
         let number = self.record(|history, now| {
-            history.requests += 1;
+            let number = history.requests.len();
+            history.requests.push(SentRequest {
+                sent_at: now,
+                form,
+                words: request.words(),
+                is_probe: request.is_probe(),
+                is_guard_refused: false,
+                broke_guard_at: None,
+            });
             history.faults += usize::from(fault.is_some());
             let fault = fault.map_or(String::new(), |fault| format!(" meets {fault:?}"));
-            history
-                .note(now, format!("request {}: {}{fault}", history.requests, request.summary()));
-            history.requests
+            history.note(now, format!("request {number}: {} {form:?}{fault}", request.summary()));
+            number
         });
         let (mut symptom, mut health, mut lateness) = (None, Health::Good, 0);
         match fault {
@@ -250,7 +235,7 @@ impl Transport for Network {
             Some(Fault::SlowRequest(delay)) => there += delay,
             Some(Fault::SlowReply(delay)) => back += delay,
             Some(Fault::Server(state)) => health = state,
-            None => {}
+            Some(Fault::Limit(..)) | None => {}
         }
         let (reply, answer) = oneshot::channel();
         if !matches!(fault, Some(Fault::LostRequest(_))) {
@@ -270,6 +255,9 @@ impl Transport for Network {
                 Some(Symptom::Garbage) => (200, "<html>".into()),
                 Some(Symptom::Status(status, text)) => failure(status, text),
             };
+            if form != Form::Plain && body.starts_with(r#"{"result""#) {
+                self.record(|history, now| *history.first_script_answer.get_or_insert(now));
+            }
             Ok(HttpResponse {
                 ok: status == 200,
                 status: Some(status),

@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+/// The catalog has this command, and the server does not.
+pub const MISSING_COMMAND: &str = "SETRANGE";
+
 pub type Words = Vec<Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +39,7 @@ impl Redis {
         let path = folder.path().join("redis.sock");
         let server = Command::new("redis-server")
             .args(["--port", "0", "--save", "", "--unixsocket", path.to_str().unwrap()])
+            .args(["--rename-command", MISSING_COMMAND, ""])
             .current_dir(&folder)
             .stdout(Stdio::null())
             .spawn()

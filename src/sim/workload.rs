@@ -29,7 +29,8 @@ struct World {
     random: Mutex<Rng>,
     credentials: Credentials,
     /// The chances, in percent, that a call has `autoPipeline`, `exactlyOnce` and `hedgeAfterMs`.
-    chances: [u8; 3],
+    /// Most seeds set no option at all.
+    chances: Option<[u8; 3]>,
 }
 
 pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
@@ -44,7 +45,8 @@ pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
             ["url", "token"],
         )
         .unwrap(),
-        chances: [(); 3].map(|()| random.choice([0, 50, 100, 100]).unwrap()),
+        chances: (random.u8(..5) < 2)
+            .then(|| [(); 3].map(|()| random.choice([0, 50, 100, 100]).unwrap())),
         random: Mutex::new(random.fork()),
     });
     let longest_gap = random.choice([20, 400, 4000]).unwrap();
@@ -72,8 +74,10 @@ impl Surroundings for World {
     fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()> {
         let mut random = self.random.lock().fork();
         let context = self.context(&mut random, fence.clone());
-        let Settings { auto_pipeline, exactly_once, deadline, .. } = context.settings;
-        let abort_after = (random.u8(..12) == 0).then(|| Duration::from_millis(random.u64(..3000)));
+        let Settings { auto_pipeline, exactly_once, deadline, retries, hedge_after, .. } =
+            context.settings;
+        let abort_after = (self.chances.is_some() && random.u8(..12) == 0)
+            .then(|| Duration::from_millis(random.u64(..3000)));
         if let Some(delay) = abort_after {
             let signal = context.cancelled.clone();
             tokio::spawn(async move {
@@ -83,23 +87,46 @@ impl Surroundings for World {
         }
         let options = options_of(&context, abort_after);
         let number = self.network.record(|history, _| history.calls.len());
-        let Plan { name, steps, waits, is_atomic, is_always_guarded, is_bounded, outcome } =
-            calls::start(self.clone(), number, context, random);
-        let exactly_once = if is_always_guarded { Some(ExactlyOnce::On) } else { exactly_once };
+        let Plan {
+            name,
+            steps,
+            waits,
+            is_transaction,
+            is_always_guarded,
+            oddities,
+            is_bounded,
+            outcome,
+        } = calls::start(self.clone(), number, context, random);
+        let guard = match exactly_once {
+            _ if is_always_guarded || fence.is_some() => Some(ExactlyOnce::On),
+            Some(ExactlyOnce::Off) => None,
+            mode => mode.or(Some(ExactlyOnce::Auto)),
+        };
+        let step = |(at, words)| Step {
+            words,
+            is_unguardable: oddities.unguardable.contains(&at),
+            told: Told::Nothing,
+        };
         self.network.record(|history, now| {
             let commands: Vec<_> = steps.iter().map(show).collect();
             history.note(now, format!("call {number} ({name}){options}: {}", commands.join("; ")));
             let limit = [deadline, abort_after].into_iter().flatten().min();
             history.calls.push(CallRecord {
                 name,
-                steps: steps.into_iter().map(|words| Step { words, told: Told::Nothing }).collect(),
+                steps: steps.into_iter().enumerate().map(step).collect(),
                 waits: match waits {
                     Some(_) if auto_pipeline == Some(true) => Waits::ForReadsAndWrites,
                     waits => waits.unwrap_or_default(),
                 },
-                is_atomic,
-                is_guarded: exactly_once == Some(ExactlyOnce::On) || fence.is_some(),
-                cancels_late_requests: exactly_once != Some(ExactlyOnce::Off),
+                is_transaction,
+                is_atomic: is_transaction && !oddities.may_skip_a_step,
+                guard,
+                is_hedged: hedge_after.is_some(),
+                may_fail_by_itself: oddities.may_fail
+                    || limit.is_some()
+                    || retries == Some(0)
+                    || fence.is_some()
+                    || guard.is_none(),
                 fence: fence.map(|fence| (fence.key.clone(), fence.holder.clone())),
                 started: now,
                 due: limit.filter(|_| is_bounded).map(|limit| now + limit),
@@ -135,13 +162,20 @@ impl World {
         advance(duration).await;
     }
 
-    fn context(&self, random: &mut Rng, fence: Option<Arc<Fence>>) -> Context {
-        let [joins, is_guarded, hedges] = self.chances.map(|percent| random.u8(..100) < percent);
+    fn settings(&self, random: &mut Rng) -> Settings {
+        let Some(chances) = self.chances else {
+            // A client joins its calls, and the top-level helpers do not.
+            return Settings {
+                auto_pipeline: random.bool().then_some(true),
+                ..Settings::default()
+            };
+        };
+        let [joins, is_guarded, hedges] = chances.map(|percent| random.u8(..100) < percent);
         let mut sometimes = |one_in: u8, millis: [u64; 2]| {
             (random.u8(..one_in) == 0)
                 .then(|| Duration::from_millis(random.choice(millis).unwrap()))
         };
-        let settings = Settings {
+        Settings {
             timeout: sometimes(2, [1000, 1000]),
             deadline: sometimes(10, [40, 2500]),
             base_delay: sometimes(3, [10, 200]),
@@ -156,12 +190,15 @@ impl World {
             }),
             staging: Some(random.bool()),
             renew_locks: Some(random.bool()),
-            never_shorten: None,
+            never_shorten: Some(random.bool()),
             credentials: None,
-        };
+        }
+    }
+
+    fn context(&self, random: &mut Rng, fence: Option<Arc<Fence>>) -> Context {
         Context {
-            settings,
-            defaults: Defaults::PLAIN,
+            settings: self.settings(random),
+            defaults: Defaults::SAFE,
             credentials: self.credentials.clone(),
             link: Link { id: 0, transport: Arc::new(self.network.clone()), timer: None },
             observer: Arc::new(self.network.clone()),
@@ -202,10 +239,7 @@ impl Observer for Network {
 
     fn write(&self, _: Level, line: String) {
         if line.starts_with("  WARNING") {
-            self.record(|history, now| {
-                history.note(now, line.trim().into());
-                history.warnings.push(line);
-            });
+            self.record(|history, now| history.note(now, line.trim().into()));
         }
     }
 

@@ -33,7 +33,10 @@ impl Caller {
                 (keys.iter().flat_map(is_written).collect(), Some(failure.error))
             }
         });
-        Plan { is_atomic, ..self.plan("writeExtraKeys", Some(Waits::ForWrites), outcome) }
+        Plan {
+            is_transaction: is_atomic,
+            ..self.plan("writeExtraKeys", Some(Waits::ForWrites), outcome)
+        }
     }
 
     pub(super) fn set_many(mut self) -> Plan {
@@ -45,7 +48,7 @@ impl Caller {
             let key = if at < 3 { self.key("value") } else { format!("extra{at}") };
             let mut write = self.add_write(key);
             if at == 7 && self.random.bool() {
-                write.value += &".".repeat(17_000);
+                write.value += &".".repeat(29_000);
                 self.steps[at][2] = write.value.clone().into();
             }
             if !has_ttls {
@@ -126,7 +129,7 @@ impl Caller {
 
     pub(super) fn delete_many(mut self) -> Plan {
         let feed = Feed::new(&self.context, Sends::Delete, BatchOptions::default(), None);
-        let padding = ".".repeat(self.random.choice([0, 0, 2500, 6000]).unwrap());
+        let padding = ".".repeat(self.random.choice([0, 0, 4500, 12_000]).unwrap());
         for _ in 0..3 {
             let key = format!("doomed{}{padding}", self.tag());
             self.world.network().run_elsewhere(&format!("SET {key} 1"));

@@ -28,8 +28,9 @@ pub struct Plan {
     pub steps: Vec<Words>,
     /// Without `autoPipeline`, or `None` if it stays outside the order with that option too.
     pub waits: Option<Waits>,
-    pub is_atomic: bool,
+    pub is_transaction: bool,
     pub is_always_guarded: bool,
+    pub oddities: Oddities,
     /// Whether a deadline or a signal ends it.
     pub is_bounded: bool,
     pub outcome: BoxFuture<'static, Outcome>,
@@ -42,14 +43,23 @@ pub trait Surroundings: Send + Sync {
     fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()>;
 }
 
+/// What in a call's commands the server may not take.
+#[derive(Default)]
+pub struct Oddities {
+    /// It has a script that the server may not know or not take. A `MULTI` then runs the rest.
+    pub may_skip_a_step: bool,
+    pub may_fail: bool,
+    /// The steps that no script can run here.
+    pub unguardable: Vec<usize>,
+}
+
 pub struct Caller {
     pub world: Arc<dyn Surroundings>,
     pub number: usize,
     pub context: Context,
     pub random: Rng,
     pub steps: Vec<Words>,
-    /// It has a script that the server may not know or not take. A `MULTI` then runs the rest.
-    pub may_skip_a_step: bool,
+    pub oddities: Oddities,
 }
 
 impl Caller {
@@ -64,7 +74,8 @@ impl Caller {
             name,
             steps,
             waits,
-            is_atomic: false,
+            is_transaction: false,
+            oddities: self.oddities,
             is_always_guarded: false,
             is_bounded: true,
             outcome,
@@ -91,7 +102,7 @@ impl Caller {
 
     /// Some are large enough for a few to pass the server's limit.
     pub fn value(&mut self) -> String {
-        let padding = if self.random.u8(..4) == 0 { 4000 } else { 0 };
+        let padding = if self.random.u8(..4) == 0 { 8000 } else { 0 };
         format!("{}{}", self.tag(), ".".repeat(padding))
     }
 

@@ -12,7 +12,8 @@ use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
 use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Entry};
 use crate::sim::history::{Told, Waits};
-use crate::sim::redis::words;
+use crate::sim::network::AGE_STEP;
+use crate::sim::redis::{MISSING_COMMAND, words};
 
 const COUNT: &str = "return redis.call('INCRBY', KEYS[1], ARGV[1])";
 const COUNT_AND_FAIL: &str =
@@ -26,7 +27,7 @@ impl Caller {
     pub(super) fn add_any_command(&mut self) -> Vec<String> {
         let (tag, value) = (self.tag(), self.value());
         let [text, list, count] = ["value", "list", "count"].map(|kind| self.key(kind));
-        let line = match self.random.u8(..12) {
+        let line = match self.random.u8(..14) {
             0 | 1 => format!("SET {text} {value}"),
             2 => format!("GETRANGE {text} 0 {tag}"),
             3 | 4 => format!("RPUSH {list} {value}"),
@@ -34,6 +35,8 @@ impl Caller {
             6 => format!("LRANGE {list} 0 {tag}"),
             7 => format!("UNLINK {list} none{tag}"),
             8 => format!("GETRANGE {count} 0 {tag}"),
+            9 => format!("EXPIRE {text} {}", tag as u64 * AGE_STEP.as_secs()),
+            10 => format!("EXPIRE {list} {}", tag as u64 * AGE_STEP.as_secs()),
             _ => format!("INCRBY {count} {tag}"),
         };
         self.steps.push(words(&line));
@@ -43,10 +46,21 @@ impl Caller {
                 .choice([COUNT, COUNT, COUNT_AND_FAIL, COUNT_WITH_KEY_LOCKING, BROKEN])
                 .unwrap();
             let (hash, tag) = (hash_of(script), tag.to_string());
-            let [name, script] =
-                if self.random.u8(..3) == 0 { ["EVALSHA", &hash] } else { ["EVAL", script] };
-            self.may_skip_a_step |=
-                name == "EVALSHA" || [BROKEN, COUNT_WITH_KEY_LOCKING].contains(&script);
+            let is_by_hash = self.random.u8(..3) == 0;
+            let (is_unknown, takes_key_locking) = self.world.network().record(|history, _| {
+                history.known_scripts.extend((!is_by_hash).then_some(script));
+                (
+                    !history.known_scripts.contains(script),
+                    history.profile.unwrap().takes_key_locking,
+                )
+            });
+            if is_unknown || (script == COUNT_WITH_KEY_LOCKING && !takes_key_locking) {
+                self.oddities.unguardable.push(self.steps.len() - 1);
+            }
+            self.oddities.may_skip_a_step |=
+                is_by_hash || [BROKEN, COUNT_WITH_KEY_LOCKING].contains(&script);
+            self.oddities.may_fail |= is_by_hash || script != COUNT;
+            let [name, script] = if is_by_hash { ["EVALSHA", &hash] } else { ["EVAL", script] };
             return [name, script, "1", &count, &tag].map(String::from).into();
         }
         line.split(' ').map(String::from).collect()
@@ -54,6 +68,27 @@ impl Caller {
 
     pub(super) fn add_commands(&mut self) -> Vec<Vec<String>> {
         (0..self.random.usize(1..6)).map(|_| self.add_any_command()).collect()
+    }
+
+    /// Some have a command that the server lacks, so that none of their commands may run.
+    fn add_transaction(&mut self) -> Vec<Vec<String>> {
+        let mut commands = self.add_commands();
+        if self.random.u8(..5) == 0 {
+            let line = format!("{MISSING_COMMAND} missing 0 {}", self.tag());
+            commands.push(line.split(' ').map(String::from).collect());
+            self.oddities.unguardable.push(self.steps.len());
+            self.oddities.may_fail = true;
+            self.steps.push(words(&line));
+        }
+        self.keep_together();
+        commands
+    }
+
+    /// The commands share one request, so if one goes without the guard, all do.
+    fn keep_together(&mut self) {
+        if !self.oddities.unguardable.is_empty() {
+            self.oddities.unguardable = (0..self.steps.len()).collect();
+        }
     }
 
     pub(super) fn command(mut self) -> Plan {
@@ -76,8 +111,9 @@ impl Caller {
     }
 
     pub(super) fn pipeline(mut self) -> Plan {
-        let commands = self.add_commands().into_iter().map(command_of).collect();
         let (is_atomic, keep_errors) = (self.random.u8(..3) == 0, self.random.bool());
+        let commands = if is_atomic { self.add_transaction() } else { self.add_commands() };
+        let commands = commands.into_iter().map(command_of).collect();
         let (command, batch) = (CommandOptions::default(), self.batch_options());
         let options = PipelineOptions { command, batch, atomic: is_atomic, keep_errors };
         let entry = |entry: &Entry| entry.as_ref().map_or(Told::Nothing, result_of);
@@ -87,17 +123,17 @@ impl Caller {
                 Err(failure) => (failure.results.iter().map(entry).collect(), Some(failure.error)),
             });
         let name = if is_atomic { "transaction" } else { "pipeline" };
-        let is_atomic = is_atomic && !self.may_skip_a_step;
-        Plan { is_atomic, ..self.plan(name, Some(Waits::Never), outcome) }
+        Plan { is_transaction: is_atomic, ..self.plan(name, Some(Waits::Never), outcome) }
     }
 
     pub(super) fn forward(mut self) -> Plan {
         let path = self.random.choice(["", "/pipeline", "/multi-exec"]).unwrap();
-        let body = if path.is_empty() {
-            json!(self.add_any_command())
-        } else {
-            json!(self.add_commands())
+        let body = match path {
+            "" => json!(self.add_any_command()),
+            "/pipeline" => json!(self.add_commands()),
+            _ => json!(self.add_transaction()),
         };
+        self.keep_together();
         let fails_by_itself = [COUNT_AND_FAIL, &hash_of(COUNT_AND_FAIL)]
             .iter()
             .any(|it| body.to_string().contains(it));
@@ -128,7 +164,6 @@ impl Caller {
                 |entry: &Json| entry.get("result").cloned().map_or(Told::Nothing, Told::Result);
             (entries.iter().map(result).collect(), None)
         });
-        let is_atomic = path == "/multi-exec" && !self.may_skip_a_step;
-        Plan { is_atomic, ..self.plan("wrapFetch", None, outcome) }
+        Plan { is_transaction: path == "/multi-exec", ..self.plan("wrapFetch", None, outcome) }
     }
 }

@@ -52,7 +52,7 @@ pub fn start(
         1 if context.fence.is_none() => Caller::lock_and_release,
         _ => random.choice(on_data).unwrap(),
     };
-    call(Caller { world, number, context, random, steps: Vec::new(), may_skip_a_step: false })
+    call(Caller { world, number, context, random, steps: Vec::new(), oddities: Default::default() })
 }
 
 /// What another process does meanwhile.

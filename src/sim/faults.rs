@@ -1,0 +1,106 @@
+//! What can go wrong with one request.
+
+use fastrand::Rng;
+
+/// A gateway's words must decide nothing, however much they look like Redis's.
+const GATEWAY_TEXTS: [&str; 8] = [
+    "",
+    "token retrieval failed",
+    "your subscription is over its limit",
+    "lua worker timed out",
+    "NOPERM upstream",
+    "WRONGTYPE upstream",
+    "ERR max request size exceeded",
+    "LOADING Redis is loading the dataset in memory",
+];
+
+/// What the client sees of a request that goes wrong.
+#[derive(Clone, Copy, Debug)]
+pub enum Symptom {
+    Silence,
+    Reset,
+    NoConnection,
+    Garbage,
+    Status(u16, &'static str),
+}
+
+/// What the server is like while it runs one request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Health {
+    Good,
+    ReadOnly,
+    Full,
+    /// It has just lost its scripts.
+    Restarted,
+    /// It refuses the command at this place, if the request is a pipeline.
+    RefusesCommand(usize),
+    /// It has just evicted the guard's keys that match this pattern.
+    Evicts(&'static str),
+    /// It fails the guard script in words of its own, before or after running it.
+    BreaksGuard {
+        has_run: bool,
+    },
+    Limited(Limit),
+}
+
+/// These last for a while, and are then lifted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Plan,
+    Budget,
+    /// Upstash's full database, which refuses scripts too.
+    Capacity,
+    /// A 403 that gives no reason.
+    Firewall,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// It never reaches Redis.
+    LostRequest(Symptom),
+    /// It reaches Redis this many milliseconds after its symptom.
+    LateRequest(Symptom, u64),
+    LostReply(Symptom),
+    /// By this many milliseconds.
+    SlowRequest(u64),
+    SlowReply(u64),
+    Server(Health),
+    /// For this many milliseconds, from this request on.
+    Limit(Limit, u64),
+}
+
+impl Fault {
+    /// A server that `evicts` is never full.
+    pub fn choose(random: &mut Rng, evicts: bool) -> Self {
+        use Symptom::*;
+        let text = random.choice(GATEWAY_TEXTS).unwrap();
+        // A 503 that says LOADING has Redis's own word that nothing ran.
+        let status = if random.bool() || text.starts_with("LOADING") { 504 } else { 503 };
+        let symptom = random.choice([Silence, Reset, Garbage, Status(status, text)]).unwrap();
+        let delay = random.choice([150, 700, 1500, 4000, 20_000]).unwrap() + random.u64(..100);
+        let evicted =
+            random.choice(["seed-guard:*", "seed-guard:*:*", "seed-guard:????????????????"]);
+        let no_room = if evicts { Health::Evicts(evicted.unwrap()) } else { Health::Full };
+        let limit = random.choice([Limit::Plan, Limit::Budget, Limit::Capacity, Limit::Firewall]);
+        let rare = [
+            Self::Limit(limit.unwrap(), random.u64(..300)),
+            Self::Server(Health::BreaksGuard { has_run: random.bool() }),
+        ];
+        let usual = [
+            Self::LostRequest(symptom),
+            Self::LostRequest(Status(429, text)),
+            Self::LostRequest(random.choice([NoConnection, Status(503, text)]).unwrap()),
+            Self::LateRequest(symptom, delay),
+            Self::LateRequest(symptom, delay),
+            Self::LostReply(symptom),
+            Self::LostReply(symptom),
+            Self::SlowRequest(delay),
+            Self::SlowReply(delay),
+            Self::Server(Health::ReadOnly),
+            Self::Server(no_room),
+            Self::Server(if evicts { no_room } else { Health::Restarted }),
+            Self::Server(Health::RefusesCommand(random.usize(..16))),
+        ];
+        if random.u8(..25) == 0 { random.choice(rare) } else { random.choice(usual) }.unwrap()
+    }
+}
