@@ -76,7 +76,7 @@ export function fastProfile(socketPath) {
       commandsOf(path, body.toString('latin1')),
     /** @param {unknown} _redis @param {{ path: string, headers: Record<string, string>, commands: unknown[][] }} request */
     async execute(_redis, { path, headers, commands }) {
-      replaceKeyLocking(commands[0]);
+      commands.slice(0, 3).forEach(replaceKeyLocking);
       const isAtomic = path === '/multi-exec';
       const replies = await run(isAtomic ? [['MULTI'], ...commands, ['EXEC']] : commands);
       const entries = (isAtomic ? /** @type {Reply[]} */ (replies.at(-1)) : replies).map((reply) =>

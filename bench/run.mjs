@@ -19,7 +19,7 @@ const { values: flags } = parseArgs({
   options: {
     runs: { type: 'string', default: '5' },
     only: { type: 'string', default: '' },
-    against: { type: 'string', default: 'baseline,upstash,https,exactly-once' },
+    against: { type: 'string', default: 'baseline,upstash,https,no-guard' },
     build: { type: 'string' },
     node: { type: 'string', default: process.execPath },
   },

@@ -5,7 +5,7 @@
 export const OURS = 'seed-redis-native';
 export const CONTESTANTS = {
   [OURS]: 'This package',
-  'exactly-once': 'With `exactlyOnce`',
+  'no-guard': '`exactlyOnce: false`',
   baseline: '`fetch` baseline',
   upstash: '`@upstash/redis`',
   https: '`node:https`',
@@ -26,6 +26,7 @@ export const TABLES = [
     rows: [
       ['A typical run, billed commands', 'typicalRun', 'billedCommands'],
       ['The same with a 1 MB value, KB sent', 'typicalLargeRun', 'sentKb'],
+      ['A typical run with hedging, billed commands', 'typicalHedgedRun', 'billedCommands'],
       ['Three requests stall, ms', 'stallingRun', 'ms'],
       ['One atomic batch under a lock, ms', 'nativeRun', 'ms'],
       ['The same, requests', 'nativeRun', 'requests'],
@@ -78,9 +79,10 @@ export const TABLES = [
     ],
   },
   {
-    title: 'The cost of `exactlyOnce`',
-    rivals: ['exactly-once'],
+    title: 'The cost of the guard',
+    rivals: ['no-guard'],
     rows: [
+      ['1,000 writes in series, CPU ms', 'inSeriesWarm', 'cpuMs'],
       ['100 writes in series at a 20 ms round trip, ms', 'distantWrites', 'ms'],
       ['A 3 MB write, ms', 'largeWrite', 'ms'],
       ['256 keys at a 20 ms round trip, ms', 'batch', 'ms'],

@@ -23,7 +23,7 @@ const LARGE_REPEATS = 10;
 const SEEDER_RUNS = 200;
 const NATIVE_RUNS = 5000;
 /** @type {Tuning} */
-const RECOMMENDED = { exactlyOnce: 'auto', hedgeAfterMs: 500, staging: false, renewLocks: true };
+const RECOMMENDED = { hedgeAfterMs: 500, renewLocks: true };
 
 /**
  * Leaves loading out of a figure. After its first request `fetch` compiles its parser on other
@@ -101,9 +101,14 @@ const wholeRun = (seed, tuning) => ({
     measure(async () => seed(await connect(tuning), 'bench', entriesOf(keys, value))),
 });
 
-/** Lock, publish, meta, read back and release. @param {number} bytes @returns {Workload} */
-const typicalRun = (bytes) => ({
-  ...wholeRun(seedStepByStep, RECOMMENDED),
+/**
+ * Lock, publish, meta, read back and release.
+ * @param {number} bytes
+ * @param {Tuning} [tuning]
+ * @returns {Workload}
+ */
+const typicalRun = (bytes, tuning) => ({
+  ...wholeRun(seedStepByStep, tuning),
   bytes,
   keys: () => keysOf(1),
 });
@@ -207,7 +212,8 @@ export const workloads = {
   stallingRun: { ...wholeRun(seedStepByStep, RECOMMENDED), weather: 'threeStalls' },
   typicalRun: typicalRun(20_000),
   typicalLargeRun: typicalRun(1e6),
-  stallsEverywhere: { ...typicalRun(20_000), weather: 'everyOtherStalls' },
+  typicalHedgedRun: typicalRun(20_000, RECOMMENDED),
+  stallsEverywhere: { ...typicalRun(20_000, RECOMMENDED), weather: 'everyOtherStalls' },
   nativeRun: wholeRun(seedAtBest, RECOMMENDED),
   flaky: flakyRuns({}),
   flakyNativeRuns: {

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{ key: string, data: unknown, ttl: number }} Entry
- * @typedef {Pick<import('seed-redis-native').Settings, 'retries' | 'hedgeAfterMs' | 'autoPipeline' | 'exactlyOnce' | 'staging' | 'renewLocks'>} Tuning a contestant uses what it has
+ * @typedef {Pick<import('seed-redis-native').Settings, 'retries' | 'hedgeAfterMs' | 'autoPipeline' | 'exactlyOnce' | 'renewLocks'>} Tuning a contestant uses what it has
  * @typedef {object} Client
  * @property {(key: string, data: unknown, ttl: number) => Promise<unknown>} write
  * @property {(entries: Entry[]) => Promise<unknown>} writeMany
