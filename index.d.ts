@@ -24,13 +24,14 @@ export interface RetryOptions {
   timeoutMs?: number | undefined;
   /** The limit on the whole call, queues and waits included. Default `Infinity`. */
   deadlineMs?: number | undefined;
-  /** Sends an unanswered request again after this long, where that is safe. Default `Infinity`. */
+  /** Sends an unanswered read or guarded write again after this long. Default `Infinity`. */
   hedgeAfterMs?: number | undefined;
   /** Lets calls of one tick share a request. Default false, but true for {@link createClient}. */
   autoPipeline?: boolean | undefined;
   /**
-   * Makes Redis run each write once, so that any can be retried. `'auto'` leaves out plain `SET`s and
-   * `EXPIRE`s, whose repeat does no harm, and so costs far less. Default false.
+   * Keeps a write from landing late or twice, so that any write can be retried. `'auto'` costs less
+   * than `true`, and may repeat a plain `SET` or `EXPIRE` whose reply was lost. Default `'auto'`, but
+   * false for a stub or a local mock.
    */
   exactlyOnce?: boolean | 'auto' | undefined;
 }
@@ -57,8 +58,10 @@ export type Settings = RetryOptions &
     transport?: 'native' | 'fetch' | undefined;
     /** Default `console`. `false` is silence. */
     logger?: Logger | false | undefined;
-    /** `false` makes {@link atomicPublish} leave out its staging copy. */
+    /** Whether {@link atomicPublish} writes a staging copy first. By default only to a mock. */
     staging?: boolean | undefined;
+    /** Whether {@link extendExistingTtl} leaves a longer TTL alone. Default true, but for a mock. */
+    neverShorten?: boolean | undefined;
     /** Renews a lock from {@link acquireLock} or its safe form until its release. Default false. */
     renewLocks?: boolean | undefined;
   };
@@ -267,7 +270,7 @@ export type PublishOptions<Data> = CallOptions & {
   envelopeMeta?: EnvelopeMeta | null | undefined;
   /** Awaited after `validate`. It may change the data. */
   beforePublish?: ((data: Data) => unknown) | undefined;
-  /** `false` leaves out the staging copy: one `SET`, and half the upload. */
+  /** Whether to write a staging copy first, which doubles the upload. By default only to a mock. */
   staging?: boolean | undefined;
 };
 
@@ -279,7 +282,7 @@ export type PublishResult =
  * Replaces a canonical value, unless `validate`, which may be async, turns the data down. Without
  * `ttl` it never expires.
  *
- * The staging write and the real one are retried as a unit, 15 s a command. Rejects on bad input,
+ * It is retried, 15 s a command, together with any staging write. Rejects on bad input,
  * above 5 MiB, with a hook's own exception, and with the last attempt's error.
  */
 export function atomicPublish<Data>(
@@ -349,7 +352,7 @@ export function writeFreshnessMetadataSafely(
 // TTLs
 
 export type ExtendOptions = CallOptions & {
-  /** A key with a longer TTL, or none, is left alone and counts as extended. Needs Redis 7. */
+  /** A key with a longer TTL, or none, is left alone and counts as extended. Default true, but for a mock. */
   neverShorten?: boolean | undefined;
 };
 

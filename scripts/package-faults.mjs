@@ -6,6 +6,7 @@ import { parseTriple } from '@napi-rs/cli';
 const REQUIRED = [
   'package.json',
   'README.md',
+  'CHANGELOG.md',
   'LICENSE',
   'THIRD-PARTY-NOTICES.txt',
   'index.js',

@@ -19,6 +19,7 @@ const PLATFORMS = [
 const BINARY = `seed-redis-native/${manifest.version} GLIBC_2.2.5 GLIBC_2.28`;
 const TEXTS = [
   'README.md',
+  'CHANGELOG.md',
   'LICENSE',
   'THIRD-PARTY-NOTICES.txt',
   'index.js',

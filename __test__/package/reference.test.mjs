@@ -58,6 +58,7 @@ test('every option and every field of an error is in the manual', () => {
 test('every link in the manual leads somewhere, in the installed package too', () => {
   for (const page of [
     'README.md',
+    'CHANGELOG.md',
     ...readdirSync(join(root, 'docs')).map((name) => `docs/${name}`),
   ]) {
     for (const [link, path, anchor] of read(page).matchAll(/\]\(([^)#]*)#?([^)]*)\)/g)) {
