@@ -82,6 +82,14 @@ impl Error {
         matches!(*self.kind, ErrorKind::Timeout)
     }
 
+    /// Ours, or one that a stub of `fetch` has thrown.
+    pub fn is_any_timeout(&self) -> bool {
+        match &*self.kind {
+            ErrorKind::Network { thrown: Some(thrown), .. } => thrown.name == "TimeoutError",
+            _ => self.is_timeout(),
+        }
+    }
+
     pub fn with_cause(&self) -> String {
         match self.kind.cause() {
             Some(cause) => format!("{self} (cause: {})", cause.summary()),

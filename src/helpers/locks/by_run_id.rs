@@ -38,7 +38,8 @@ pub fn acquire_lock_safely(
     let (observer, won) = (context.observer.clone(), acquire(context.clone(), lock, ttl));
     async move {
         match won.await {
-            Err(error) if error.kind.is_transient() => {
+            // A database that hangs must fail the run, or a bundle of seeders would report success.
+            Err(error) if error.kind.is_transient() && !error.is_any_timeout() => {
                 let line =
                     format!("SKIPPED: Redis unavailable during lock acquisition for {label}");
                 observer.warn(format_args!("{line}"));
