@@ -43,3 +43,31 @@ serverTest(
   },
   limited,
 );
+
+onBothTransports(
+  'a read that is too large is sent once, with a warning',
+  async ({ redis, gateway, logs }) => {
+    await redis.run('SET', 'k', JSON.stringify('x'.repeat(60_000)));
+    const headers = { Authorization: `Bearer ${gateway.token}` };
+    const byHand = async (path, init) => {
+      const response = await lib.wrapFetch(fetch)(gateway.url + path, { headers, ...init });
+      assert.deepEqual(
+        [response.status, await response.json()],
+        [200, { error: 'ERR max request size exceeded' }],
+      );
+      return null;
+    };
+    for (const read of [
+      () => lib.readCanonicalValue('k'),
+      () => lib.readSeedSnapshot('k'),
+      () => lib.readCanonicalEnvelopeMeta('k'),
+      () => byHand('/get/k'),
+      () => byHand('/pipeline', { method: 'POST', body: '[["GET","k"],["GET","other"]]' }),
+    ]) {
+      [gateway.requests.length, logs.length] = [0, 0];
+      assert.deepEqual([await read(), gateway.requests.length], [null, 1], String(read));
+      assert.match(logs.join(), /^warn:.*max request size exceeded/, String(read));
+    }
+  },
+  { profile: 'upstash', maxBytes: 50_000 },
+);

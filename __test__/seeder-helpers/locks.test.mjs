@@ -43,19 +43,29 @@ onBothTransports('a failed look at the holder fails that attempt', async ({ gate
   assert.deepEqual(namesSent(gateway), ['SET', 'SET', 'GET', 'SET', 'GET']);
 });
 
-onBothTransports('a database that hangs fails the run, and one that is gone skips it', async ({ gateway }) => {
-  gateway.otherwise = () => stall;
-  await assert.rejects(acquireLockSafely('d', 'run', 60_000, { timeoutMs: 50 }), { name: 'TimeoutError', attempts: 3 });
-  gateway.otherwise = () => reset;
-  const outcome = await acquireLockSafely('d', 'run', 60_000);
-  assert.deepEqual(outcome, { locked: false, skipped: true, reason: 'redis_unavailable' });
-});
+onBothTransports(
+  'a database that hangs fails the run, and one that is gone skips it',
+  async ({ gateway }) => {
+    gateway.otherwise = () => stall;
+    await assert.rejects(acquireLockSafely('d', 'run', 60_000, { timeoutMs: 50 }), {
+      name: 'TimeoutError',
+      attempts: 3,
+    });
+    gateway.otherwise = () => reset;
+    const outcome = await acquireLockSafely('d', 'run', 60_000);
+    assert.deepEqual(outcome, { locked: false, skipped: true, reason: 'redis_unavailable' });
+  },
+);
 
-serverTest("a stub's own TimeoutError fails the run too", async ({ t }) => {
-  const timeout = new DOMException('The operation was aborted due to timeout', 'TimeoutError');
-  t.mock.method(globalThis, 'fetch', () => Promise.reject(timeout));
-  await assert.rejects(acquireLockSafely('d', 'run', 60_000), (error) => error === timeout);
-}, { transport: 'fetch' });
+serverTest(
+  "a stub's own TimeoutError fails the run too",
+  async ({ t }) => {
+    const timeout = new DOMException('The operation was aborted due to timeout', 'TimeoutError');
+    t.mock.method(globalThis, 'fetch', () => Promise.reject(timeout));
+    await assert.rejects(acquireLockSafely('d', 'run', 60_000), (error) => error === timeout);
+  },
+  { transport: 'fetch' },
+);
 
 serverTest('releaseLock does not begin a wait that passes its 15 s', async ({ gateway, logs }) => {
   gateway.script(throttle('20'));

@@ -18,7 +18,7 @@ use super::plan::part::ExactlyOnce;
 use super::send::dispatcher::Dispatcher;
 use super::settings::Settings;
 use super::wire::sender::{Link, Sender};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, redact};
 use crate::observer::Observer;
 use crate::protocol::{Command, guard};
 use crate::retry::{Policy, Retrier};
@@ -171,6 +171,10 @@ impl Call {
 
     pub fn observer(&self) -> &dyn Observer {
         &*self.retrier.observer
+    }
+
+    pub fn redacted(&self, words: &str) -> String {
+        redact(words, &self.sender.token)
     }
 
     pub fn unique_id(&self) -> String {

@@ -7,7 +7,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::operation::Operation;
 use super::plan::ledger::CommandState;
 use super::wire::verbatim::{Relayed, response_of};
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, RefusalKind, Result};
 use crate::protocol::{Entry, Value};
 use crate::transport::HttpResponse;
 
@@ -51,6 +51,13 @@ impl Report {
             _ => Err(failure.clone().unwrap_or_else(|| Error::internal("a command was lost"))),
         };
         self.states.drain(..).enumerate().map(result).collect()
+    }
+
+    /// The server's words, if it found a command or a result too large.
+    pub fn size_refusal(&self) -> Option<&Refusal> {
+        let whole = self.failure.as_ref().and_then(|failure| failure.kind.refusal());
+        let mut refusals = self.states.iter().filter_map(CommandState::refusal).chain(whole);
+        refusals.find(|refusal| refusal.kind == RefusalKind::TooLarge)
     }
 
     /// For a forwarded operation.

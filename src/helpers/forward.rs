@@ -60,9 +60,18 @@ pub fn forward(
     };
     let timeout = if has_signal { AS_FETCH_WAITS } else { STANDARD.timeout };
     let call = context.call(Policy { timeout, last_timeout: Some(AS_FETCH_WAITS), ..STANDARD });
+    let label = operation.label.clone();
     let execution = Execution::new(&call, Operation { in_base64, forwarded, ..operation });
     Some(async move {
-        let response = execution.report().await.into_response()?;
+        let report = execution.report().await;
+        let size_refusal = report.size_refusal().map(|refusal| refusal.text.clone());
+        let response = report.into_response()?;
+        // A caller that looks only at the status and the result takes this for a missing key.
+        if let Some(words) = size_refusal.filter(|_| response.ok) {
+            let words = call.redacted(&words);
+            call.observer()
+                .warn(format_args!("WARNING: {label} was too large for the server: {words}"));
+        }
         Ok(Some(response).filter(|response| !response.status.is_some_and(status::is_redirect)))
     })
 }

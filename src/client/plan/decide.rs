@@ -5,7 +5,6 @@ use super::ledger::{Change, Ledger};
 use super::part::Unguarded;
 use crate::client::database::abilities::{Abilities, Ability};
 use crate::client::operation::Form;
-use crate::client::quirks::Quirks;
 use crate::error::{BadReply, Error, Refusal, RefusalKind, status};
 use crate::protocol::commands_to_repeat;
 
@@ -84,10 +83,8 @@ fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (N
     // The caller's own `fetch` will follow a redirect.
     let is_redirected = ledger.operation.forwarded.is_some()
         && error.kind.status().is_some_and(status::is_redirect);
-    // The contract of worldmonitor's readers has them retry any error in a 200.
-    let is_too_much_data = error.kind.is_too_large()
-        && ledger.operation.quirks != Quirks::SeedRead
-        && ledger.latest().any(|(_, command, _)| command.returns_data());
+    let is_too_much_data =
+        error.kind.is_too_large() && ledger.latest().any(|(_, command, _)| command.returns_data());
     match error.kind.is_permanent() || is_redirected || is_too_much_data {
         true => (Next::Fail(error), Change::None),
         false if goes_alone => (Next::RetryLater(error), Change::JoinAtMost(1)),
