@@ -74,5 +74,8 @@ fn one_seed_gives_one_trace() {
         })
     };
     let (first, second) = (traces(), traces());
+    for (one, other) in first.concat().lines().zip(second.concat().lines()) {
+        assert_eq!(one, other);
+    }
     assert!(first == second && first[0] != first[1]);
 }
