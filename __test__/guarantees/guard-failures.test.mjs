@@ -100,6 +100,52 @@ for (const [name, fault] of Object.entries({
   );
 }
 
+for (const [name, fault] of Object.entries({
+  'a bare 500': status(500),
+  'a 500 with words': refuse('Internal error', 500),
+  'a lasting 500': refuse('ERR invalid script', 500),
+  'a 404': status(404),
+  'a 405': status(405),
+  'a 422': status(422),
+  'a 501': status(501),
+  'an empty object': status(200, {}),
+})) {
+  serverTest(
+    `a harmless write passes where any script gets ${name}`,
+    async ({ redis, gateway }) => {
+      gateway.otherwise = (request) => (request.commands.some(isScript) ? fault : pass);
+      await loggedClient()[0].set('k', 1);
+      assert.equal(await redis.run('GET', 'k'), '1');
+    },
+  );
+}
+
+serverTest('a replica runs a script that only reads', async ({ redis }) => {
+  await redis.run('SET', 'k', 'v');
+  await redis.run('REPLICAOF', '127.0.0.1', 0);
+  const [client] = loggedClient();
+  const read = ['EVAL', "return redis.call('GET', KEYS[1])", 1, 'k'];
+  assert.deepEqual(await client.command(read), { result: 'v' });
+  assert.deepEqual(await client.command(['PUBLISH', 'news', 'text']), { result: 0 });
+  await assert.rejects(client.command(['INCR', 'n']), /READONLY/);
+});
+
+serverTest('a late write does not land after a flush', async ({ redis, gateway }) => {
+  const [client] = loggedClient();
+  const held = [late(status(504)), late(status(504))];
+  gateway.script(...held);
+  const setAlone = (key) => rejectionOf(client.set(key, 1, { retries: 0, autoPipeline: false }));
+  await Promise.all(['a', 'b'].map(setAlone));
+  await client.command(['FLUSHDB']);
+  await Promise.all(held.map((request) => request.land()));
+  assert.deepEqual(await dataKeys(redis), []);
+});
+
+serverTest('a pipeline that discards its own MULTI runs nothing', async ({ redis }) => {
+  await loggedClient()[0].pipeline(commands('MULTI', 'INCR n', 'DISCARD'));
+  assert.deepEqual(await dataKeys(redis), []);
+});
+
 serverTest(
   "a gateway's 500 keeps the guard, but for a harmless write's last attempt",
   async ({ gateway }) => {
@@ -143,6 +189,7 @@ for (const [server, options] of Object.entries({
     async ({ gateway }) => {
       const [client, lines] = loggedClient();
       assert.deepEqual(await client.command(['INCR', 'n']), { result: 1 });
+      assert.deepEqual(namesSent(gateway), ['EVAL', 'EVAL EVAL EVALSHA EVAL EXISTS', 'INCR']);
       gateway.requests.length = 0;
       await client.set('k', 1);
       assert.deepEqual([namesSent(gateway), lines], [['SET'], []]);

@@ -39,6 +39,9 @@ const ODD_SCRIPTS = [
   `${COUNT} end`,
   `${COUNT} --[[ never closed`,
   'return 1 end, function () return 2',
+  'return { _G.KEYS[1], _G.ARGV[1] }',
+  "return loadstring('return KEYS[1]')()",
+  "return redis.call('SELECT', 1)",
 ];
 
 /** Without the script's hash and the line. */
@@ -77,6 +80,13 @@ for (const profile of ['upstash', 'redis']) {
   );
 }
 
+serverTest("a script's error that is not text leaves the guard on", async ({ gateway }) => {
+  const client = lib.createClient();
+  await assert.rejects(client.command(['EVAL', 'error({ err = 5 })', 0]), /"5 script/);
+  gateway.script(loseReply);
+  assert.deepEqual(await client.command(['INCR', 'n']), { result: 1 });
+});
+
 guardedTest('a script gets key locking only if it asks for it', async ({ gateway }) => {
   for (const shebang of ['', '#!lua flags=allow-key-locking\n']) {
     await commandOn(gateway)(['EVAL', shebang + COUNT, 1, 'n']);
@@ -99,6 +109,9 @@ guardedTest(
         result: at + 2,
       });
     }
+    const read = `return 7 -- ${transport}`;
+    await commandOn(gateway)(['EVAL', read, 0]);
+    assert.deepEqual(await commandOn(gateway)(['EVALSHA_RO', hashOf(read), 0]), { result: 7 });
   },
 );
 

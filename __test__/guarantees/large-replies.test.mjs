@@ -1,7 +1,7 @@
 // The guard gives results that are too large for one reply a few at a time. All of them have run.
 import assert from 'node:assert/strict';
-import { createClient } from 'seed-redis-native';
-import { commands, serverTest } from '../support/harness.mjs';
+import * as lib from 'seed-redis-native';
+import { commands, onBothTransports, range, serverTest } from '../support/harness.mjs';
 
 const limited = { profile: 'upstash', maxBytes: 20_000 };
 const runsOf = async (redis, name) =>
@@ -18,7 +18,7 @@ for (const [way, send] of Object.entries(WAYS)) {
       `a result that can never come repeats nothing after it (${way}, ${last})`,
       async ({ redis }) => {
         await redis.run('SET', 'huge', 'x'.repeat(30_000));
-        const client = createClient({ exactlyOnce: true, logger: false });
+        const client = lib.createClient({ exactlyOnce: true, logger: false });
         await assert.rejects(send(client, commands('SADD s 1', 'GET huge', last)), {
           mayHaveRun: true,
           message: /max request size/,
@@ -35,10 +35,11 @@ serverTest(
   async ({ redis }) => {
     await redis.run('SET', 'large', 'x'.repeat(12_000));
     const script = "redis.call('INCR', KEYS[1]) return redis.error_reply('BUSY with an import')";
-    const entries = await createClient({ exactlyOnce: true }).pipeline(
-      [...commands('GET large', 'GET large'), ['EVAL', script, 1, 'n']],
-      { keepErrors: true },
-    );
+    const entries = await lib
+      .createClient({ exactlyOnce: true })
+      .pipeline([...commands('GET large', 'GET large'), ['EVAL', script, 1, 'n']], {
+        keepErrors: true,
+      });
     assert.deepEqual([entries[2].error, await redis.run('GET', 'n')], ['BUSY with an import', '1']);
   },
   limited,
@@ -71,3 +72,21 @@ onBothTransports(
   },
   { profile: 'upstash', maxBytes: 50_000 },
 );
+
+for (const [code, error] of [
+  [400, 'ERR max request size exceeded'],
+  [400, 'ERR max response size exceeded'],
+  [413, 'ERR max response size exceeded'],
+]) {
+  serverTest(`pops run once when their reply is a ${code} ${error}`, async ({ redis, gateway }) => {
+    const tooLarge = async ({ run, send }) => (await run(), send(code, { error }));
+    const pop = (exactlyOnce) =>
+      lib.createClient({ exactlyOnce }).pipeline(commands('LPOP q', 'LPOP q'));
+    await redis.run('RPUSH', 'q', ...range(6));
+    gateway.script(tooLarge);
+    assert.deepEqual(await pop(), [{ result: '0' }, { result: '1' }]);
+    gateway.script(tooLarge);
+    await assert.rejects(pop(false), { mayHaveRun: true });
+    assert.equal(await redis.run('LLEN', 'q'), 2);
+  });
+}

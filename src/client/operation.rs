@@ -77,7 +77,11 @@ impl Operation {
         Self::new(Form::Plain(Route::Command), [command], label)
     }
 
-    pub fn list(route: Route, commands: Vec<Command>, label: &str) -> Self {
+    pub fn list(route: Route, mut commands: Vec<Command>, label: &str) -> Self {
+        // The commands after a `MULTI` are only queued, and the guard would run them.
+        if commands.iter().any(|command| command.name == "MULTI") {
+            commands.iter_mut().for_each(|command| command.runs_in_scripts = false);
+        }
         Self::new(Form::Plain(route), commands, label.into())
     }
 

@@ -57,7 +57,7 @@ impl Execution {
         let process = &call.database().process;
         for command in operation.commands.iter_mut().filter(|_| !operation.is_auxiliary) {
             command.script.as_ref().inspect(|script| process.remember(script));
-            // The guard can run a script only from its text.
+            // The guard runs a script from its text, which the server then does not cache.
             if call.wants_guard()
                 && let Some(in_full) = command.with_text_for_hash(|hash| process.script(hash))
             {

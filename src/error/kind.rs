@@ -192,6 +192,12 @@ impl ErrorKind {
             {
                 true
             }
+            // The same words are given for a reply that is too large, after the commands have run.
+            Self::Http(HttpFailure { status, refusal: Some(refusal), .. })
+                if refusal.kind == RefusalKind::TooLarge =>
+            {
+                *status == Some(status::CONTENT_TOO_LARGE) && !refusal.is_about_the_reply()
+            }
             Self::Http(failure) => {
                 self.is_permanent()
                     || self.is_head_too_large()
@@ -201,6 +207,18 @@ impl ErrorKind {
             Self::LockLost { .. } => true,
             _ => false,
         }
+    }
+
+    /// Whether the server has answered, and might have answered a request of another form better.
+    pub fn may_be_about_the_request(&self) -> bool {
+        let is_about_any =
+            |code| matches!(code, 401 | 408 | 429 | 502..) || status::is_redirect(code);
+        let is_garbled = matches!(self, Self::Reply { problem: BadReply::NotJson { .. }, .. });
+        matches!(self, Self::Http(_) | Self::Reply { .. })
+            && !is_garbled
+            && !self.status().is_some_and(is_about_any)
+            && !self.refusal().is_some_and(Refusal::is_about_any_request)
+            && self.refusal_kind() != Some(RefusalKind::NoSuchEndpoint)
     }
 
     /// The rule of `isTransientRedisError`: the server could not be reached, or did not answer.

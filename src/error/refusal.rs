@@ -37,6 +37,7 @@ const NOT_COMPILED: [&str; 3] = [
     "ERR Error running script: @user_script line",
     "ERR Error running script: @user_script at EOF",
 ];
+const REPLY_TOO_LARGE: &str = "ERR max response size exceeded";
 const UNKNOWN_FLAG: &str = "ERR Unexpected flag in script shebang";
 
 const PREFIXES: &[(&str, RefusalKind)] = &[
@@ -80,7 +81,7 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("ERR DB capacity quota exceeded", Full),
     ("OOM", Full),
     ("ERR max request size exceeded", TooLarge),
-    ("ERR max response size exceeded", TooLarge),
+    (REPLY_TOO_LARGE, TooLarge),
     ("SRH: Endpoint not found", NoSuchEndpoint),
     ("Invalid content type", NoSuchEndpoint),
     ("ERR Unknown Redis command called from script", NotInScript),
@@ -108,7 +109,7 @@ const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
     "ERR max concurrent connections",
     "ERR max number of clients",
     "ERR max request size exceeded",
-    "ERR max response size exceeded",
+    REPLY_TOO_LARGE,
     "DB connection refused",
     "Your database has been temporarily rate-limited",
     "NOPERM this user has no permissions to access",
@@ -136,6 +137,14 @@ impl Refusal {
     /// Whether other commands would have met it too.
     pub fn is_about_any_request(&self) -> bool {
         matches!(self.kind, Temporary | Quota | TooLarge)
+    }
+
+    pub fn is_about_the_reply(&self) -> bool {
+        self.text.starts_with(REPLY_TOO_LARGE)
+    }
+
+    pub fn is_from_a_replica(&self) -> bool {
+        self.text.starts_with("READONLY")
     }
 
     pub fn is_about_arity(&self) -> bool {

@@ -185,14 +185,15 @@ impl Command {
         }
     }
 
-    /// The same `EVALSHA` as an `EVAL`, if `find` has the script with that hash.
+    /// The same `EVALSHA` as an `EVAL`, or `EVALSHA_RO` as an `EVAL_RO`, if `find` has the script with that hash.
     pub fn with_text_for_hash(
         &self,
         find: impl FnOnce(&str) -> Option<Arc<Script>>,
     ) -> Option<Self> {
-        let mut words = (self.name == "EVALSHA").then(|| self.words()).filter(|it| it.len() > 2)?;
+        let ending = self.name.strip_prefix("EVALSHA")?;
+        let mut words = Some(self.words()).filter(|words| words.len() > 2)?;
         let script = find(&words[1].as_str().to_ascii_lowercase())?;
-        words.splice(..2, ["EVAL".into(), script.text.to_string().into()]);
+        words.splice(..2, [["EVAL", ending].concat().into(), script.text.to_string().into()]);
         Some(Self::new(&words))
     }
 

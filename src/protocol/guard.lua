@@ -38,7 +38,7 @@ local function store(key_index, text)
 end
 
 local function text_of(thrown)
-  return type(thrown) == 'table' and thrown.err or 'ERR ' .. tostring(thrown)
+  return type(thrown) == 'table' and thrown.err and tostring(thrown.err) or 'ERR ' .. tostring(thrown)
 end
 
 local function slice(list, first, last)
@@ -59,10 +59,11 @@ end
 -- that of the request which is known to have been recorded there before, or 0.
 local function read_request()
   local numbers = numbers_in(ARGV[1])
-  local keys_to_read, oldest_good_list, keeps_record, is_hedge, number = unpack(numbers, 1, 5)
+  local keys_to_read, oldest_good_list, keeps_record, is_hedge, flushes, number = unpack(numbers, 1, 6)
   return {
     keys_to_read = keys_to_read, oldest_good_list = oldest_good_list, number = number,
-    keeps_record = keeps_record == 1, is_hedge = is_hedge == 1, slots = slice(numbers, 5, #numbers),
+    keeps_record = keeps_record == 1, is_hedge = is_hedge == 1, flushes = flushes == 1,
+    slots = slice(numbers, 6, #numbers),
   }
 end
 
@@ -270,10 +271,14 @@ end
 
 -- The list is ",n,a,b,": the request that stored it, and the earlier ones that were still awaited.
 -- Gives false if this request is older than the list and not on it.
-local function check_list(request, digits, list)
+local function check_list(request, digits, found)
+  local list = found[LIST]
   local stored_by = list and tonumber(string.match(list, '%d+')) or 0
   if stored_by > request.number then return string.find(list, ',' .. digits .. ',', 1, true) end
-  if stored_by < request.oldest_good_list then store(LIST, ARGV[2]) end
+  if stored_by < request.oldest_good_list then
+    found[LIST] = ARGV[2]
+    store(LIST, ARGV[2])
+  end
   return true
 end
 
@@ -286,7 +291,7 @@ local function guard()
   local digits = request.number and string.format('%.0f', request.number)
 
   if is_first_copy then
-    if is_overtaken or not check_list(request, digits, found[LIST]) then return LATE end
+    if is_overtaken or not check_list(request, digits, found) then return LATE end
     if request.is_hedge and records[OWN_SLOT] == MISSING and has_evicted() then
       return 'TRYAGAIN the record of the first copy may have been evicted'
     end
@@ -296,6 +301,7 @@ local function guard()
   state.has_begun = true
   local replies, recorded = answer_parts(records, found, own_record)
   if is_first_copy and request.keeps_record then pcall(store_replies, digits .. ':', recorded) end
+  if request.flushes and found[LIST] then pcall(store, LIST, found[LIST]) end
   return replies
 end
 

@@ -151,8 +151,9 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
 
     let mut keys: Vec<Word> = position.map(|it| own_keys(it, &records)).unwrap_or_default();
     let first_lock = keys.len() + 1;
-    let numbers = request_numbers(keys.len() + locks.len(), position, &records);
     let commands = parts.iter().flat_map(|part| &part.commands);
+    let flushes = commands.clone().any(|command| command.name.starts_with("FLUSH"));
+    let numbers = request_numbers(keys.len() + locks.len(), position, flushes, &records);
     let mut seen = HashSet::default();
     let declared =
         commands.clone().filter(|it| it.is_well_formed).flat_map(|it| &it.keys).map(|key| &**key);
@@ -201,14 +202,20 @@ fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Word<'static>> {
     [list.clone()].into_iter().chain(slots).map(Word::from).collect()
 }
 
-/// As `read_request` takes them.
-fn request_numbers(keys_to_read: usize, position: Option<&Position>, earlier: &[Record]) -> String {
+/// As `read_request` takes them. A request that `flushes` the database stores the list again.
+fn request_numbers(
+    keys_to_read: usize,
+    position: Option<&Position>,
+    flushes: bool,
+    earlier: &[Record],
+) -> String {
     let Some(Position { record, keeps_record, is_hedge, list, .. }) = position else {
         return keys_to_read.to_string();
     };
     let oldest_good_list = list.map_or(0, |list| list.oldest_good);
-    let [keeps_record, is_hedge] = [*keeps_record, *is_hedge].map(u8::from);
-    let mut numbers = format!("{keys_to_read},{oldest_good_list},{keeps_record},{is_hedge}");
+    let [keeps_record, is_hedge, flushes] = [*keeps_record, *is_hedge, flushes].map(u8::from);
+    let mut numbers =
+        format!("{keys_to_read},{oldest_good_list},{keeps_record},{is_hedge},{flushes}");
     for Record { number, previous, .. } in [record].into_iter().chain(earlier) {
         numbers += &format!(",{number},{previous}");
     }

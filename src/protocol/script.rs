@@ -51,7 +51,15 @@ impl Script {
     /// Whether it would do the same as a function of the guard script, where its shebang is lost.
     pub fn can_be_embedded(&self) -> bool {
         let is_kept = |flag: &&str| *flag == KEY_LOCKING || LENIENT_FLAGS.contains(flag);
-        self.flags().is_some_and(|flags| flags.iter().all(is_kept))
+        self.flags().is_some_and(|flags| flags.iter().all(is_kept)) && !self.leaves_its_scope()
+    }
+
+    /// Through the global table a script would see the guard's `KEYS`, and with `SELECT` it would move
+    /// the rest of the guard to another database.
+    fn leaves_its_scope(&self) -> bool {
+        let mut names = self.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        names.any(|name| matches!(name, "_G" | "getfenv" | "loadstring"))
+            || self.text.split(['"', '\'']).any(|quoted| quoted.eq_ignore_ascii_case("SELECT"))
     }
 
     fn shebang(&self) -> &str {

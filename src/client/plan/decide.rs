@@ -35,6 +35,9 @@ pub enum Next {
 pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, Change) {
     let failed = |problem| Next::Fail(Error::reply(&ledger.operation.label, problem));
     let (next, change) = match event.outcome {
+        ref outcome if situation.is_last_attempt && may_run_on_a_replica(ledger, outcome) => {
+            (Next::SendAgain, Change::Unguard(Unguarded::NoRecord))
+        }
         Outcome::Answered { repeats_in_chain, .. } => after_answer(ledger, repeats_in_chain),
         Outcome::Failed(failure) => after_failure(ledger, failure, situation),
         Outcome::TransactionRefused => {
@@ -57,6 +60,19 @@ pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, Ch
 
 fn may_go_again(ledger: &Ledger) -> bool {
     ledger.can_ask_guard() || ledger.is_harmless_to_repeat()
+}
+
+/// A replica stores no record, but runs a `PUBLISH`, and a script that only reads.
+fn may_run_on_a_replica(ledger: &Ledger, outcome: &Outcome) -> bool {
+    let is_replica = |refusal: Option<&Refusal>| refusal.is_some_and(Refusal::is_from_a_replica);
+    let has_met_a_replica = match outcome {
+        Outcome::Failed(failure) => is_replica(failure.error.kind.refusal()),
+        _ => ledger.latest().all(|(.., state)| is_replica(state.refusal())),
+    };
+    has_met_a_replica
+        && ledger.was_in_script()
+        && !(ledger.needs_script() || ledger.may_have_run())
+        && ledger.latest().any(|(_, command, _)| command.is_script() || command.name == "PUBLISH")
 }
 
 fn fail_with(error: Option<Error>) -> Next {
@@ -99,6 +115,7 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         && kind
             .refusal_kind()
             .is_none_or(|it| matches!(it, RefusalKind::Other | RefusalKind::Full));
+    let is_last_chance = situation.is_last_attempt || kind.is_permanent();
     let why = match rejected {
         Some(Rejected::Detail) if situation.resends < MOST_GUARDED_RESENDS => {
             return Some(Change::None);
@@ -106,9 +123,7 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         Some(Rejected::Record) => Unguarded::NoRecord,
         Some(Rejected::Script(_)) if *parts > 1 => return Some(Change::JoinAtMost(1)),
         Some(Rejected::Script(_) | Rejected::Detail) => Unguarded::Refused,
-        Some(_) if failure.has_broken_the_guard() || situation.is_last_attempt => {
-            Unguarded::Suspended
-        }
+        Some(_) if failure.has_broken_the_guard() || is_last_chance => Unguarded::Suspended,
         Some(_) => return None,
         None if *parts > 1 && kind.is_too_large() => return Some(Change::JoinAtMost(parts / 2)),
         None if *parts > 1 && is_one_parts_fault => return Some(Change::JoinAtMost(1)),
@@ -118,6 +133,8 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         // One result is too large, and the commands around it have run.
         None if kind.is_too_large() && ledger.fetches_in_slices() => return None,
         None if kind.is_too_large() || kind.is_head_too_large() => Unguarded::TooLarge,
+        // Servers have more ways to turn a script down than any list of ours could name.
+        None if is_last_chance && kind.may_be_about_the_request() => Unguarded::Refused,
         None => return None,
     };
     let must_stay = ledger.needs_script()

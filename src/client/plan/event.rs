@@ -18,7 +18,8 @@ pub enum Outcome {
         entries: Vec<Entry>,
         repeats_in_chain: Option<bool>,
     },
-    /// It was held back, or it only asked for results and found none.
+    /// It was held back, or the guard could not check its transaction, or it only asked for results
+    /// and found none.
     NotRun,
     /// The guard found that the request had been abandoned, and ran nothing.
     Late,
@@ -27,8 +28,6 @@ pub enum Outcome {
     ResultsLost,
     /// The guard did not run this transaction, since a `MULTI` would refuse one of its commands.
     TransactionRefused,
-    /// The guard did not run this transaction, since it has no means to check the commands.
-    TransactionUnchecked,
     /// It was not sent, since the records of its earlier requests may have expired, or were disowned.
     TooOld,
     Failed(Failure),

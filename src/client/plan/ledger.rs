@@ -202,7 +202,10 @@ impl Ledger {
         }
         // What a script cannot run goes apart, so that its neighbours keep their guard.
         let may_be_split = operation.may_be_split();
-        let abilities = abilities.filter(|_| may_be_split && self.wants_guard());
+        let is_write =
+            |it: &Arc<Command>| it.effect.declared(operation.declared_effect) != Effect::Read;
+        let has_guard = self.wants_guard() && operation.commands.iter().any(is_write);
+        let abilities = abilities.filter(|_| may_be_split && has_guard);
         let kind = |index: usize| {
             let fits = abilities.is_some_and(|it| fits_guard(&operation.commands[index], it));
             (self.states[index].is_malformed(), fits)

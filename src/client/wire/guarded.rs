@@ -95,7 +95,7 @@ impl ScriptUse {
             Ruling::TransactionRefused => Ok(Outcome::TransactionRefused),
             Ruling::TransactionUnchecked => {
                 knowledge.note_lacking(Ability::TransactionChecks);
-                Ok(Outcome::TransactionUnchecked)
+                Ok(Outcome::NotRun)
             }
             Ruling::Late if self.id.as_ref().is_some_and(|id| !id.is_awaited()) => {
                 Ok(Outcome::Late)
