@@ -164,10 +164,6 @@ impl Request {
         if self.bytes > profile.max_bytes {
             return failure(413, TOO_LARGE);
         }
-        // A repeat of `EXPIRE … GT` lengthens the TTL only if Redis's own clock has moved on.
-        if self.commands.iter().flatten().any(|word| word == b"GT") {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
         let is_guard = self.form() != Form::Plain;
         let (before, after) = match health {
             Health::Limited(Limit::Plan) => return failure(403, OVER_PLAN),
