@@ -403,7 +403,7 @@ export type LockResult =
 
 /**
  * {@link acquireLock}, retried. A retry that finds its own `runId` in the lock has won it.
- * Gives `skipped` if the last error {@link isTransientRedisError}, and rejects with any other.
+ * Gives `skipped` if Redis cannot be reached. It rejects with any other failure, a timeout included.
  */
 export function acquireLockSafely(
   domain: string,
@@ -695,6 +695,14 @@ export function wrapFetch(
   fetch: typeof globalThis.fetch,
   options?: CallOptions,
 ): typeof globalThis.fetch;
+
+/**
+ * Gives this thread's own requests to the configured database the retry contract, the guard and
+ * hedging. It covers `fetch`, and `request` and `get` of `node:http` and `node:https`. The top-level
+ * helpers then have the safe defaults on any URL, with `hedgeAfterMs: 500` and `renewLocks: true`.
+ * {@link configure} wins over those. Importing `seed-redis-native/register` calls this.
+ */
+export function protectRequests(): void;
 
 // Toolkit
 

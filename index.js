@@ -5,11 +5,12 @@ const { addon } = require('./lib/addon.js');
 const { asyncExport, run, runSync, syncExport } = require('./lib/call.js');
 const { isRedisError } = require('./lib/errors.js');
 
-// These two load their code on first use, which keeps a seeder's start short.
+// These three load their code on first use, which keeps a seeder's start short.
 /** @param {unknown} settings */
 exports.createClient = (settings) => require('./lib/client.js').createClient(settings);
 /** @param {typeof globalThis.fetch} fetch @param {import('./index.js').CallOptions} [options] */
 exports.wrapFetch = (fetch, options) => require('./lib/wrap-fetch.js').wrapFetch(fetch, options);
+exports.protectRequests = () => require('./lib/protect.js').protectRequests();
 
 exports.configure = syncExport(addon.configure);
 exports.stats = syncExport(addon.stats);

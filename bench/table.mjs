@@ -57,6 +57,7 @@ export const TABLES = [
     title: 'This package alone',
     rivals: [],
     rows: [
+      ['What `register` adds to the start of a process, ms', 'register', 'ms'],
       ['A typical run in which each of its five requests stalls, ms', 'stallsEverywhere', 'ms'],
       [
         'Runs of one atomic batch that finish when 5% of requests fail, %',

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { largeJobs } from './large-jobs.mjs';
 import { inLanes, longestStall, measure } from './meter.mjs';
+import { register } from './start-up.mjs';
 import { keysOf } from './values.mjs';
 
 /**
@@ -199,6 +200,7 @@ export const workloads = {
     },
   },
   ...largeJobs,
+  register,
   stalled: {
     bytes: 1000,
     keys: () => keysOf(1),

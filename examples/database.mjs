@@ -20,11 +20,9 @@ export async function openDatabase() {
   const { environmentFor, startGateway } = await import('../__test__/support/gateway.mjs');
   const { late, loseReply, stall, status, throttle } =
     await import('../__test__/support/faults.mjs');
-  const { createAuthority } = await import('../__test__/support/certificates.mjs');
-  // Plain HTTP to this machine would be taken for a test's mock, which gets no guard.
-  const [redis, authority] = [await startRedis(), createAuthority()];
-  const gateway = await startGateway(redis, { profile: 'upstash', tls: authority.issue() });
-  Object.assign(process.env, environmentFor(gateway), { NODE_EXTRA_CA_CERTS: authority.file });
+  const redis = await startRedis();
+  const gateway = await startGateway(redis, { profile: 'upstash' });
+  Object.assign(process.env, environmentFor(gateway));
   console.log('No Upstash credentials: using a local Redis, behind a gateway that misbehaves.');
 
   const lateRequest = late();

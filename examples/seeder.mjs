@@ -2,22 +2,20 @@
 // Start it with `npm start`.
 import {
   atomicPublish,
-  configure,
   extendExistingTtl,
+  protectRequests,
   readCanonicalValue,
   redisPipeline,
   stats,
   withLock,
   withRetry,
-  wrapFetch,
   writeExtraKey,
   writeExtraKeys,
   writeSeedMeta,
 } from 'seed-redis-native';
 import { openDatabase } from './database.mjs';
 
-configure({ hedgeAfterMs: 500 });
-globalThis.fetch = wrapFetch(globalThis.fetch);
+protectRequests();
 
 /** @typedef {{ symbol: string, price: number }} Quote */
 

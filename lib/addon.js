@@ -6,7 +6,7 @@ const { readFileSync } = require('node:fs');
 /**
  * An export of `src/node/exports/`. It reads the call's arguments, and settles the call.
  * @typedef {(call: object) => void} Export
- * @typedef {Exclude<keyof typeof import('../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'isRedisError' | 'PERMANENT_4XX_STATUSES'>} TopLevel
+ * @typedef {Exclude<keyof typeof import('../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'protectRequests' | 'isRedisError' | 'PERMANENT_4XX_STATUSES'>} TopLevel
  * @typedef {Exclude<keyof import('../index.js').Client, 'pipeline' | 'scan' | 'requester'>} Method
  * @typedef {'request' | 'syncToken' | 'setSyncToken' | 'scanPage' | 'checkRow' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase'} Step
  *

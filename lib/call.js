@@ -6,6 +6,7 @@ const { AsyncResource } = require('node:async_hooks');
 const { channel } = require('node:diagnostics_channel');
 const { addon } = require('./addon.js');
 const { describe, kept, prepareThrow } = require('./errors.js');
+const { isProtected } = require('./protected-mark.js');
 const { unwatch, watch } = require('./signals.js');
 
 /**
@@ -94,6 +95,10 @@ class Call extends AsyncResource {
 
   get now() {
     return Date.now();
+  }
+
+  get isProtected() {
+    return isProtected();
   }
 
   get execArgv() {

@@ -14,6 +14,9 @@ const { ownSignals } = require('./fetch.js');
 /** Only `fetch` itself can obey these. */
 const FETCH_ONLY = ['dispatcher', 'integrity', 'agent', 'proxy', 'tls', 'client'];
 
+/** @type {(url: unknown, options?: CallOptions) => boolean} */
+const isDatabaseUrl = (url, options) => runSync(addon.isDatabaseUrl, [url, options]);
+
 /**
  * @param {typeof globalThis.fetch} fetch
  * @param {CallOptions} [options]
@@ -27,7 +30,7 @@ function wrapFetch(fetch, options) {
     const isOurs =
       !(init?.signal && ownSignals.has(init.signal)) &&
       !FETCH_ONLY.some((name) => Reflect.get(Object(init), name)) &&
-      runSync(addon.isDatabaseUrl, [url, options]);
+      isDatabaseUrl(url, options);
     return isOurs ? forward(fetch, args, String(url), options) : fetch(...args);
   };
 }
@@ -91,4 +94,4 @@ function partsOf(input, init) {
   return { method: String(init?.method ?? request?.method ?? 'GET'), headers, body, signal };
 }
 
-module.exports = { wrapFetch };
+module.exports = { isDatabaseUrl, wrapFetch };

@@ -8,7 +8,14 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { packageFaults } from './package-faults.mjs';
 import { read, root, run } from './run.mjs';
-import { ALIAS, onNode, onOtherHosts, tryInstalled, writePrograms } from './try-installed.mjs';
+import {
+  ALIAS,
+  onNode,
+  onOtherHosts,
+  tryInstalled,
+  tryRegister,
+  writePrograms,
+} from './try-installed.mjs';
 import { tryRunners } from './try-runners.mjs';
 
 const { values: flags, positionals } = parseArgs({
@@ -61,6 +68,7 @@ if (flags.hosts) {
 for (const node of [process.execPath, ...flags.node]) {
   console.log(`\n${node} ${read(node, ['--version']).trim()}`);
   await tryInstalled(onNode(node), project);
+  await tryRegister(node, project);
   for (const transport of [[], ['--fetch']]) {
     run(node, [join(root, '__test__/contract/check.mjs'), installed, ...transport]);
   }

@@ -11,6 +11,8 @@ const REQUIRED = [
   'THIRD-PARTY-NOTICES.txt',
   'index.js',
   'index.d.ts',
+  'register.js',
+  'register.d.ts',
   'lib',
   'docs',
   'examples',

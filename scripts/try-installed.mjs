@@ -4,6 +4,7 @@ import { execFile } from 'node:child_process';
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { assertWholeRun, FAULTS, failEachStep } from '../__test__/protect/whole-run.mjs';
 import { createAuthority } from '../__test__/support/certificates.mjs';
 import { environmentFor, startGateway } from '../__test__/support/gateway.mjs';
 import { startRedis } from '../__test__/support/redis.mjs';
@@ -90,6 +91,7 @@ function hostPackages() {
 export function writePrograms(project) {
   for (const [file, line] of Object.entries(PROGRAMS))
     writeFileSync(join(project, file), `${line}\n${TRIAL}`);
+  cpSync(join(root, '__test__/protect/seeder.mjs'), join(project, 'seeder.mjs'));
   const examples = join(project, 'node_modules', manifest.name, 'examples');
   cpSync(examples, join(project, 'examples'), { recursive: true });
 }
@@ -98,7 +100,7 @@ export function writePrograms(project) {
  * @typedef {(command: string[], env?: object) => Promise<{ stdout: string, stderr: string }>} Execute
  *   runs a program in the project, and rejects if it fails or hangs
  * @param {string} project
- * @param {(execute: Execute, redis: Awaited<ReturnType<typeof startRedis>>) => Promise<void>} trial
+ * @param {(execute: Execute, redis: Awaited<ReturnType<typeof startRedis>>, gateway: object) => Promise<void>} trial
  */
 export async function withDatabase(project, trial) {
   const authority = createAuthority();
@@ -114,7 +116,7 @@ export async function withDatabase(project, trial) {
   const execute = ([program, ...args], more) =>
     promisify(execFile)(program, args, { cwd: project, env: { ...env, ...more }, timeout: 60_000 });
   try {
-    await trial(execute, redis);
+    await trial(execute, redis, gateway);
   } finally {
     gateway.stop();
     redis.stop();
@@ -144,5 +146,24 @@ export function tryInstalled(commands, project) {
     await outputOf(['npx', '--no', manifest.name, 'restore', 'backup.jsonl']);
     assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
     console.log('dump and restore: brought the keys back');
+  });
+}
+
+/** Runs an unedited seeder under each fault. @param {string} node @param {string} project */
+export function tryRegister(node, project) {
+  const env = {
+    NODE_OPTIONS: `--import=${manifest.name}/register`,
+    NODE_TEST_CONTEXT: 'child',
+    WM_SEED_RETRY_DELAY_MS: '1',
+  };
+  return withDatabase(project, async (execute, redis, gateway) => {
+    for (const [name, makeFault] of Object.entries(FAULTS)) {
+      await redis.run('FLUSHALL');
+      const finish = failEachStep(gateway, makeFault);
+      await execute([node, 'seeder.mjs'], env);
+      assert.equal(await finish(), 8);
+      await assertWholeRun(redis);
+      console.log(`register: a seeder and its child outlasted ${name} at each step`);
+    }
   });
 }

@@ -19,7 +19,7 @@ import {
 import { PROFILES, UPSTASH_SAYS, upstashWith } from '../support/profiles.mjs';
 import { rewritingScripts } from '../support/scripts.mjs';
 
-const isScript = ([name]) => /^EVAL/.test(name);
+const isScript = ([name]) => name.startsWith('EVAL');
 const BROKEN = refuse('ERR the interpreter ran out of room');
 /** A client on the defaults, and the lines that it logs. */
 function loggedClient() {

@@ -78,7 +78,7 @@ const helpers = {
 };
 
 test('the table leaves out only what never retries a request by itself', () => {
-  const inOtherFiles = ['createClient', 'withLock', 'wrapFetch'];
+  const inOtherFiles = ['createClient', 'protectRequests', 'withLock', 'wrapFetch'];
   const others = Object.keys(lib).filter(
     (name) =>
       !(name in helpers) &&

@@ -1,6 +1,7 @@
 // Compiled under `strict` by types.test.mjs, and never run.
 import { Redis } from '@upstash/redis';
 import * as lib from 'seed-redis-native';
+import 'seed-redis-native/register';
 
 const quotes = [{ symbol: 'OIL', price: 71 }];
 lib.configure({ transport: 'fetch', logger: console, url: 'https://localhost', token: 't' });
@@ -47,6 +48,7 @@ const ran = await client.withLock('d', (own) =>
 (await client.deleteMany(client.scan({ match: 'k*' }))) satisfies number;
 (await client.pipeline<number>([['INCR', 'n']]))[0].result satisfies number;
 (await new Redis(client.requester).incr('n')) satisfies number;
+lib.protectRequests();
 globalThis.fetch = lib.wrapFetch(globalThis.fetch, { hedgeAfterMs: 500 });
 
 // @ts-expect-error A missing key is null.

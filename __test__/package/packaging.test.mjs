@@ -24,6 +24,8 @@ const TEXTS = [
   'THIRD-PARTY-NOTICES.txt',
   'index.js',
   'index.d.ts',
+  'register.js',
+  'register.d.ts',
   'lib',
   'docs',
   'examples',

@@ -46,7 +46,7 @@ serverTest('a load that is killed goes on from where it was', async ({ t, redis,
   const [folder, enter] = folderFor(t);
   const [position, fifth] = [join(folder, 'position'), gate()];
   const firstKeyOf = ({ commands: [words] }) =>
-    Number(words.find((word) => /^ship:/.test(word)).split(':')[1]);
+    Number(words.find((word) => String(word).startsWith('ship:')).split(':')[1]);
   // The fifth request leaves once the progress of another has been reported.
   gateway.otherwise = (request) => ({ 0: pass, 4000: fifth })[firstKeyOf(request)] ?? stall;
   const { child, result } = startScript(enter + recipe('Resuming'));

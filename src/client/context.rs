@@ -75,7 +75,7 @@ impl Context {
         let policy = Policy {
             sleep_cap: *sleep_cap,
             logs_retries: *logs_retries,
-            ..settings.over(contract)
+            ..settings.over(Policy { hedge_after: self.defaults.hedge_after, ..contract })
         };
         let (observer, cancelled) = (self.observer.clone(), self.cancelled.clone());
         let Credentials { endpoint, token, dispatcher } = self.credentials.clone();

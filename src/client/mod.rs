@@ -29,7 +29,7 @@ pub use context::{Call, Context};
 pub use credentials::{Credentials, Databases};
 pub use database::abilities::Ability;
 pub use database::admission::{CONNECTIONS, Priority};
-pub use defaults::Defaults;
+pub use defaults::{Defaults, Owner};
 pub use fence::Fence;
 pub use meter::Meter;
 pub use operation::{Forwarded, Operation, Order, Reading};

@@ -35,8 +35,8 @@ impl Settings {
             deadline: self.deadline.or(defaults.deadline),
             hedge_after: self
                 .hedge_after
-                .filter(|delay| *delay < LONGEST_WAIT)
-                .or(defaults.hedge_after),
+                .or(defaults.hedge_after)
+                .filter(|delay| *delay < LONGEST_WAIT),
             ..defaults
         }
     }

@@ -25,6 +25,8 @@ pub struct Fetch {
     pub headers: Vec<Header>,
     pub body: Option<Bytes>,
     pub has_signal: bool,
+    /// That of `http.request`. It only tells the caller, who then ends the request or waits on.
+    pub timeout: Option<Duration>,
 }
 
 /// Either `None` hands the request to the caller's own `fetch`: it was not understood, or it met a
@@ -33,7 +35,7 @@ pub fn forward(
     mut context: Context,
     fetch: Fetch,
 ) -> Option<impl Future<Output = Result<Option<HttpResponse>>>> {
-    let Fetch { url, method, mut headers, body, has_signal } = fetch;
+    let Fetch { url, method, mut headers, body, has_signal, timeout: retry_window } = fetch;
     let body = match (&*method.to_ascii_uppercase(), body) {
         ("GET", None) => None,
         ("POST", body) => Some(body.unwrap_or_default()),
@@ -58,8 +60,14 @@ pub fn forward(
         Route::Command => Operation::command(commands.pop()?),
         _ => Operation::list(route, commands, "Redis pipeline"),
     };
-    let timeout = if has_signal { AS_FETCH_WAITS } else { STANDARD.timeout };
-    let call = context.call(Policy { timeout, last_timeout: Some(AS_FETCH_WAITS), ..STANDARD });
+    let timeout =
+        if has_signal || retry_window.is_some() { AS_FETCH_WAITS } else { STANDARD.timeout };
+    let call = context.call(Policy {
+        timeout,
+        last_timeout: Some(AS_FETCH_WAITS),
+        retry_window,
+        ..STANDARD
+    });
     let label = operation.label.clone();
     let execution = Execution::new(&call, Operation { in_base64, forwarded, ..operation });
     Some(async move {

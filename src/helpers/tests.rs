@@ -203,6 +203,7 @@ async fn a_forwarded_get_that_writes_is_not_repeated() {
             headers: vec![],
             body: None,
             has_signal: false,
+            timeout: None,
         };
         let response = forward::forward(server.context(), fetch).unwrap().await.unwrap().unwrap();
         assert_eq!((response.status, server.requests()), (Some(503), vec![path.into(); requests]));

@@ -24,7 +24,7 @@ use super::input::argument::Arg;
 use super::input::options::{LOCK, Options, SIGNAL};
 use super::output::{Integers, Output, settle};
 use super::values::Values;
-use crate::client::{Context, Credentials, Defaults, Link};
+use crate::client::{Context, Credentials, Defaults, Link, Owner};
 use crate::error::{Error, Result};
 use crate::helpers::{BatchOptions, OnProgress};
 use crate::observer::Observer;
@@ -184,10 +184,15 @@ impl<'a> Invocation<'a> {
         })?;
         let cancelled = options.get(SIGNAL, |signal| self.scope.watch(signal.value))?;
         self.may_join.set(options.settings.auto_pipeline == Some(true));
+        let owner = match self.client.is_top_level {
+            true if self.scope.is_protected()? => Owner::ProtectedTopLevel,
+            true => Owner::TopLevel,
+            false => Owner::Client,
+        };
         let uses_fetch = self.client.config.borrow().uses_fetch;
         Ok(Context {
             settings: options.settings.clone(),
-            defaults: Defaults::choose(self.client.is_top_level, uses_fetch, &credentials.endpoint),
+            defaults: Defaults::choose(owner, uses_fetch, &credentials.endpoint),
             credentials,
             link: self.link()?,
             observer: self.caller.clone(),

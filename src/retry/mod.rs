@@ -29,6 +29,7 @@ pub struct Retrier {
     timer: Option<Arc<dyn Timer>>,
     cancelled: CancellationToken,
     deadline: Option<Instant>,
+    last_retry: Option<Instant>,
 }
 
 impl Retrier {
@@ -39,8 +40,9 @@ impl Retrier {
         observer: Arc<dyn Observer>,
         cancelled: CancellationToken,
     ) -> Self {
-        let deadline = policy.deadline.map(|limit| Instant::now() + limit);
-        Self { policy, timer, observer, cancelled, deadline }
+        let [deadline, last_retry] =
+            [policy.deadline, policy.retry_window].map(|limit| Some(Instant::now() + limit?));
+        Self { policy, timer, observer, cancelled, deadline, last_retry }
     }
 
     /// Waits until the next attempt is due, or gives `error` back if there is to be none.
@@ -48,7 +50,9 @@ impl Retrier {
         let Policy { retries, sleep_cap, logs_retries, .. } = self.policy;
         let wait = self.policy.wait(attempts, error.kind.retry_after(), fastrand::f64());
         let is_hopeless = error.stops_retries || error.kind.is_permanent();
-        if is_hopeless || attempts > retries || !self.has_time_after(wait) {
+        let is_in_time = self.has_time_after(wait)
+            && self.last_retry.is_none_or(|last| Instant::now() + wait < last);
+        if is_hopeless || attempts > retries || !is_in_time {
             return Err(error);
         }
         if logs_retries {

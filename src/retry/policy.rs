@@ -18,6 +18,8 @@ pub struct Policy {
     pub last_timeout: Option<Duration>,
     /// The limit on the whole call.
     pub deadline: Option<Duration>,
+    /// No retry begins later than this, but an attempt that has begun goes on.
+    pub retry_window: Option<Duration>,
     pub hedge_after: Option<Duration>,
     /// Shortens real sleeps under a test runner. It changes no decision and no log line.
     pub sleep_cap: Option<Duration>,
@@ -35,6 +37,7 @@ impl Policy {
             timeout: Duration::from_secs(seconds),
             last_timeout: None,
             deadline: None,
+            retry_window: None,
             hedge_after: None,
             sleep_cap: None,
             logs_retries: true,

@@ -66,7 +66,8 @@ fn acquire(context: Context, lock: Lock, ttl: Ttl) -> impl Future<Output = Resul
     let call = context.call(STANDARD);
     async move {
         let lease_start = lock.acquire(&call, ttl, &OnceLock::new()).await?;
-        if let Some(start) = lease_start.filter(|_| context.settings.renew_locks == Some(true)) {
+        let renews = context.settings.renew_locks.unwrap_or(context.defaults.renew_locks);
+        if let Some(start) = lease_start.filter(|_| renews) {
             renew_in_background(lock, &context, ttl, start);
         }
         Ok(lease_start.is_some())

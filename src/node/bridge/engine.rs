@@ -88,6 +88,11 @@ impl Scope<'_> {
         Ok(self.member(c"env")?.field(name)?.text().filter(|value| !value.is_empty()))
     }
 
+    /// Whether `protectRequests()` has run on this thread.
+    pub fn is_protected(&self) -> Result<bool> {
+        Ok(self.member(c"isProtected")?.is_truthy())
+    }
+
     pub fn exec_argv(&self) -> Result<Vec<String>> {
         Ok(self.member(c"execArgv")?.items().filter_map(|flag| flag.ok()?.text()).collect())
     }

@@ -1,4 +1,4 @@
-//! The decisions of `lib/wrap-fetch.js`.
+//! The decisions of `lib/wrap-fetch.js` and `lib/wrap-http.js`.
 
 use bytes::Bytes;
 use napi_derive::napi;
@@ -8,6 +8,7 @@ use crate::client::Credentials;
 use crate::error::Result;
 use crate::helpers::forward::{Fetch, forward};
 use crate::node::bridge::fetch::read_headers;
+use crate::node::input::argument::Arg;
 use crate::node::input::options::{Options, SIGNAL};
 use crate::node::invocation::{Invocation, JsCall, ready, resolve};
 use crate::node::output::Output;
@@ -22,15 +23,19 @@ pub fn check_fetch_arguments(call: JsCall) {
     });
 }
 
-/// With no database, or a bad URL for it, no request is ours.
+/// With no database, or a bad URL for it, no request is ours. Nor is one for which Node has been told
+/// to take any certificate, since the native transport always checks.
 #[napi]
 pub fn is_database_url(call: JsCall) {
     call.run_sync(|invocation| {
         let [url, options] = invocation.arguments(["url", "options"])?;
         let database =
             invocation.options(&options, &[]).and_then(|options| database_of(invocation, &options));
-        let target =
-            database.ok().zip(url.text()).and_then(|(it, url)| it.endpoint.target_of(&url));
+        let skips_checks =
+            invocation.scope.variable(c"NODE_TLS_REJECT_UNAUTHORIZED")?.is_some_and(|it| it == "0");
+        let database =
+            database.ok().filter(|it| !(skips_checks && it.endpoint.url.scheme() == "https"));
+        let target = database.zip(url.text()).and_then(|(it, url)| it.endpoint.target_of(&url));
         Ok(Output::of(&target.is_some()))
     });
 }
@@ -39,8 +44,8 @@ pub fn is_database_url(call: JsCall) {
 #[napi]
 pub fn forward_request(call: JsCall) {
     call.run(|invocation| {
-        let [url, method, headers, body, signal, options] =
-            invocation.arguments(["url", "method", "headers", "body", "signal", "options"])?;
+        let [url, method, headers, body, signal, options, timeout] = invocation
+            .arguments(["url", "method", "headers", "body", "signal", "options", "timeout"])?;
         let mut options = invocation.options(&options, &[])?;
         if !signal.is_nullish() {
             options.add(SIGNAL, *signal);
@@ -51,6 +56,7 @@ pub fn forward_request(call: JsCall) {
             headers: read_headers(*headers)?,
             body: body.text().map(Bytes::from).or(body.with_bytes(Bytes::copy_from_slice)?),
             has_signal: !signal.is_nullish(),
+            timeout: timeout.if_truthy(Arg::time_limit)?,
         };
         let context = invocation.context_for(database_of(invocation, &options)?, &options)?;
         match forward(context, fetch) {

@@ -143,6 +143,7 @@ impl Caller {
             headers: vec![("authorization".into(), "Bearer token".into())],
             body: Some(body.to_string().into()),
             has_signal: false,
+            timeout: None,
         };
         let is_harmless = self
             .steps
