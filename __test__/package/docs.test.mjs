@@ -1,9 +1,10 @@
 // Runs the code that the README and the migration guide show.
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import * as seedRedis from 'seed-redis-native';
 import { gate, loseReply, pass, stall, status } from '../support/faults.mjs';
-import { dataKeys, namesSent, outputOf, serverTest, startScript } from '../support/harness.mjs';
+import { dataKeys, outputOf, serverTest, startScript } from '../support/harness.mjs';
 import { codeIn } from '../support/manual.mjs';
 
 serverTest("the README's example outlasts a 503", async ({ redis, gateway }) => {
@@ -13,75 +14,42 @@ serverTest("the README's example outlasts a 503", async ({ redis, gateway }) => 
   assert.match(stdout, /^true 3600$/m);
 });
 
-for (const step of ['Step 1', 'Step 2']) {
-  serverTest(
-    `after ${step} of the migration, tests see fetch and runs do not`,
-    async ({ redis }) => {
-      const seedUtils = (isTest) => `${codeIn('docs/migrating.md', step)}
-      const isTestRuntime = () => ${isTest};
-      ${codeIn('docs/migrating.md', 'The last line')}
-      globalThis.fetch = async () => (console.log('stubbed'), Response.json({ result: 'OK' }));
-      await writeExtraKey('k', 1, 60);`;
-      assert.match(await outputOf(seedUtils(true)), /stubbed/);
-      assert.equal(await redis.run('GET', 'k'), null);
-      assert.doesNotMatch(await outputOf(seedUtils(false)), /stubbed/);
-      assert.equal(await redis.run('GET', 'k'), '1');
-    },
-  );
-}
+const SECOND_WAY = codeIn('docs/migrating.md', 'The second way');
+const seedUtils = (isTest, rest) => `const isTestRuntime = () => ${isTest}; ${SECOND_WAY} ${rest}`;
+
+serverTest('after the migration, tests see fetch and runs do not', async ({ redis }) => {
+  const write = `globalThis.fetch = async () => (console.log('stubbed'), Response.json({ result: 'OK' }));
+    await writeExtraKey('k', 1, 60);`;
+  assert.match(await outputOf(seedUtils(true, write)), /stubbed/);
+  assert.equal(await redis.run('GET', 'k'), null);
+  assert.doesNotMatch(await outputOf(seedUtils(false, write)), /stubbed/);
+  assert.equal(await redis.run('GET', 'k'), '1');
+});
 
 test("the migration exports every one of the original's helpers", () => {
-  const ours = [
-    'configure',
-    'createClient',
-    'isRedisError',
-    'redisPipeline',
-    'stats',
-    'withLock',
-    'wrapFetch',
-    'writeExtraKeys',
-  ];
-  const exported = codeIn('docs/migrating.md', 'Step 2').split('export')[1].match(/\w+/g);
+  const ours = `configure createClient isRedisError protectRequests redisPipeline stats withLock
+    wrapFetch writeExtraKeys`.split(/\s+/);
+  const exported = SECOND_WAY.match(/(?<=export \{)[^}]*/)[0].match(/\w+/g);
   assert.deepEqual(new Set([...exported, ...ours]), new Set(Object.keys(seedRedis.default)));
 });
 
-serverTest('after step 3, a hand-written fetch outlasts a stall', async ({ redis, gateway }) => {
-  gateway.script(stall);
-  await outputOf(`import { configure, wrapFetch } from 'seed-redis-native';
-    const isTestRuntime = () => false;
-    ${codeIn('docs/migrating.md', 'Step 3')}
-    await fetch('${gateway.url}/incr/n', { headers: { Authorization: 'Bearer ${gateway.token}' } });`);
-  assert.equal(await redis.run('GET', 'n'), '1');
+test('the migration says to delete each export that is not a function', () => {
+  const guide = readFileSync(new URL('../../docs/migrating.md', import.meta.url), 'utf8');
+  const constants = Object.keys(seedRedis.default).filter(
+    (name) => typeof seedRedis[name] !== 'function',
+  );
+  assert.deepEqual(guide.match(/(?<=^1\. Delete.*constant `)\w+/gm), constants);
 });
 
 serverTest(
-  "the relay's helpers retry, and keep their failure values",
+  'after the migration, a hand-written fetch outlasts a stall',
   async ({ redis, gateway }) => {
-    const relay = (call) =>
-      outputOf(`const require = (await import('node:module')).createRequire(process.cwd() + '/');
-      ${codeIn('docs/migrating.md', 'The relay')} console.log(await ${call});`);
-    await redis.run('SET', 'k', '[1]');
-    gateway.script(loseReply, pass, status(503));
-    assert.equal(await relay("upstashLpush('list', 7)"), 'true\n');
-    assert.deepEqual(await redis.run('LRANGE', 'list', 0, -1), ['7']);
-    assert.equal(await relay("upstashGet('k')"), '[ 1 ]\n');
-    assert.equal(await relay("upstashGet('none')"), 'null\n');
-    gateway.otherwise = () => status(503);
-    assert.equal(await relay("upstashGet('k')"), 'null\n');
-    assert.equal(await relay("upstashLpush('list', 7)"), 'false\n');
+    gateway.script(stall);
+    const count = `await fetch('${gateway.url}/incr/n', { headers: { Authorization: 'Bearer ${gateway.token}' } });`;
+    await outputOf(seedUtils(false, count));
+    assert.equal(await redis.run('GET', 'n'), '1');
   },
 );
-
-serverTest('the optional check downloads nothing, but in tests', async ({ redis, gateway }) => {
-  await redis.run('SET', 'k', '[1]');
-  const answers = (isTest) =>
-    outputOf(`import { redisPipeline, verifySeedKey } from 'seed-redis-native';
-      const isTestRuntime = () => ${isTest};
-      ${codeIn('docs/migrating.md', 'Optional')}
-      console.log(await isStored('k'), await isStored('none'));`);
-  assert.deepEqual([await answers(false), await answers(true)], ['true false\n', '[ 1 ] null\n']);
-  assert.deepEqual(namesSent(gateway), ['EXISTS', 'EXISTS', 'GET', 'GET']);
-});
 
 serverTest("the README's job outlasts a lost reply", async ({ redis, gateway }) => {
   gateway.script(pass, loseReply);
@@ -97,8 +65,8 @@ serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, 
   await redis.run('SET', 'k', '1', 'EX', 60);
   const stalled = gate();
   gateway.script(stall, pass, stalled, status(503));
-  const { child, result } = startScript(`${codeIn('docs/migrating.md', 'Cleaning up')}
-    import { extendExistingTtl, releaseLock, writeExtraKey } from 'seed-redis-native';
+  const { child, result } = startScript(`${codeIn('docs/recipes.md', 'Cleaning up')}
+    import { writeExtraKey } from 'seed-redis-native';
     cleanUpOnSigterm('d', 'run', ['hedged', 'k'], 9000);
     await writeExtraKey('hedged', 1, 60, null, { exactlyOnce: 'auto', hedgeAfterMs: 200 });
     await writeExtraKey('k', 2, 60);`);
