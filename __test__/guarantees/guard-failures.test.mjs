@@ -120,14 +120,12 @@ for (const [name, fault] of Object.entries({
   );
 }
 
-serverTest('a replica runs a script that only reads', async ({ redis }) => {
+serverTest('a replica runs EVAL_RO, and never a script without the guard', async ({ redis }) => {
   await redis.run('SET', 'k', 'v');
   await redis.run('REPLICAOF', '127.0.0.1', 0);
-  const [client] = loggedClient();
-  const read = ['EVAL', "return redis.call('GET', KEYS[1])", 1, 'k'];
-  assert.deepEqual(await client.command(read), { result: 'v' });
-  assert.deepEqual(await client.command(['PUBLISH', 'news', 'text']), { result: 0 });
-  await assert.rejects(client.command(['INCR', 'n']), /READONLY/);
+  const [[client], read] = [loggedClient(), ["return redis.call('GET', KEYS[1])", 1, 'k']];
+  assert.deepEqual(await client.command(['EVAL_RO', ...read]), { result: 'v' });
+  await assert.rejects(client.command(['EVAL', ...read]), /READONLY/);
 });
 
 serverTest('a late write does not land after a flush', async ({ redis, gateway }) => {

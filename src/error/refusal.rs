@@ -143,10 +143,6 @@ impl Refusal {
         self.text.starts_with(REPLY_TOO_LARGE)
     }
 
-    pub fn is_from_a_replica(&self) -> bool {
-        self.text.starts_with("READONLY")
-    }
-
     pub fn is_about_arity(&self) -> bool {
         self.text.starts_with(WRONG_ARITY)
     }

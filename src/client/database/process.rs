@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -47,7 +47,8 @@ pub struct RequestId {
     pub record: Record,
     /// It is there while a request to this database may be late.
     pub list: Option<AwaitedList>,
-    is_disowned: AtomicBool,
+    /// The place of the first part whose commands have run again.
+    first_repeated: AtomicUsize,
     process: Arc<Process>,
     history: Arc<GuardHistory>,
 }
@@ -77,7 +78,7 @@ impl Process {
         *slots = (slot + 1).max(*slots);
         awaited.insert(record.number);
         let (process, history) = (self.clone(), history.clone());
-        Arc::new(RequestId { record, list, is_disowned: false.into(), process, history })
+        Arc::new(RequestId { record, list, first_repeated: usize::MAX.into(), process, history })
     }
 
     /// Past the limit it starts afresh, since a program may make up scripts for ever.
@@ -136,13 +137,13 @@ impl RequestId {
         self.process.requests.lock().awaited.remove(&self.record.number);
     }
 
-    /// Its record no longer shows the last run of its commands.
-    pub fn disown(&self) {
-        self.is_disowned.store(true, Relaxed);
+    /// The part at `place` runs again, so the record no longer shows the outcome of the later parts.
+    pub fn disown_after(&self, place: usize) {
+        self.first_repeated.fetch_min(place, Relaxed);
     }
 
-    pub fn is_disowned(&self) -> bool {
-        self.is_disowned.load(Relaxed)
+    pub fn is_disowned(&self, place: usize) -> bool {
+        place > self.first_repeated.load(Relaxed)
     }
 
     pub fn is_awaited(&self) -> bool {

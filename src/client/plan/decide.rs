@@ -35,9 +35,6 @@ pub enum Next {
 pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, Change) {
     let failed = |problem| Next::Fail(Error::reply(&ledger.operation.label, problem));
     let (next, change) = match event.outcome {
-        ref outcome if situation.is_last_attempt && may_run_on_a_replica(ledger, outcome) => {
-            (Next::SendAgain, Change::Unguard(Unguarded::NoRecord))
-        }
         Outcome::Answered { repeats_in_chain, .. } => after_answer(ledger, repeats_in_chain),
         Outcome::Failed(failure) => after_failure(ledger, failure, situation),
         Outcome::TransactionRefused => {
@@ -60,19 +57,6 @@ pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, Ch
 
 fn may_go_again(ledger: &Ledger) -> bool {
     ledger.can_ask_guard() || ledger.is_harmless_to_repeat()
-}
-
-/// A replica stores no record, but runs a `PUBLISH`, and a script that only reads.
-fn may_run_on_a_replica(ledger: &Ledger, outcome: &Outcome) -> bool {
-    let is_replica = |refusal: Option<&Refusal>| refusal.is_some_and(Refusal::is_from_a_replica);
-    let has_met_a_replica = match outcome {
-        Outcome::Failed(failure) => is_replica(failure.error.kind.refusal()),
-        _ => ledger.latest().all(|(.., state)| is_replica(state.refusal())),
-    };
-    has_met_a_replica
-        && ledger.was_in_script()
-        && !(ledger.needs_script() || ledger.may_have_run())
-        && ledger.latest().any(|(_, command, _)| command.is_script() || command.name == "PUBLISH")
 }
 
 fn fail_with(error: Option<Error>) -> Next {

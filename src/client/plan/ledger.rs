@@ -362,7 +362,7 @@ impl Ledger {
     fn start_afresh(&mut self) {
         let earlier = self.recorded.iter().flat_map(|recorded| &recorded.guard.earlier);
         let followed = earlier.filter(|prior| prior.has_followers && self.is_harmless_to_repeat());
-        followed.for_each(|prior| prior.request.disown());
+        followed.for_each(|prior| prior.request.disown_after(prior.place));
         self.stop_asking();
     }
 

@@ -46,7 +46,8 @@ pub async fn exchange(
     let now = Instant::now();
     let is_too_old = |attempt: &Arc<Attempt>| {
         let mut earlier = attempt.part.guard.iter().flat_map(|guard| &guard.earlier);
-        expiry_of(attempt).is_some_and(|at| at <= now) || earlier.any(|it| it.request.is_disowned())
+        expiry_of(attempt).is_some_and(|at| at <= now)
+            || earlier.any(|it| it.request.is_disowned(it.place))
     };
     if attempts.iter().any(is_too_old) {
         // None goes, or one could overtake the part that it was to follow.
