@@ -10,6 +10,8 @@ use super::history::{CallRecord, History, Landing, SentRequest, Step};
 const SUSPENSION: Duration = Duration::from_secs(62);
 /// After this long the guard's records may be gone, and an idempotent write is sent afresh.
 const RETRY_WINDOW: Duration = Duration::from_secs(300);
+/// The longest default timeout.
+const LONGEST_STALL: Duration = Duration::from_secs(15);
 
 impl History {
     pub fn landing_of(&self, run: usize) -> &Landing {
@@ -61,9 +63,24 @@ impl History {
             || self.was_guard_refused(step, number)
     }
 
+    /// A retry that only asks for results has none of the step's words, but names its earlier request.
     fn was_guard_refused(&self, step: &Step, before: usize) -> bool {
-        self.requests_with(step)
-            .any(|(number, request)| number < before && request.is_guard_refused)
+        let carriers: Vec<_> =
+            self.requests_with(step).filter_map(|(_, it)| it.guard_numbers.first()).collect();
+        let only_asks_about_it = |request: &SentRequest| {
+            request.guard_numbers.iter().skip(1).any(|number| carriers.contains(&number))
+                && request.has_no_commands
+        };
+        let mut refused = self.requests[..before].iter().filter(|it| it.is_guard_refused);
+        refused.any(|request| request.words.contains(step.mark()) || only_asks_about_it(request))
+    }
+
+    /// A call that is queued behind a stalled request times out if the database answers nothing for as
+    /// long as the call's own timeout.
+    pub fn may_time_out_in_a_queue(&self, call: &CallRecord) -> bool {
+        let lasts_into_it = |at| Some(at) <= call.ended && at + LONGEST_STALL >= call.started;
+        call.has_short_timeout
+            && self.requests.iter().any(|it| it.stalls && lasts_into_it(it.sent_at))
     }
 
     /// A lock is checked outside the script only until the server has shown that it runs one.

@@ -70,6 +70,18 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn stalls(self) -> bool {
+        use {Fault::*, Symptom::Silence};
+        matches!(
+            self,
+            LostRequest(Silence)
+                | LateRequest(Silence, _)
+                | LostReply(Silence)
+                | SlowRequest(1000..)
+                | SlowReply(1000..)
+        )
+    }
+
     /// A server that `evicts` is never full.
     pub fn choose(random: &mut Rng, evicts: bool) -> Self {
         use Symptom::*;

@@ -112,6 +112,20 @@ impl Request {
         }
     }
 
+    /// For a guarded request: its own number, and then those of the earlier requests that it names.
+    pub fn guard_numbers(&self) -> Vec<String> {
+        let Form::Guarded { .. } = self.form() else { return Vec::new() };
+        let text = |at: usize| String::from_utf8_lossy(&self.commands[0][at]).into_owned();
+        let numbers = text(3 + text(2).parse::<usize>().unwrap());
+        numbers.split(',').skip(5).step_by(2).map(String::from).collect()
+    }
+
+    /// A guarded part starts with its numbers, of which the first counts its commands.
+    pub fn has_no_commands(&self) -> bool {
+        let is_part = |word: &&Vec<u8>| word.iter().filter(|byte| **byte == b',').count() >= 6;
+        self.commands[0].iter().rfind(is_part).is_some_and(|numbers| numbers.starts_with(b"0,"))
+    }
+
     pub fn is_probe(&self) -> bool {
         self.commands.iter().any(|words| match &words[0][..] {
             b"EVAL" | b"EVALSHA" => words.len() == 3 || words[1] == b"return 0",

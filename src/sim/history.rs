@@ -70,6 +70,7 @@ pub struct CallRecord {
     /// What its options, or the defaults, promise of its writes.
     pub guard: Option<ExactlyOnce>,
     pub is_hedged: bool,
+    pub has_short_timeout: bool,
     /// It can fail with no fault: by its options, or by a command that is wrong.
     pub may_fail_by_itself: bool,
     /// The value that an `update` last made its change from.
@@ -114,6 +115,10 @@ pub struct SentRequest {
     /// It asks what the server can do, and names a key of the call that it serves.
     pub is_probe: bool,
     pub is_guard_refused: bool,
+    pub guard_numbers: Vec<String>,
+    pub has_no_commands: bool,
+    /// Its fault keeps the client waiting for seconds.
+    pub stalls: bool,
     /// When the server failed its script in words of its own.
     pub broke_guard_at: Option<Duration>,
 }
@@ -143,8 +148,7 @@ pub struct Execution {
 impl Step {
     /// The word with its tag.
     pub fn mark(&self) -> &Vec<u8> {
-        let has_tag = |word: &&Vec<u8>| word.windows(7).any(|it| it.iter().all(u8::is_ascii_digit));
-        self.words.iter().find(has_tag).expect("each write has a tag")
+        self.words.iter().find(|word| has_tag(word)).expect("each write has a tag")
     }
 
     pub fn is_one_of(&self, names: &[&str]) -> bool {
@@ -218,6 +222,10 @@ impl History {
         lines.sort_by_key(|(at, _)| *at);
         lines.iter().map(|(at, line)| format!("{:9.3}  {line}\n", at.as_secs_f64())).collect()
     }
+}
+
+fn has_tag(word: &[u8]) -> bool {
+    word.windows(7).any(|digits| digits.iter().all(u8::is_ascii_digit))
 }
 
 pub fn show(words: &Words) -> String {

@@ -169,7 +169,10 @@ impl Checker<'_> {
             && 10 * self.history.faults <= requests.len()
         {
             let calls: Vec<_> = calls.iter().filter(|call| !call.may_fail_by_itself).collect();
-            let failed = calls.iter().filter(|call| call.failure.is_some()).count();
+            let has_failed = |call: &CallRecord| {
+                call.failure.is_some() && !self.history.may_time_out_in_a_queue(call)
+            };
+            let failed = calls.iter().filter(|call| has_failed(call)).count();
             self.require(failed <= self.history.faults.max(calls.len() / 10), || {
                 format!("{failed} of {} calls failed, with few faults", calls.len())
             });

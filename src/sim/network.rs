@@ -219,6 +219,9 @@ impl Transport for Network {
                 words: request.words(),
                 is_probe: request.is_probe(),
                 is_guard_refused: false,
+                guard_numbers: request.guard_numbers(),
+                has_no_commands: request.has_no_commands(),
+                stalls: fault.is_some_and(Fault::stalls),
                 broke_guard_at: None,
             });
             history.faults += usize::from(fault.is_some());

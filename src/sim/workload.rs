@@ -74,8 +74,9 @@ impl Surroundings for World {
     fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()> {
         let mut random = self.random.lock().fork();
         let context = self.context(&mut random, fence.clone());
-        let Settings { auto_pipeline, exactly_once, deadline, retries, hedge_after, .. } =
-            context.settings;
+        let Settings {
+            auto_pipeline, exactly_once, deadline, retries, hedge_after, timeout, ..
+        } = context.settings;
         let abort_after = (self.chances.is_some() && random.u8(..12) == 0)
             .then(|| Duration::from_millis(random.u64(..3000)));
         if let Some(delay) = abort_after {
@@ -122,6 +123,7 @@ impl Surroundings for World {
                 is_atomic: is_transaction && !oddities.may_skip_a_step,
                 guard,
                 is_hedged: hedge_after.is_some(),
+                has_short_timeout: timeout.is_some(),
                 may_fail_by_itself: oddities.may_fail
                     || limit.is_some()
                     || retries == Some(0)
