@@ -6,6 +6,7 @@ const { AsyncResource } = require('node:async_hooks');
 const { channel } = require('node:diagnostics_channel');
 const { addon } = require('./addon.js');
 const { describe, kept, prepareThrow } = require('./errors.js');
+const json = require('./json.js');
 const { isProtected } = require('./protected-mark.js');
 const { unwatch, watch } = require('./signals.js');
 
@@ -150,14 +151,24 @@ class Call extends AsyncResource {
     }
   }
 
-  /** @param {string} text */
-  parseMarked(text) {
-    return JSON.parse(text, (_, value) => (value?.$bigint ? BigInt(value.$bigint) : value));
+  /** @param {unknown} value */
+  stringifyExactly(value) {
+    return json.stringifyExactly(value);
+  }
+
+  /** @param {string} text @param {string} mark */
+  parseMarked(text, mark) {
+    return json.parseMarked(text, mark);
+  }
+
+  /** @param {unknown} value */
+  lostMember(value) {
+    return json.lostMember(value);
   }
 
   /** @param {unknown} value */
   classOf(value) {
-    return Object.prototype.toString.call(value).slice('[object '.length, -1);
+    return json.classOf(value);
   }
 
   /** @param {object} object */

@@ -6,6 +6,7 @@ use super::input::argument::Arg;
 use crate::error::Result;
 use crate::helpers::read::Found;
 use crate::protocol::Stored;
+use crate::protocol::big_integers::{self, would_change_as_a_number};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Values {
@@ -35,16 +36,26 @@ impl Values {
     pub fn value_of<'a>(self, scope: &'a Scope, found: Found) -> Result<Js<'a>> {
         let (Stored::Text(text) | Stored::Other(text)) = &found.stored else { return scope.null() };
         if self == Self::Json {
-            return scope.parse(&**text)?.ok_or_else(|| found.not_json());
+            return parse_exactly(scope, text)?.ok_or_else(|| found.not_json());
         }
         let json = text.strip_prefix('\u{feff}').unwrap_or(text);
-        match scope.parse(json)? {
-            Some(value) if value.kind() != Type::Number => Ok(value),
+        match parse_exactly(scope, json)? {
+            Some(value) if !matches!(value.kind(), Type::Number | Type::BigInt) => Ok(value),
             // A number that would be written otherwise, such as a long id, stays text.
-            Some(number) if scope.stringify(number)?.text().is_some_and(|it| it == json) => {
+            Some(number)
+                if number.kind() == Type::Number
+                    && scope.stringify(number)?.text().is_some_and(|it| it == json) =>
+            {
                 Ok(number)
             }
             _ => scope.value(&**text),
         }
     }
+}
+
+/// `None` if `json` is not JSON. The text itself is always parsed, since marks can make bad JSON good.
+fn parse_exactly<'a>(scope: &'a Scope, json: &str) -> Result<Option<Js<'a>>> {
+    let Some(value) = scope.parse(json)? else { return Ok(None) };
+    let marked = big_integers::mark(json, would_change_as_a_number);
+    marked.map_or(Ok(value), |marked| scope.parse_marked(marked)).map(Some)
 }

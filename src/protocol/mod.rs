@@ -1,5 +1,6 @@
 //! Upstash's REST protocol: what to send, what is safe to send twice, and what a reply means.
 
+pub mod big_integers;
 mod catalog;
 mod command;
 mod command_table;
@@ -25,5 +26,5 @@ pub use repeat::{Sequence, commands_to_repeat, effect_of_all};
 pub use reply::{Entry, entry_json};
 pub use request::{Request, Route};
 pub use split::{DEFAULT_MAX_BYTES, MAX_COMMANDS, Tally, split};
-pub use value::{Stored, Value, mark_big_integers};
+pub use value::{Stored, Value};
 pub use word::{Ttl, Word};

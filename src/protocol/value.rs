@@ -9,8 +9,6 @@ use std::ops::Range;
 
 use serde_json::Value as Json;
 
-const MAX_SAFE_INTEGER: u128 = (1 << 53) - 1;
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Json(String),
@@ -70,8 +68,8 @@ impl Value {
     }
 }
 
-/// Each byte of valid `json` that is outside a string, with its position.
-fn outside_strings(json: &str) -> impl Iterator<Item = (usize, u8)> {
+/// Each byte of `json` that is outside a string, with its position.
+pub(super) fn outside_strings(json: &str) -> impl Iterator<Item = (usize, u8)> {
     let (bytes, mut next) = (json.as_bytes(), 0);
     from_fn(move || {
         while *bytes.get(next)? == b'"' {
@@ -102,35 +100,8 @@ pub(super) fn nesting(json: &str) -> usize {
     depths.max().unwrap_or(0)
 }
 
-/// Rewrites each integer that a double would round as `{"$bigint":"…"}`, or gives `None` if there
-/// is none.
-pub fn mark_big_integers(json: &str) -> Option<String> {
-    let (mut marked, mut copied, mut start) = (String::new(), 0, None);
-    for (at, byte) in outside_strings(json).chain([(json.len(), b' ')]) {
-        if matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E') {
-            start.get_or_insert(at);
-        } else if let Some(start) = start.take()
-            && let Ok(integer) = json[start..at].parse::<i128>()
-            && integer.unsigned_abs() > MAX_SAFE_INTEGER
-        {
-            marked.extend([&json[copied..start], "{\"$bigint\":\"", &json[start..at], "\"}"]);
-            copied = at;
-        }
-    }
-    (copied > 0).then(|| marked + &json[copied..])
-}
-
 #[test]
 fn brackets_in_strings_do_not_count() {
     assert_eq!(nesting(r#""[[[""#), 0);
     assert_eq!(nesting(r#"[["\"[[\\"], {"]": [1]}]"#), 3);
-}
-
-#[test]
-fn only_integers_past_the_safe_range_are_marked() {
-    assert_eq!(mark_big_integers(r#"[9007199254740991,"9007199254740993",1e300,true]"#), None);
-    assert_eq!(
-        mark_big_integers("[1,-9007199254740993]").unwrap(),
-        r#"[1,{"$bigint":"-9007199254740993"}]"#
-    );
 }

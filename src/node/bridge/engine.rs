@@ -15,6 +15,7 @@ use super::value::Js;
 use crate::client::Fence;
 use crate::error::{Error, Result};
 use crate::observer::Level;
+use crate::protocol::big_integers::Marked;
 
 /// The one member that is needed before there is a scope.
 pub fn native_client<'env>(env: Env, call: Unknown<'env>) -> napi::Result<Unknown<'env>> {
@@ -135,9 +136,20 @@ impl Scope<'_> {
         Ok(self.invoke(c"parse", (json,))?.defined())
     }
 
-    /// Parses what `mark_big_integers` gives.
-    pub fn parse_marked(&self, json: String) -> Result<Js<'_>> {
-        self.invoke(c"parseMarked", (json,))
+    /// As `stringify`, but a `BigInt` is written as its digits.
+    pub fn stringify_exactly(&self, value: Js) -> Result<Js<'_>> {
+        self.invoke(c"stringifyExactly", (value,))
+    }
+
+    /// Each marked integer becomes a `BigInt`.
+    pub fn parse_marked(&self, Marked { json, mark }: Marked) -> Result<Js<'_>> {
+        self.invoke(c"parseMarked", (json, mark))
+    }
+
+    /// The first member of `value` whose contents `JSON.stringify` loses, and the path to that member.
+    pub fn lost_member(&self, value: Js) -> Result<Option<(String, Js<'_>)>> {
+        let Some(lost) = self.invoke(c"lostMember", (value,))?.defined() else { return Ok(None) };
+        Ok(Some((lost.field(c"path")?.text().unwrap_or_default(), lost.field(c"member")?)))
     }
 
     /// Such as `Map` or `Object`.

@@ -17,7 +17,6 @@ use crate::node::input::envelope::{Unwrapped, unwrap};
 use crate::node::input::meta::envelope_meta;
 use crate::node::invocation::{Invocation, JsCall, Task, ready, resolve};
 use crate::node::output::Output;
-use crate::node::values::Values;
 use crate::protocol::{Key, Stored};
 
 #[napi]
@@ -146,7 +145,7 @@ fn null_on_failure(invocation: &Invocation, start: impl FnOnce() -> Result<Task>
 fn unwrapped<'a>(scope: &'a Scope, found: Found) -> Result<Option<Unwrapped<'a>>> {
     match &found.stored {
         Stored::Text(json) | Stored::Other(json) if !json.is_empty() => {
-            unwrap(Values::Json.value_of(scope, found)?).map(Some)
+            unwrap(scope.parse(&**json)?.ok_or_else(|| found.not_json())?).map(Some)
         }
         _ => Ok(None),
     }

@@ -1,30 +1,45 @@
-//! The text that is stored for a value: exactly what `JSON.stringify` gives.
+//! The text that is stored for a value.
 
 use super::argument::Arg;
-use crate::error::{Error, Result};
-use crate::node::bridge::value::Type;
+use crate::error::{Error, Result, cut};
+use crate::node::bridge::value::{Js, Type};
+
+const QUOTED_PATH_CHARACTERS: usize = 200;
 
 impl Arg<'_> {
+    /// For the seeder helpers: exactly what `JSON.stringify` gives.
     pub fn payload(&self) -> Result<String> {
-        let json =
-            self.scope.stringify(self.value)?.defined().ok_or_else(|| self.without_json_form())?;
-        let json = Arg { value: json, ..*self }.string()?;
+        let json = self.json_text(self.scope.stringify(self.value)?)?;
         if json == "{}" {
             self.check_empty_json()?;
         }
         Ok(json)
     }
 
-    /// For a client, which has a better way to store bytes than as a list of numbers.
+    /// For a client, which writes a `BigInt` as its digits, and refuses what JSON would lose.
     pub fn json_value(&self) -> Result<String> {
-        let json = self.payload()?;
+        let json = self.json_text(self.scope.stringify_exactly(self.value)?)?;
         if json.starts_with(r#"{"type":"Buffer""#) && self.with_bytes(|_| ())?.is_some() {
             return Err(Error::bad_input(format!(
                 "{} is a Buffer: store it with setBytes",
                 self.name
             )));
         }
+        if json == "{}" {
+            self.check_awaited()?;
+        }
+        if (json.contains("null") || json.contains("{}"))
+            && let Some((path, member)) = self.scope.lost_member(self.value)?
+        {
+            let name = format!("{}{}", self.name, cut(&path, QUOTED_PATH_CHARACTERS));
+            return Err(Arg::new(&name, member).loss()?);
+        }
         Ok(json)
+    }
+
+    fn json_text(&self, json: Js) -> Result<String> {
+        Arg { name: self.name, value: json.defined().ok_or_else(|| self.without_json_form())? }
+            .string()
     }
 
     pub fn without_json_form(&self) -> Error {
@@ -39,11 +54,23 @@ impl Arg<'_> {
         {
             return Ok(());
         }
+        Err(self.loss()?)
+    }
+
+    /// The error for a value that `JSON.stringify` would write as `null` or `{}`.
+    fn loss(&self) -> Result<Error> {
+        self.check_awaited()?;
         let name = self.name;
-        Err(Error::bad_input(format!(
-            "{name} is of the class {class}, which would be stored as {{}}: \
-             convert it to a plain object, an array or a string"
-        )))
+        Ok(match &*self.scope.class_of(self.value)? {
+            "Number" => self.must_be("a finite number, or JSON would store it as null"),
+            "Date" => Error::bad_input(format!(
+                "{name} is an invalid Date, which would be stored as null"
+            )),
+            class => Error::bad_input(format!(
+                "{name} is of the class {class}, which would be stored as {{}}: \
+                 convert it to a plain object, an array or a string"
+            )),
+        })
     }
 
     pub fn check_awaited(&self) -> Result<()> {

@@ -13,7 +13,8 @@ use crate::limits::MIB;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::Js;
 use crate::observer::{Level, Observer, Trace};
-use crate::protocol::{Entry, Key, entry_json, mark_big_integers};
+use crate::protocol::big_integers::{self, is_past_safe_range};
+use crate::protocol::{Entry, Key, entry_json};
 
 /// V8's longest string has about 512 MB, and a pipeline's results may have more.
 const PARSED_AT_ONCE: usize = 16 * MIB;
@@ -63,7 +64,10 @@ impl Output {
 
     /// JSON from Redis. An integer that a double would round becomes a `BigInt`.
     pub fn result(json: String, integers: Integers) -> Self {
-        match (integers == Integers::Exact).then(|| mark_big_integers(&json)).flatten() {
+        match (integers == Integers::Exact)
+            .then(|| big_integers::mark(&json, is_past_safe_range))
+            .flatten()
+        {
             Some(marked) => Self::with(|scope| scope.parse_marked(marked)),
             None => Self::json(json),
         }
