@@ -176,9 +176,12 @@ class Call extends AsyncResource {
     return Object.keys(object);
   }
 
-  /** @param {any} value */
-  list(value) {
-    return value[Symbol.iterator] ? [...value] : value;
+  /** @param {any} value @param {number} most */
+  list(value, most) {
+    if (Array.isArray(value) || !value[Symbol.iterator]) return value;
+    const items = [];
+    for (const item of value) if (items.push(item) === most) break;
+    return items;
   }
 
   /** @param {object} value */

@@ -8,6 +8,8 @@ pub const MIB: usize = 1024 * KIB;
 pub const VALUE_BYTES: usize = 100 * MIB;
 pub const PUBLISHED_BYTES: usize = 5 * MIB;
 pub const REPLY_BYTES: usize = 256 * MIB;
+/// Of a list of keys that is given as a whole.
+pub const LIST_ITEMS: usize = 1 << 24;
 pub const RESULT_NESTING: usize = 128;
 /// Of the scripts that callers have sent, which the guard needs for an `EVALSHA`.
 pub const REMEMBERED_SCRIPT_BYTES: usize = 16 * MIB;

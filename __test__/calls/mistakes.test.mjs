@@ -135,3 +135,24 @@ serverTest("Vercel's variables are used, but only as a pair", async ({ t, redis,
   await lib.writeExtraKey('k', 1, 60);
   assert.equal(await redis.run('GET', 'k'), '1');
 });
+
+serverTest('an unset variable in a filter does not mean every key', async ({ redis }) => {
+  const client = lib.createClient();
+  await redis.run('SET', 'k', 1);
+  for (const filter of [{ match: process.env.UNSET }, { match: null }, { type: undefined }]) {
+    const refusal = { name: 'TypeError', message: /^(match|type) must be a string, or left out/ };
+    await assert.rejects(client.deleteMany(client.scan(filter)), refusal);
+    await assert.rejects(client.dump(filter).next(), refusal);
+  }
+  assert.equal(await redis.run('GET', 'k'), '1');
+});
+
+serverTest('a list that is too long, or endless, is refused', async ({ logs }) => {
+  const endless = { [Symbol.iterator]: () => ({ next: () => ({ value: 'k' }) }) };
+  for (const keys of [Array(2 ** 32 - 1), endless]) {
+    const message = /keys is over the limit of 16777216 items/;
+    await assert.rejects(lib.createClient().getMany(keys), { name: 'TypeError', message });
+    assert.equal(await lib.extendExistingTtl(keys), false);
+    assert.match(logs.pop(), message);
+  }
+});

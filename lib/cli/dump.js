@@ -33,14 +33,14 @@ async function save(file, text) {
   await rename(partial, target);
 }
 
-/** @param {{ match?: string }} options @param {string} file */
-async function dump({ match }, file) {
+/** @param {{ match?: string }} filter @param {string} file */
+async function dump(filter, file) {
   const client = createClient(undefined);
   let keys = 0;
   await withProgress((show) =>
     save(
       file,
-      textOf(client.dump({ match }), (count) => show((keys = count))),
+      textOf(client.dump(filter), (count) => show((keys = count))),
     ),
   );
   printSummary(`Dumped ${counted(keys, 'key')}.`, client.stats());

@@ -161,9 +161,9 @@ impl Scope<'_> {
         self.invoke(c"keys", (object,))
     }
 
-    /// Spreads an iterable into an array, and gives anything else as it is.
-    pub fn list(&self, value: Js) -> Result<Js<'_>> {
-        self.invoke(c"list", (value,))
+    /// Gives up to `most` items of an iterable as an array. An array, or anything else, stays as it is.
+    pub fn list(&self, value: Js, most: usize) -> Result<Js<'_>> {
+        self.invoke(c"list", (value, most as u32))
     }
 
     pub fn is_iterable(&self, value: Js) -> Result<bool> {

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::helpers::dump::{self, DumpError};
 use crate::helpers::scan::{self, FIRST_AND_LAST_CURSOR, Filter, is_cursor};
 use crate::node::input::argument::Arg;
+use crate::node::input::options::refuse_unset;
 use crate::node::invocation::{Invocation, JsCall, task};
 use crate::node::output::{Failure, Output};
 
@@ -52,6 +53,9 @@ fn read_filter<'a>(
     filter: &Arg<'a>,
     options: &Arg<'a>,
 ) -> Result<(Context, String, Filter)> {
+    for name in ["match", "type"] {
+        refuse_unset(filter, name)?;
+    }
     let with_filter = invocation.options(filter, &["match", "type", "count", "cursor"])?;
     let options = with_filter.and(&invocation.client.thread, options, &[], Err)?;
     let filter = Filter {

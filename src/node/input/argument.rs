@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::error::{Error, Result};
-use crate::limits::{LONGEST_WAIT, MIB, VALUE_BYTES};
+use crate::limits::{LIST_ITEMS, LONGEST_WAIT, MIB, VALUE_BYTES};
 use crate::node::bridge::value::{Js, Type};
 use crate::protocol::{Command, Ttl, Word};
 
@@ -90,9 +90,16 @@ impl<'a> Arg<'a> {
 
     /// Any iterable but a string, as an array.
     pub fn list(&self, wanted: &str) -> Result<Self> {
+        let is_object = self.kind() == Type::Object;
         let list =
-            if self.kind() == Type::Object { self.scope.list(self.value)? } else { self.value };
-        list.is_array().then_some(Self { value: list, ..*self }).ok_or_else(|| self.must_be(wanted))
+            if is_object { self.scope.list(self.value, LIST_ITEMS + 1)? } else { self.value };
+        if list.length().ok_or_else(|| self.must_be(wanted))? as usize > LIST_ITEMS {
+            let name = self.name;
+            return Err(Error::bad_input(format!(
+                "{name} is over the limit of {LIST_ITEMS} items"
+            )));
+        }
+        Ok(Self { value: list, ..*self })
     }
 
     pub fn string(&self) -> Result<String> {

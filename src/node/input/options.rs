@@ -145,6 +145,19 @@ pub fn refuse_misplaced_options(argument: &Arg, is_telling: impl Fn(&str) -> boo
     Ok(())
 }
 
+/// For an option that narrows which keys a call touches. An unset variable must not mean all of them.
+pub fn refuse_unset(options: &Arg, wanted: &str) -> Result<()> {
+    let entries = if options.is_record() { options.entries()? } else { Vec::new() };
+    let is_unset =
+        |(name, value): &(Js, Js)| value.is_nullish() && name.text().as_deref() == Some(wanted);
+    match entries.into_iter().find(is_unset) {
+        Some((_, value)) => {
+            Err(Arg::new(wanted, value).must_be("a string, or left out for all keys"))
+        }
+        None => Ok(()),
+    }
+}
+
 fn is_signal(value: Js) -> Result<bool> {
     Ok(value.field(c"aborted")?.kind() == Type::Boolean
         && value.field(c"addEventListener")?.kind() == Type::Function)
