@@ -435,7 +435,7 @@ export type WithLockOptions = CallOptions & {
   waitMs?: number | undefined;
   /** After a shorter job, the lock expires this long after it was taken. Default 0. */
   minHoldMs?: number | undefined;
-  /** After this long the lock is no longer renewed. Default one hour. */
+  /** After this long the lock is no longer renewed. By default it is, until the job ends. */
   maxHoldMs?: number | undefined;
 };
 

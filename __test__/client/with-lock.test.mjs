@@ -278,3 +278,31 @@ for (const profile of SERVERS) {
     { profile },
   );
 }
+
+serverTest('minHoldMs may be longer than a timer can wait', async ({ redis }) => {
+  await lib
+    .createClient()
+    .withLock('d', () => {}, { minHoldMs: 30 * 86_400_000, maxHoldMs: Infinity });
+  assert.ok((await redis.run('TTL', 'seed-lock:d')) > 29.9 * 86_400);
+});
+
+for (const [profile, exactlyOnce] of [['upstash'], ['upstash', false], ['proxy']]) {
+  serverTest(
+    `a renewal in flight does not cut minHoldMs short (${profile}, exactlyOnce: ${exactlyOnce})`,
+    async ({ redis, gateway }) => {
+      let [arrive, landed] = [];
+      const arrived = new Promise((resolve) => (arrive = resolve));
+      const isRenewal = ({ commands: [words] }) => words.at(-1) === 2000 && !words.includes('NX');
+      const slow = ({ runEvenIfAbandoned, send }) => {
+        landed = sleep(200).then(async () => send(...(await runEvenIfAbandoned())));
+        arrive();
+      };
+      gateway.otherwise = (request) => (isRenewal(request) ? slow : pass);
+      const client = lib.createClient({ exactlyOnce, logger: false });
+      await client.withLock('d', () => arrived, { ttlMs: 2000, minHoldMs: 3_600_000 });
+      await landed;
+      assert.ok((await redis.run('TTL', 'seed-lock:d')) > 3500);
+    },
+    { profile },
+  );
+}

@@ -146,6 +146,14 @@ async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lock_is_held_for_as_long_as_its_job_runs() {
+    let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
+    let job = async |_| sleep(ms(5 * 60 * 60 * 1000)).await;
+    let ran = with_lock(server.context(), "d".into(), LockOptions::default(), job).await;
+    assert_eq!(ran.unwrap(), Some(Ran { outcome: (), is_lost: false }));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lock_is_lost_when_no_renewal_gets_through() {
     let server = Server::answering(&[(OK, DONE), (UNAVAILABLE, "")]);
     let options = LockOptions { ttl: Some(Ttl::new(4000)), ..LockOptions::default() };

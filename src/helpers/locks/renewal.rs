@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::lock::{Lock, RELEASE_CONTRACT};
@@ -9,8 +10,8 @@ use crate::client::Context;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
-/// So that a job that hangs lets go of its lock.
-pub const MAX_HOLD: Duration = Duration::from_secs(60 * 60);
+/// Nothing shows whether the run that took such a lock has hung, or has forgotten to release it.
+const MAX_HOLD: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Goes on after the call that took the lock, until `Renewals::end`.
@@ -19,7 +20,8 @@ pub fn renew_in_background(lock: Lock, context: &Context, ttl: Ttl, lease_start:
     let (call, stop) = (context.call(STANDARD), context.shut_down.child_token());
     call.renewals().begin(lock.key_and_holder(), stop.clone());
     tokio::spawn(async move {
-        let renewing = keep_renewing(&lock, &context, ttl, lease_start, lease_start + MAX_HOLD);
+        let (until, in_flight) = (Some(lease_start + MAX_HOLD), Mutex::new(()));
+        let renewing = keep_renewing(&lock, &context, ttl, lease_start, until, &in_flight);
         let is_lost = stop.run_until_cancelled(renewing).await.is_some();
         if is_lost && call.renewals().end(lock.key_and_holder()) {
             lock.warn_of_loss(call.observer());
@@ -27,13 +29,15 @@ pub fn renew_in_background(lock: Lock, context: &Context, ttl: Ttl, lease_start:
     });
 }
 
-/// Ends when the lock is another's, or has run out without a renewal.
+/// Ends when the lock is another's, or has run out without a renewal. It holds `in_flight` while a
+/// renewal awaits its answer.
 pub async fn keep_renewing(
     lock: &Lock,
     context: &Context,
     ttl: Ttl,
     mut lease_start: Instant,
-    renew_until: Instant,
+    renew_until: Option<Instant>,
+    in_flight: &Mutex<()>,
 ) {
     let lease = Duration::from_millis(ttl.amount);
     let mut context = Context { logs_retries: false, ..context.clone() };
@@ -44,12 +48,16 @@ pub async fn keep_renewing(
     let mut next_renewal = lease_start + lease / 4;
     loop {
         let lease_end = lease_start + lease;
-        if next_renewal >= renew_until.min(lease_end) {
+        if next_renewal >= renew_until.unwrap_or(lease_end).min(lease_end) {
             return sleep_until(lease_end).await;
         }
         sleep_until(next_renewal).await;
         let sent = Instant::now();
-        match timeout_at(lease_end, lock.renew(&call, ttl, 1)).await {
+        let renewal = async {
+            let _in_flight = in_flight.lock().await;
+            lock.renew(&call, ttl, 1).await
+        };
+        match timeout_at(lease_end, renewal).await {
             Ok(Ok(true)) => (lease_start, next_renewal) = (sent, sent + lease / 4),
             Ok(Ok(false)) | Err(_) => return,
             Ok(Err(_)) => {

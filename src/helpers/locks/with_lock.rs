@@ -4,10 +4,11 @@ use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::lock::{Lock, RELEASE_CONTRACT, Released, warn_of_failed_release};
-use super::renewal::{MAX_HOLD, keep_renewing};
+use super::renewal::keep_renewing;
 use crate::client::{Context, Fence};
 use crate::error::Result;
 use crate::helpers::STANDARD;
@@ -59,22 +60,33 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
         }
     };
 
-    let fence = lock.fence(&upkeep.call(STANDARD));
-    let renew_until = lease_start + options.max_hold.unwrap_or(MAX_HOLD);
+    let renewal_call = upkeep.call(STANDARD);
+    let (fence, renewing) = (lock.fence(&renewal_call), Mutex::new(()));
+    let renew_until = options.max_hold.map(|max_hold| lease_start + max_hold);
     let keep = async {
-        keep_renewing(&lock, &upkeep, ttl, lease_start, renew_until).await;
+        keep_renewing(&lock, &upkeep, ttl, lease_start, renew_until, &renewing).await;
         fence.lost.cancel();
         pending().await
     };
+    let run = async {
+        let outcome = job(fence.clone()).await;
+        // Only the guard can keep a renewal in flight from landing later, and shortening the hold.
+        let has_guard = renewal_call.wants_guard() && !renewal_call.lacks_scripts();
+        if options.min_hold.is_some() && !has_guard {
+            drop(renewing.lock().await);
+        }
+        outcome
+    };
     let outcome = tokio::select! {
-        outcome = job(fence.clone()) => outcome,
+        biased;
+        outcome = run => outcome,
         never = keep => never,
     };
 
     let call = upkeep.call(RELEASE_CONTRACT);
     // While it was being renewed, most of its TTL is left.
-    let margin =
-        if Instant::now() < renew_until { Duration::ZERO } else { call.retrier.policy.timeout };
+    let was_renewed = renew_until.is_none_or(|until| Instant::now() < until);
+    let margin = if was_renewed { Duration::ZERO } else { call.retrier.policy.timeout };
     let was_seen_lost = fence.lost.is_cancelled();
     let keep_until = lease_start + options.min_hold.unwrap_or_default();
     let released = if Instant::now() < keep_until {

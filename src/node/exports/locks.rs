@@ -91,9 +91,9 @@ pub fn with_lock(call: JsCall) {
         };
         let own = LockOptions {
             ttl: options.get("ttlMs", Arg::ttl)?,
-            wait: options.get("waitMs", wait)?,
-            min_hold: options.get("minHoldMs", Arg::delay)?,
-            max_hold: options.get("maxHoldMs", Arg::time_limit)?,
+            wait: options.get("waitMs", |it| it.uncapped(wait))?,
+            min_hold: options.get("minHoldMs", |it| it.uncapped(Arg::delay))?,
+            max_hold: options.get("maxHoldMs", |it| it.uncapped(Arg::time_limit))?,
         };
         let (context, caller) = (invocation.context(&options)?, invocation.caller.clone());
         let ended = context.shut_down.clone();

@@ -14,6 +14,8 @@ use crate::node::bridge::value::{Js, Type};
 use crate::protocol::{Command, Ttl, Word};
 
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
+/// A longer time could overflow a clock.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 #[derive(Clone, Copy)]
 pub struct Arg<'a> {
@@ -164,6 +166,12 @@ impl<'a> Arg<'a> {
     /// Milliseconds to allow. Zero is refused, as it could mean "none" or "no limit".
     pub fn time_limit(&self) -> Result<Duration> {
         self.number_that("a positive number of milliseconds", |number| number > 0.0).map(duration)
+    }
+
+    /// What `read` accepts, for a time that no timer of JavaScript's has to hold.
+    pub fn uncapped(&self, read: impl FnOnce(&Self) -> Result<Duration>) -> Result<Duration> {
+        let millis = read(self).map(|_| self.number().unwrap_or_default())?;
+        Ok(Duration::from_millis(millis.ceil() as u64).min(CENTURY))
     }
 
     pub fn word(&self) -> Result<Word<'static>> {
