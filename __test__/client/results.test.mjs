@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as lib from 'seed-redis-native';
-import { delay, gate, pass, status, throttle } from '../support/faults.mjs';
+import { delay, gate, late, pass, status, throttle } from '../support/faults.mjs';
 import {
   commandOn,
   commands,
@@ -137,6 +137,23 @@ onBothTransports(
       await lib.readCanonicalValue('k');
       assert.equal(gateway.requests.at(-1).headers['upstash-sync-token'], 'newer');
     }
+  },
+);
+
+serverTest(
+  'calls to many other databases cost a database no guarantee',
+  async ({ redis, gateway }) => {
+    const [send, first] = [commandOn(gateway), late(status(504))];
+    gateway.script(syncing('mine'), first);
+    await send('SET k 0');
+    await rejectionOf(send('SET k 1', { exactlyOnce: 'auto', retries: 0 }));
+    for (const at of range(40)) {
+      await rejectionOf(lib.redisCommand(`${gateway.url}/${at}`, 'wrong', ['PING']));
+    }
+    await send('SET k 2', { exactlyOnce: 'auto' });
+    assert.equal(gateway.requests.at(-1).headers['upstash-sync-token'], 'mine');
+    await first.land();
+    assert.equal(await redis.run('GET', 'k'), '2');
   },
 );
 

@@ -8,8 +8,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::database::Database;
 use super::database::process::Process;
+use super::database::{Database, Lasting};
 use super::send::dispatcher::Dispatcher;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::Endpoint;
@@ -24,22 +24,28 @@ pub struct Credentials {
     pub(super) dispatcher: Arc<Dispatcher>,
 }
 
-/// The databases of one process, by URL. Each is forgotten when no credentials refer to it.
+/// The databases of one process, by URL. When no credentials refer to one, only its `Lasting` is kept.
 pub struct Databases {
     process: Arc<Process>,
     known: Mutex<BTreeMap<String, Weak<Dispatcher>>>,
+    lasting: Mutex<BTreeMap<String, Arc<Lasting>>>,
 }
 
 impl Databases {
     /// `process_id` must differ from that of every other process.
     pub fn new(process_id: u64) -> Self {
-        Self { process: Process::new(process_id), known: Mutex::default() }
+        Self {
+            process: Process::new(process_id),
+            known: Mutex::default(),
+            lasting: Mutex::default(),
+        }
     }
 
     fn at(&self, url: &str) -> Arc<Dispatcher> {
         let mut known = self.known.lock();
         known.get(url).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let dispatcher = Dispatcher::new(Database::new(self.process.clone()));
+            let lasting = self.lasting.lock().entry(url.to_owned()).or_default().clone();
+            let dispatcher = Dispatcher::new(Database::new(self.process.clone(), lasting));
             known.retain(|_, other| other.strong_count() > 0);
             known.insert(url.to_owned(), Arc::downgrade(&dispatcher));
             dispatcher
@@ -73,14 +79,14 @@ impl Credentials {
     }
 
     pub fn sync_token(&self) -> Option<String> {
-        self.dispatcher.database.sync_token.get()
+        self.dispatcher.database.lasting.sync_token.get()
     }
 
     /// Takes another process's sync token as if it came from a write of ours. Empty is none.
     pub fn adopt_sync_token(&self, token: &str) -> Result<()> {
         let token = unpaste(token);
         check_header_text(token, "The sync token")?;
-        self.dispatcher.database.sync_token.offer(token.into(), Instant::now(), true);
+        self.dispatcher.database.lasting.sync_token.offer(token.into(), Instant::now(), true);
         Ok(())
     }
 }

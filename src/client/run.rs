@@ -307,7 +307,7 @@ impl Execution {
             return;
         }
         let may_land_late = is_abandoned
-            || (call.database().guard_history.has_request_to_cancel()
+            || (call.database().lasting.guard_history.has_request_to_cancel()
                 && !call.abilities().rule_out([Ability::Scripts].into_iter().collect()));
         if call.exactly_once != ExactlyOnce::Off && (call.asks_for_guard || may_land_late) {
             call.warn_once(&format!("exactlyOnce is off{}", why.reason(&part.commands)));

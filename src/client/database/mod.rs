@@ -25,21 +25,27 @@ pub struct Database {
     pub hedge_budget: hedge_budget::HedgeBudget,
     pub latency: latency::Latency,
     pub renewals: renewals::Renewals,
-    pub sync_token: sync_token::SyncToken,
+    pub lasting: Arc<Lasting>,
     /// It has answered `/get/` with "no such endpoint".
     pub lacks_paths: AtomicBool,
     pub lacks_mset: AtomicBool,
     /// It has been seen to obey `Upstash-Encoding: base64`.
     pub sends_base64: AtomicBool,
     pub takes_raw_bodies: AtomicBool,
-    pub guard_history: Arc<process::GuardHistory>,
     knowledge: Mutex<HashMap<Arc<str>, Arc<abilities::Knowledge>>>,
     warnings: Mutex<HashSet<String>>,
 }
 
+/// What the guarantees depend on, and so is kept while no call uses the database.
+#[derive(Default)]
+pub struct Lasting {
+    pub sync_token: sync_token::SyncToken,
+    pub guard_history: Arc<process::GuardHistory>,
+}
+
 impl Database {
-    pub fn new(process: Arc<process::Process>) -> Self {
-        Self { process, ..Self::default() }
+    pub fn new(process: Arc<process::Process>, lasting: Arc<Lasting>) -> Self {
+        Self { process, lasting, ..Self::default() }
     }
 
     pub fn knowledge_for(&self, token: &Arc<str>) -> Arc<abilities::Knowledge> {

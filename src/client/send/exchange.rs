@@ -208,7 +208,7 @@ impl Exchange {
     ) -> Outcomes {
         let Self { wire, attempts, .. } = self;
         if let Some(token) = response.sync_token.take() {
-            wire.database.sync_token.offer(token, sent_at, wire.is_write());
+            wire.database.lasting.sync_token.offer(token, sent_at, wire.is_write());
         }
         let relayed = wire.parts[0].operation.forwarded.as_ref().map(|_| response.clone());
         let outcomes = wire.read(response, inner_commands);

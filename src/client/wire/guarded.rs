@@ -35,8 +35,8 @@ impl ScriptUse {
         knowledge: &Knowledge,
         is_hedged: bool,
     ) -> Self {
-        let Database { process, guard_history, .. } = database;
-        let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
+        let Database { process, lasting, .. } = database;
+        let id = parts[0].guard.as_ref().map(|_| process.begin_request(&lasting.guard_history));
         // A hedge's slower copy must do nothing even after the process has gone. And while a request
         // may be late, the records in the slots stop it if the list is evicted. Parts are retried
         // one by one, so without a record an earlier part would run again after a later one on its key.

@@ -48,7 +48,7 @@ impl Wire {
             None => plain::request(&parts, &database),
         };
         let sync_token =
-            database.sync_token.get().filter(|_| parts[0].operation.forwarded.is_none());
+            database.lasting.sync_token.get().filter(|_| parts[0].operation.forwarded.is_none());
         Self { parts, sender, database, request, script, sync_token }
     }
 
@@ -198,7 +198,7 @@ impl Wire {
     fn drops_sync_token(&self, error: &Error) -> bool {
         let is_refused = error.kind.status() == Some(status::HEADERS_TOO_LARGE);
         let token = self.sync_token.as_ref().filter(|_| is_refused);
-        token.inspect(|token| self.database.sync_token.refuse(token.len())).is_some()
+        token.inspect(|token| self.database.lasting.sync_token.refuse(token.len())).is_some()
     }
 
     fn stops_using_paths(&self) -> bool {

@@ -27,7 +27,7 @@ const VARIABLES: [[&CStr; 2]; 2] = [
     [c"UPSTASH_REDIS_REST_URL", c"UPSTASH_REDIS_REST_TOKEN"],
     [c"KV_REST_API_URL", c"KV_REST_API_TOKEN"],
 ];
-/// What was learned of a database lasts while its credentials are among the latest this many.
+/// What was learned of a server's abilities lasts while its credentials are among the latest this many.
 const REMEMBERED_CREDENTIALS: usize = 16;
 
 /// The process's id comes from the keys that the system gives `RandomState`.
