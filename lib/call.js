@@ -9,6 +9,7 @@ const { describe, kept, prepareThrow } = require('./errors.js');
 const json = require('./json.js');
 const { isProtected } = require('./protected-mark.js');
 const { unwatch, watch } = require('./signals.js');
+const { asUpdate, isInsideUpdate } = require('./updates.js');
 
 /**
  * @typedef {import('./addon.js').Export} Export
@@ -229,6 +230,15 @@ class Call extends AsyncResource {
   /** @param {(argument: unknown) => unknown} callback @param {unknown} argument */
   callBack(callback, argument) {
     return this.runInAsyncScope(callback, undefined, argument);
+  }
+
+  /** @param {(value: unknown) => unknown} change */
+  asUpdate(change) {
+    return asUpdate(change);
+  }
+
+  get isInsideUpdate() {
+    return isInsideUpdate();
   }
 
   /** @param {number} ticket @param {unknown} promise */

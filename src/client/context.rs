@@ -20,7 +20,7 @@ use super::settings::Settings;
 use super::wire::sender::{Link, Sender};
 use crate::error::{Error, Result, redact};
 use crate::observer::Observer;
-use crate::protocol::{Command, guard};
+use crate::protocol::{Command, Key, guard};
 use crate::retry::{Policy, Retrier};
 
 /// All that a helper is given beside its own arguments.
@@ -38,6 +38,8 @@ pub struct Context {
     pub fence: Option<Arc<Fence>>,
     pub sleep_cap: Option<Duration>,
     pub logs_retries: bool,
+    /// The function of an `update` makes this call.
+    pub is_inside_update: bool,
     pub may_have_run: MayHaveRun,
 }
 
@@ -54,6 +56,7 @@ pub struct Call {
     pub(super) exactly_once: ExactlyOnce,
     /// An option has asked for the guard, so a write that goes without it is worth a warning.
     pub(super) asks_for_guard: bool,
+    is_inside_update: bool,
     may_have_run: MayHaveRun,
 }
 
@@ -72,10 +75,11 @@ impl Context {
     /// `contract` is the helper's retry contract, which the settings may override.
     pub fn call(&self, contract: Policy) -> Arc<Call> {
         let Self { settings, link, sleep_cap, logs_retries, .. } = self;
+        let hedge_after = contract.hedge_after.or(self.defaults.hedge_after);
         let policy = Policy {
             sleep_cap: *sleep_cap,
             logs_retries: *logs_retries,
-            ..settings.over(Policy { hedge_after: self.defaults.hedge_after, ..contract })
+            ..settings.over(Policy { hedge_after, ..contract })
         };
         let (observer, cancelled) = (self.observer.clone(), self.cancelled.clone());
         let Credentials { endpoint, token, dispatcher } = self.credentials.clone();
@@ -97,6 +101,7 @@ impl Context {
             auto_pipeline: settings.auto_pipeline == Some(true),
             exactly_once: settings.exactly_once.unwrap_or(self.defaults.exactly_once),
             asks_for_guard: settings.exactly_once.is_some(),
+            is_inside_update: self.is_inside_update,
             may_have_run: self.may_have_run.clone(),
         })
     }
@@ -149,15 +154,31 @@ impl Call {
         Error { attempts: if ended_in_queue { 0 } else { attempts }, pause: None, ..error }
     }
 
-    /// For reads whose operations are prepared later, a few at a time.
-    pub fn reserve_reads<'a>(&self, keys: impl ExactSizeIterator<Item = &'a str> + Clone) -> Place {
-        Place(self.auto_pipeline.then(|| Arc::new(self.database().key_order.reserve_reads(keys))))
+    pub(super) fn reserve<'a>(
+        &self,
+        written: impl Iterator<Item = &'a Key>,
+        read: impl Iterator<Item = &'a Key>,
+    ) -> KeyTicket {
+        let order = &self.database().key_order;
+        match self.is_inside_update {
+            true => order.reserve_inside_update(written, read, self.auto_pipeline),
+            false => order.reserve(written, read, self.auto_pipeline),
+        }
     }
 
-    /// The updates of one key take turns, as all but one of them would have to start again.
+    /// For reads whose operations are prepared later, a few at a time.
+    pub fn reserve_reads<'a>(&self, keys: impl ExactSizeIterator<Item = &'a str> + Clone) -> Place {
+        let reserve = || match self.is_inside_update {
+            true => self.reserve([].iter(), keys.map(Key::from).collect::<Vec<_>>().iter()),
+            false => self.database().key_order.reserve_reads(keys),
+        };
+        Place(self.auto_pipeline.then(reserve).map(Arc::new))
+    }
+
+    /// An update inside another takes no place, since the calls around it must not wait for it.
     pub fn reserve_update(&self, key: &str) -> Place {
-        let ticket = self.database().update_order.reserve([key.into()].iter(), [].iter(), false);
-        Place(Some(Arc::new(ticket)))
+        let reserve = || self.database().key_order.reserve_update(key.into(), self.auto_pipeline);
+        Place((!self.is_inside_update).then(reserve).map(Arc::new))
     }
 
     /// What `command` adds to a request of this call.

@@ -111,9 +111,9 @@ fn unpaste(text: &str) -> &str {
 impl Credentials {
     /// What the database still has in a queue.
     pub fn leftovers(&self) -> Vec<&'static str> {
-        let Database { key_order, update_order, process, .. } = &*self.dispatcher.database;
+        let Database { key_order, process, .. } = &*self.dispatcher.database;
         let idle = [
-            ("a key's ticket", key_order.is_idle() && update_order.is_idle()),
+            ("a key's ticket", key_order.is_idle()),
             ("an awaited request", process.is_idle()),
             ("a queued part", self.dispatcher.is_idle()),
             ("a running request", Arc::strong_count(&self.dispatcher.database) == 1),

@@ -25,7 +25,7 @@ mod settings;
 mod tests;
 mod wire;
 
-pub use context::{Call, Context};
+pub use context::{Call, Context, Place};
 pub use credentials::{Credentials, Databases};
 pub use database::abilities::Ability;
 pub use database::admission::{CONNECTIONS, Priority};

@@ -77,8 +77,7 @@ impl Execution {
             Order::WhenPipelined => call.auto_pipeline,
             Order::Strict => true,
         };
-        let reserve =
-            || call.database().key_order.reserve(keys(false), keys(true), call.auto_pipeline);
+        let reserve = || call.reserve(keys(false), keys(true));
         Self {
             ticket: is_ordered.then(reserve).map(Arc::new),
             ledger: Ledger::new(Arc::new(operation), call.exactly_once, call.fence.clone()),
@@ -96,9 +95,14 @@ impl Execution {
         Self { ticket: other.ticket.clone(), ..self }
     }
 
-    /// Makes this wait for the calls before `place`.
-    pub fn in_place(self, place: &Place) -> Self {
-        Self { ticket: place.0.clone(), ..self }
+    /// Makes this wait for the calls before `place`, if that is a place. The place outlasts this
+    /// operation, so no later call may follow this operation in its request.
+    pub fn in_place(mut self, place: &Place) -> Self {
+        if let Some(ticket) = &place.0 {
+            Arc::make_mut(&mut self.ledger.operation).order = Order::Any;
+            self.ticket = Some(ticket.clone());
+        }
+        self
     }
 
     /// The result of a single command, and the attempts that it took.

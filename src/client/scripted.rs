@@ -74,6 +74,7 @@ impl Server {
             fence: None,
             sleep_cap: None,
             logs_retries: true,
+            is_inside_update: false,
             may_have_run: Default::default(),
         }
     }

@@ -9,12 +9,15 @@ use tokio::time::sleep;
 use super::STANDARD;
 use super::bytes::may_be_garbled;
 use super::read::Found;
-use crate::client::{Call, Context, Execution, Operation, Order, Reading};
+use crate::client::{Call, Context, Execution, Operation, Order, Place, Reading};
 use crate::error::{BadReply, Error, ErrorKind, Result};
+use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Stored};
 
-const SWAP_SCRIPT: &str = "if redis.call('GET', KEYS[1]) ~= (ARGV[2] or false) then return 0 end \
-                           redis.call('SET', KEYS[1], ARGV[1], 'KEEPTTL') return 1";
+/// It takes the old value's hash, so that the request is no larger than that of a `set`.
+const SWAP_SCRIPT: &str = "local old = redis.call('GET', KEYS[1]) \
+    if (old and redis.sha1hex(old)) ~= (ARGV[2] or false) then return 0 end \
+    redis.call('SET', KEYS[1], ARGV[1], 'KEEPTTL') return 1";
 const MOST_TRIES: u32 = 64;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -35,18 +38,18 @@ where
         call.retrier.bounded(place.wait_for_turn()).await?;
         let (mut refused, mut pause) = (None, FIRST_PAUSE);
         for _ in 0..MOST_TRIES {
-            let found = read(&call, &key).await?;
+            let found = read(&call, &place, &key).await?;
             let old = match &found.stored {
                 Stored::Missing => None,
-                Stored::Text(text) if refused.as_ref() == Some(text) && may_be_garbled(text) => {
+                Stored::Text(text) if may_be_garbled(text) && refused == Some(hash_of(text)) => {
                     let why = format!("update cannot compare the value at {key}: it is not UTF-8");
                     return Err(ErrorKind::Unsupported(why).into());
                 }
-                Stored::Text(text) => Some(text.clone()),
+                Stored::Text(text) => Some(hash_of(text)),
                 Stored::Other(_) => return Err(Error::reply(label(&key), BadReply::NotText)),
             };
             let (new, outcome) = call.retrier.bounded(change(found)).await??;
-            if swap(&call, &key, old.as_deref(), &new).await? {
+            if swap(&call, &place, &key, old.as_deref(), &new).await? {
                 return Ok(outcome);
             }
             call.note_no_effect();
@@ -62,20 +65,26 @@ fn label(key: &str) -> String {
     ["update of ", key].concat()
 }
 
-async fn read(call: &Arc<Call>, key: &str) -> Result<Found> {
+async fn read(call: &Arc<Call>, place: &Place, key: &str) -> Result<Found> {
     let get = Operation {
         label: label(key),
         reading: Reading::Text,
         order: Order::WhenPipelined,
         ..Operation::command(Command::on_key("GET", key))
     };
-    let (value, attempts) = Execution::new(call, get.auxiliary()).value().await?;
+    let (value, attempts) = Execution::new(call, get.auxiliary()).in_place(place).value().await?;
     Ok(Found { key: key.into(), stored: value.into_stored(), attempts })
 }
 
-async fn swap(call: &Arc<Call>, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
+async fn swap(
+    call: &Arc<Call>,
+    place: &Place,
+    key: &str,
+    old_hash: Option<&str>,
+    new: &str,
+) -> Result<bool> {
     let mut words = vec!["EVAL".into(), SWAP_SCRIPT.into(), 1.into(), key.into(), new.into()];
-    words.extend(old.map(Into::into));
+    words.extend(old_hash.map(Into::into));
     let mut script = Command::new(&words);
     script.names_all_its_keys = true;
     let swap = Operation {
@@ -86,7 +95,7 @@ async fn swap(call: &Arc<Call>, key: &str, old: Option<&str>, new: &str) -> Resu
         needs_script: true,
         ..Operation::command(script)
     };
-    match Execution::new(call, swap).value().await {
+    match Execution::new(call, swap).in_place(place).value().await {
         Ok((result, _)) => Ok(result.number() == Some(1.0)),
         Err(error) if matches!(*error.kind, ErrorKind::Unsupported(_)) => {
             Err(Error { kind: ErrorKind::needs("update", "allows scripts").into(), ..error })

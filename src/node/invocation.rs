@@ -203,6 +203,7 @@ impl<'a> Invocation<'a> {
             sleep_cap: sleep_cap(self.scope)?,
             // The top-level helpers do, as the originals did.
             logs_retries: self.client.is_top_level,
+            is_inside_update: self.scope.is_inside_update()?,
             may_have_run: Default::default(),
         })
     }

@@ -17,7 +17,7 @@ const OVER_PLAN: &str = "ERR This database has reached current Fixed plan limits
 const OVER_BUDGET: &str =
     "ERR This database has been suspended for exceeding the defined budget limit.";
 const OVER_CAPACITY: &str = "ERR DB capacity quota exceeded. Threshold: 1 bytes";
-const PLAIN_LUA: &str = "local redis = { call = redis.call, pcall = redis.pcall, error_reply = redis.error_reply } local scripts";
+const PLAIN_LUA: &str = "local redis = { call = redis.call, pcall = redis.pcall, error_reply = redis.error_reply, sha1hex = redis.sha1hex } local scripts";
 /// The refusals of a script that are no reason to do without it.
 const PASSING_REFUSALS: [&str; 6] =
     ["NOSCRIPT", "ERR Unexpected flag", "READONLY", "TRYAGAIN", OVER_PLAN, OVER_BUDGET];

@@ -210,6 +210,7 @@ impl World {
             fence,
             sleep_cap: None,
             logs_retries: false,
+            is_inside_update: false,
             may_have_run: Default::default(),
         }
     }

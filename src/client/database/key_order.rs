@@ -2,8 +2,11 @@
 //!
 //! A ticket joins the queues of all its keys in one step, so it only ever waits for earlier
 //! tickets. That is why batches cannot deadlock.
+//!
+//! An `update` holds its ticket while its function runs. The calls that this function makes must not
+//! wait for any ticket that may wait for an update, so they also have queues of their own.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -13,6 +16,9 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::{Key, MAX_COMMANDS};
+
+/// Starts the name of a key's queue for the calls inside updates.
+const INSIDE_UPDATE: &str = "\0inside an update\0";
 
 #[derive(Default)]
 pub struct KeyOrder(Mutex<Queues>);
@@ -25,6 +31,8 @@ struct Queues {
     reads: HashMap<Key, VecDeque<u64>>,
     waiting: HashMap<u64, Waiter>,
     wide_reads: Vec<WideRead>,
+    /// The tickets that updates hold.
+    updates: BTreeSet<u64>,
 }
 
 /// A read of very many keys. It joins a key's queue only when a write comes that has to wait for it.
@@ -62,6 +70,30 @@ impl KeyOrder {
         self.reserve_in(&mut self.0.lock(), written, read, waits_for_reads)
     }
 
+    pub fn reserve_update(self: &Arc<Self>, key: Key, waits_for_reads: bool) -> KeyTicket {
+        let queues = &mut *self.0.lock();
+        let ticket = self.reserve_in(queues, [key].iter(), [].iter(), waits_for_reads);
+        queues.updates.insert(ticket.number);
+        ticket
+    }
+
+    /// As `reserve`, for a call that an update's function makes.
+    pub fn reserve_inside_update<'a>(
+        self: &Arc<Self>,
+        written: impl Iterator<Item = &'a Key>,
+        read: impl Iterator<Item = &'a Key>,
+        waits_for_reads: bool,
+    ) -> KeyTicket {
+        let queues = &mut *self.0.lock();
+        let queues_of = |key: &Key| {
+            let usual = (!queues.may_wait_for_an_update(key)).then(|| key.clone());
+            usual.into_iter().chain([Key::from([INSIDE_UPDATE, key].concat())])
+        };
+        let (written, read): (Vec<_>, Vec<_>) =
+            (written.flat_map(queues_of).collect(), read.flat_map(queues_of).collect());
+        self.reserve_in(queues, written.iter(), read.iter(), waits_for_reads)
+    }
+
     /// As `reserve`, but a long list takes only eight bytes a key.
     pub fn reserve_reads<'a>(
         self: &Arc<Self>,
@@ -87,7 +119,7 @@ impl KeyOrder {
         read: impl Iterator<Item = &'a Key>,
         waits_for_reads: bool,
     ) -> KeyTicket {
-        let Queues { issued, writes, reads, waiting, wide_reads } = queues;
+        let Queues { issued, writes, reads, waiting, wide_reads, .. } = queues;
         *issued += 1;
         let number = *issued;
         let enter = |queues: &mut HashMap<Key, VecDeque<u64>>, key: &Key| {
@@ -114,6 +146,16 @@ impl KeyOrder {
     pub fn is_idle(&self) -> bool {
         let Queues { writes, reads, waiting, wide_reads, .. } = &*self.0.lock();
         writes.is_empty() && reads.is_empty() && waiting.is_empty() && wide_reads.is_empty()
+    }
+}
+
+impl Queues {
+    /// A ticket waits only for earlier ones, so those before the oldest update wait for no update.
+    fn may_wait_for_an_update(&self, key: &Key) -> bool {
+        let Some(&oldest) = self.updates.first() else { return false };
+        let last_tickets = [&self.writes, &self.reads].map(|queues| queues.get(key)?.back());
+        let wide_reads = self.wide_reads.iter().map(|wide| &wide.number);
+        last_tickets.into_iter().flatten().chain(wide_reads).any(|&number| number >= oldest)
     }
 }
 
@@ -170,7 +212,8 @@ impl KeyTicket {
 
 impl Drop for KeyTicket {
     fn drop(&mut self) {
-        let Queues { writes, reads, waiting, wide_reads, .. } = &mut *self.order.0.lock();
+        let Queues { writes, reads, waiting, wide_reads, updates, .. } = &mut *self.order.0.lock();
+        updates.remove(&self.number);
         for wide in wide_reads.extract_if(.., |wide| wide.number == self.number) {
             self.read.extend(wide.joined);
         }
@@ -295,6 +338,19 @@ mod tests {
         assert!(same.is_first() && after.is_first());
         drop((same, after, other));
         assert!(order.is_idle());
+    }
+
+    #[test]
+    fn a_call_inside_an_update_waits_for_earlier_calls_but_for_no_update() {
+        let order = Arc::default();
+        let [before] = tickets(&order, ["c"]);
+        let _update = order.reserve_update("a".into(), true);
+        let _behind_it = tickets(&order, ["a b"]);
+        let inside = |key: &str| order.reserve_inside_update([key.into()].iter(), [].iter(), true);
+        let [a, b, c, second_a] = ["a", "b", "c", "a"].map(inside);
+        assert!(a.is_first() && b.is_first() && !c.is_first() && !second_a.is_first());
+        drop((a, before));
+        assert!(c.is_first() && second_a.is_first());
     }
 
     #[test]

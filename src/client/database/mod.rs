@@ -21,7 +21,6 @@ pub struct Database {
     pub process: Arc<process::Process>,
     pub admission: admission::Admission,
     pub key_order: Arc<key_order::KeyOrder>,
-    pub update_order: Arc<key_order::KeyOrder>,
     pub hedge_budget: hedge_budget::HedgeBudget,
     pub latency: latency::Latency,
     pub renewals: renewals::Renewals,

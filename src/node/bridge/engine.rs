@@ -185,6 +185,15 @@ impl Scope<'_> {
         self.invoke(c"callBack", (callback, argument))
     }
 
+    /// Gives `change` as a function whose calls, however late, know that they are inside an update.
+    pub fn as_update(&self, change: Js) -> Result<Js<'_>> {
+        self.invoke(c"asUpdate", (change,))
+    }
+
+    pub fn is_inside_update(&self) -> Result<bool> {
+        Ok(self.member(c"isInsideUpdate")?.is_truthy())
+    }
+
     /// Awaits `value`, and answers `ticket` with what `settlement` reads.
     pub fn await_value(&self, ticket: u32, value: Js) -> Result<()> {
         self.tell(c"awaitValue", (ticket, value))

@@ -115,7 +115,8 @@ pub fn set(call: JsCall) {
 pub fn update(call: JsCall) {
     call.run(|invocation| {
         let [key, change, options] = invocation.arguments(["key", "fn", "options"])?;
-        let (key, change) = (key.string()?, Arc::new(invocation.scope.keep(change.function()?)?));
+        let (key, change) = (key.string()?, invocation.scope.as_update(change.function()?)?);
+        let change = Arc::new(invocation.scope.keep(change)?);
         let (caller, values) = (invocation.caller.clone(), invocation.values());
         let change = move |found| {
             caller.call_back(

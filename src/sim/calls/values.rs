@@ -63,7 +63,7 @@ impl Caller {
             sleep(thinking).map(|()| Ok((value, done_if(true))))
         };
         let outcome = update::update(&self.context, key, change).map(told);
-        Plan { is_always_guarded: true, ..self.plan("update", None, outcome) }
+        Plan { is_always_guarded: true, ..self.plan("update", Some(Waits::ForWrites), outcome) }
     }
 
     pub(super) fn read(mut self) -> Plan {
