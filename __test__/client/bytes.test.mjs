@@ -1,5 +1,6 @@
 // Bytes in commands, and large values that are not text.
 import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
 import { createClient } from 'seed-redis-native';
 import { loseReply, pass, status } from '../support/faults.mjs';
 import { namesSent, onBothTransports, serverTest } from '../support/harness.mjs';
@@ -114,15 +115,47 @@ for (const [profile, mostBytes] of [
 
 serverTest(
   'a value that base64 makes too large gives an error that says so',
-  async () => {
+  async ({ redis }) => {
     const client = createClient();
     await client.setBytes('k', Buffer.alloc(9e6, 0xff));
     const why = { message: /too large .* base64 adds a third/, redisError: /max request size/ };
-    await assert.rejects(client.getBytes('k'), why);
     await assert.rejects(client.command(['GET', 'k'], bytes), why);
+    await redis.run('ACL', 'SETUSER', 'default', '-eval');
     await assert.rejects(client.getBytes('k'), why);
   },
   { profile: 'upstash' },
+);
+
+onBothTransports(
+  'getBytes gives whatever setBytes has stored',
+  async ({ gateway, transport }) => {
+    const [client, value] = [createClient({ transport }), randomBytes(8e6)];
+    await client.setBytes('k', value);
+    gateway.script(pass, pass, pass, pass, status(503));
+    assert.ok(value.equals(await client.getBytes('k')));
+  },
+  { profile: 'upstash' },
+);
+
+serverTest(
+  'getBytes never joins the pieces of two values',
+  async ({ redis, gateway }) => {
+    const [client, values] = [createClient(), [randomBytes(500_000), randomBytes(499_000)]];
+    const replacingWith =
+      (next) =>
+      ({ commands: [[name]] }) =>
+        name === 'GETRANGE'
+          ? async (exchange) => (await pass(exchange), redis.run('SET', 'k', next()))
+          : pass;
+    await redis.run('SET', 'k', values[0]);
+    let pieces = 0;
+    gateway.otherwise = replacingWith(() => values[Number((pieces += 1) > 4)]);
+    assert.ok(values[1].equals(await client.getBytes('k')));
+    gateway.otherwise = replacingWith(() => randomBytes(100_000));
+    await redis.run('SET', 'k', values[0]);
+    await assert.rejects(client.getBytes('k'), /getBytes gave up/);
+  },
+  { profile: 'upstash', maxBytes: 100_000 },
 );
 
 onBothTransports('Infinity is a word', async ({ transport }) => {

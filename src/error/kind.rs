@@ -53,8 +53,8 @@ pub enum ErrorKind {
     StoredNotJson { key: String },
     #[error("The lock {key} is no longer held by this run")]
     LockLost { key: String },
-    #[error("update gave up, as the value at {key} changed during every try")]
-    Contended { key: String },
+    #[error("{method} gave up, as the value at {key} changed during every try")]
+    Contended { method: &'static str, key: String },
     /// What the server cannot do.
     #[error("{0}")]
     Unsupported(String),

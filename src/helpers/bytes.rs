@@ -9,12 +9,12 @@ use serde_json::Value as Json;
 
 use super::STANDARD;
 use super::write::store;
-use crate::client::{Call, Context, Execution, Operation, Order, Reading};
+use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
-use crate::protocol::{Command, Route, Stored, Ttl, Value};
+use crate::protocol::{Command, Stored, Ttl, Value};
 
 /// A stored value could be base64 itself, so a known word shows whether the server encodes.
-const PROBE: &str = "bytes?";
+pub(super) const PROBE: &str = "bytes?";
 const RAW_BODY: &str = "takes a value as a raw body";
 const BASE64: &str = "allows ECHO and obeys Upstash-Encoding: base64";
 
@@ -48,32 +48,6 @@ pub fn set_bytes(
     })
 }
 
-pub fn get_bytes(
-    context: &Context,
-    key: String,
-) -> impl Future<Output = Result<Option<Vec<u8>>>> + use<> {
-    let (call, label) = (context.call(STANDARD), ["Redis GET ", &key].concat());
-    let get = Command::on_key("GET", &key);
-    let operation = if call.sends_base64().load(Relaxed) {
-        Operation { label: label.clone(), reading: Reading::Text, ..Operation::command(get) }
-    } else {
-        Operation::list(Route::Pipeline, vec![get, Command::on_key("ECHO", PROBE)], &label)
-    };
-    let execution = Execution::new(
-        &call,
-        Operation { in_base64: true, order: Order::WhenPipelined, ..operation },
-    );
-    async move {
-        let mut report = execution.report().await;
-        let mut results = report.take_results();
-        let (value, attempts) = (results.remove(0).map_err(explain_size)?, report.attempts);
-        if let Some(echo) = results.pop() {
-            note_base64(&call, "getBytes", echo).map_err(|error| error.after(attempts))?;
-        }
-        bytes_in(value).map_err(|problem| Error::reply(&label, problem).after(attempts))
-    }
-}
-
 /// Asks the server once whether its replies can be in base64. `feature` is what needs that.
 pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
     if call.sends_base64().load(Relaxed) {
@@ -87,7 +61,7 @@ pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()
     )
 }
 
-fn note_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
+pub(super) fn note_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
     match echo {
         Ok(echo) if echo.is_text(&BASE64_STANDARD.encode(PROBE)) => {
             call.sends_base64().store(true, Relaxed);

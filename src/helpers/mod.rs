@@ -15,6 +15,7 @@ pub mod pipeline;
 mod progress;
 pub mod publish;
 pub mod read;
+pub mod read_bytes;
 pub mod read_many;
 pub mod scan;
 #[cfg(test)]

@@ -13,7 +13,7 @@ use super::locks::{
 use super::pipeline::{PipelineOptions, run_pipeline};
 use super::publish::Publisher;
 use super::write::{Write, write_extra_key, write_seed_meta};
-use super::{BatchOptions, bytes, feed, forward, read, read_many, scan, ttl, write_many};
+use super::{BatchOptions, feed, forward, read, read_bytes, read_many, scan, ttl, write_many};
 use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
 use crate::client::{Context, Defaults};
 use crate::protocol::{Command, Stored, Ttl};
@@ -196,7 +196,7 @@ async fn a_scan_ends_at_cursor_zero() {
 #[tokio::test(start_paused = true)]
 async fn text_that_only_looks_like_base64_is_not_decoded() {
     let server = Server::answering(&[(OK, r#"[{"result":"YWJj"},{"result":"bytes?"}]"#)]);
-    let error = bytes::get_bytes(&server.context(), "k".into()).await.unwrap_err();
+    let error = read_bytes::get_bytes(&server.context(), "k".into()).await.unwrap_err();
     assert!(error.to_string().starts_with("getBytes needs a server"));
 }
 

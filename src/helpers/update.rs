@@ -57,7 +57,7 @@ where
             call.retrier.bounded(sleep(pause.mul_f64(fastrand::f64()))).await?;
             (refused, pause) = (old, LONGEST_PAUSE.min(2 * pause));
         }
-        Err(Error::from(ErrorKind::Contended { key }).after(MOST_TRIES))
+        Err(Error::from(ErrorKind::Contended { method: "update", key }).after(MOST_TRIES))
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Script {
     pub hash: String,
 }
 
-pub fn hash_of(text: &str) -> String {
+pub fn hash_of(text: impl AsRef<[u8]>) -> String {
     Sha1::from(text).digest().to_string()
 }
 

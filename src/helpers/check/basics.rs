@@ -5,8 +5,9 @@ use tokio::time::Instant;
 use super::trial::{Finding, Shortfall, TTL, Trial, expect};
 use crate::error::{RefusalKind, Result};
 use crate::helpers::STANDARD;
-use crate::helpers::bytes::{get_bytes, set_bytes};
+use crate::helpers::bytes::set_bytes;
 use crate::helpers::locks::{LockOptions, with_lock};
+use crate::helpers::read_bytes::get_bytes;
 use crate::protocol::{Command, guard};
 
 pub async fn credentials(trial: &Trial) -> Finding {

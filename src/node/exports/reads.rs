@@ -9,6 +9,7 @@ use napi_derive::napi;
 use crate::client::Context;
 use crate::error::{BadReply, ErrorKind, Result};
 use crate::helpers::read::{self, Found};
+use crate::helpers::read_bytes;
 use crate::helpers::read_many::{self, KeyList};
 use crate::helpers::write::freshness_key;
 use crate::node::bridge::scope::Scope;
@@ -120,7 +121,7 @@ pub fn get_bytes(call: JsCall) {
     call.run(|invocation| {
         let [key, options] = invocation.arguments(["key", "options"])?;
         let key = key.string()?;
-        let bytes = crate::helpers::bytes::get_bytes(&invocation.plain_context(&options)?, key);
+        let bytes = read_bytes::get_bytes(&invocation.plain_context(&options)?, key);
         resolve(bytes, |bytes| Output::with(|scope| scope.value(bytes.map(Buffer::from))))
     });
 }

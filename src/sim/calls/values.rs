@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::caller::{Caller, Plan, done_if, stored, told};
 use crate::error::Result;
 use crate::helpers::publish::Publisher;
-use crate::helpers::{bytes, read, scan, ttl, update, write};
+use crate::helpers::{bytes, read, read_bytes, scan, ttl, update, write};
 use crate::protocol::Ttl;
 use crate::sim::history::{Told, Waits};
 use crate::sim::network::AGE_STEP;
@@ -87,7 +87,9 @@ impl Caller {
                 let result = move |bytes: Option<_>| vec![Told::Result(json!(bytes.map(text)))];
                 (
                     "getBytes",
-                    bytes::get_bytes(&context, key).map(move |it| told(it.map(result))).boxed(),
+                    read_bytes::get_bytes(&context, key)
+                        .map(move |it| told(it.map(result)))
+                        .boxed(),
                 )
             }
         };

@@ -1,0 +1,116 @@
+//! `getBytes`. Base64 adds a third, so a value that fitted one request may need several replies.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::STANDARD;
+use super::bytes::{PROBE, bytes_in, confirm_base64, explain_size, note_base64};
+use crate::client::{Call, Context, Execution, Operation, Place, Reading};
+use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
+use crate::limits::KIB;
+use crate::protocol::script::hash_of;
+use crate::protocol::{Command, Effect, Route};
+
+const MEASURE_SCRIPT: &str =
+    "local value = redis.call('GET', KEYS[1]) return value and { #value, redis.sha1hex(value) }";
+const SMALLEST_PIECE: usize = KIB;
+const MOST_TRIES: u32 = 8;
+
+struct Reader {
+    call: Arc<Call>,
+    place: Place,
+    key: String,
+}
+
+pub fn get_bytes(
+    context: &Context,
+    key: String,
+) -> impl Future<Output = Result<Option<Vec<u8>>>> + use<> {
+    let call = context.call(STANDARD);
+    let reader = Reader { place: call.reserve_reads([&*key].into_iter()), call, key };
+    async move {
+        match reader.whole().await {
+            Err(too_large) if too_large.kind.is_too_large() => {
+                reader.in_pieces().await.map_err(|error| match error.kind.refusal_kind() {
+                    Some(RefusalKind::Forbidden) => explain_size(too_large),
+                    _ => error,
+                })
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl Reader {
+    async fn whole(&self) -> Result<Option<Vec<u8>>> {
+        let (call, get) = (&self.call, Command::on_key("GET", &self.key));
+        let operation = if call.sends_base64().load(Relaxed) {
+            Operation { reading: Reading::Text, ..Operation::command(get) }
+        } else {
+            Operation::list(Route::Pipeline, vec![get, Command::on_key("ECHO", PROBE)], "")
+        };
+        let mut report = self.prepare(Operation { in_base64: true, ..operation }).report().await;
+        let mut results = report.take_results();
+        let (value, attempts) = (results.remove(0)?, report.attempts);
+        if let Some(echo) = results.pop() {
+            note_base64(call, "getBytes", echo).map_err(|error| error.after(attempts))?;
+        }
+        bytes_in(value).map_err(|problem| self.failure(problem, attempts))
+    }
+
+    /// The hash shows that the pieces are all of one value.
+    async fn in_pieces(&self) -> Result<Option<Vec<u8>>> {
+        confirm_base64(&self.call, "getBytes").await?;
+        for _ in 0..MOST_TRIES {
+            let Some((length, hash)) = self.measure().await? else { return Ok(None) };
+            let (mut bytes, mut piece_bytes) = (Vec::new(), length.div_ceil(2));
+            while bytes.len() < length {
+                match self.piece(bytes.len(), piece_bytes).await {
+                    Ok(piece) if piece.is_empty() => break,
+                    Ok(piece) => bytes.extend(piece),
+                    Err(error) if error.kind.is_too_large() && piece_bytes > SMALLEST_PIECE => {
+                        piece_bytes /= 2;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            if hash_of(&bytes) == hash {
+                return Ok(Some(bytes));
+            }
+        }
+        let changing = ErrorKind::Contended { method: "getBytes", key: self.key.clone() };
+        Err(Error::from(changing).after(MOST_TRIES))
+    }
+
+    /// The value's length and hash.
+    async fn measure(&self) -> Result<Option<(usize, String)>> {
+        let script = Command::of_texts(&["EVAL", MEASURE_SCRIPT, "1", &self.key]);
+        let read = Operation { declared_effect: Some(Effect::Read), ..Operation::command(script) };
+        let (value, attempts) = self.prepare(read.auxiliary()).value().await?;
+        serde_json::from_str(&value.json())
+            .map_err(|_| self.failure(BadReply::Unexpected, attempts))
+    }
+
+    async fn piece(&self, start: usize, length: usize) -> Result<Vec<u8>> {
+        let last = start + length - 1;
+        let range =
+            Command::new(&["GETRANGE".into(), (*self.key).into(), start.into(), last.into()]);
+        let read =
+            Operation { in_base64: true, reading: Reading::Text, ..Operation::command(range) };
+        let (value, attempts) = self.prepare(read).value().await?;
+        Ok(bytes_in(value).map_err(|problem| self.failure(problem, attempts))?.unwrap_or_default())
+    }
+
+    fn prepare(&self, operation: Operation) -> Execution {
+        Execution::new(&self.call, Operation { label: self.label(), ..operation })
+            .in_place(&self.place)
+    }
+
+    fn failure(&self, problem: BadReply, attempts: u32) -> Error {
+        Error::reply(self.label(), problem).after(attempts)
+    }
+
+    fn label(&self) -> String {
+        ["Redis GET ", &self.key].concat()
+    }
+}
