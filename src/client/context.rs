@@ -56,6 +56,7 @@ pub struct Call {
     pub(super) exactly_once: ExactlyOnce,
     /// An option has asked for the guard, so a write that goes without it is worth a warning.
     pub(super) asks_for_guard: bool,
+    pub(super) checks_text: bool,
     is_inside_update: bool,
     may_have_run: MayHaveRun,
 }
@@ -101,6 +102,7 @@ impl Context {
             auto_pipeline: settings.auto_pipeline == Some(true),
             exactly_once: settings.exactly_once.unwrap_or(self.defaults.exactly_once),
             asks_for_guard: settings.exactly_once.is_some(),
+            checks_text: settings.checks_text,
             is_inside_update: self.is_inside_update,
             may_have_run: self.may_have_run.clone(),
         })

@@ -23,6 +23,7 @@ mod send;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod text_check;
 mod wire;
 
 pub use context::{Call, Context, Place};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::database::admission::Priority;
 use super::pace::Pace;
 use super::quirks::Quirks;
-use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal, status};
+use crate::error::{Error, ErrorKind, HttpFailure, Refusal, RefusalKind, status};
 use crate::limits::LARGE_BYTES;
 use crate::protocol::{Command, Effect, Request, Route, effect_of_all, entry_json};
 use crate::transport::Header;
@@ -29,6 +29,8 @@ pub struct Operation {
     /// A script of ours that reads a key, and gives 1 if it then ran one more command.
     pub is_own_script: bool,
     pub in_base64: bool,
+    /// A client refuses a result that is not UTF-8.
+    pub checks_text: bool,
     /// It runs in the guard script or not at all, on any settings.
     pub needs_script: bool,
     /// Shared by the operations of one batch.
@@ -108,6 +110,7 @@ impl Operation {
             is_auxiliary: false,
             is_own_script: false,
             in_base64: false,
+            checks_text: false,
             needs_script: false,
             pace: None,
             forwarded: None,
@@ -130,8 +133,8 @@ impl Operation {
     pub(super) fn refused(&self, index: usize, refusal: Refusal) -> Error {
         let by_key = self.key_label.zip(self.commands[index].keys.first());
         let label = by_key.map_or_else(|| self.label.clone(), |(label, key)| label(key));
-        if self.is_list() {
-            return Error::reply(label, BadReply::Rejected(refusal));
+        if self.is_list() || refusal.kind == RefusalKind::NotText {
+            return Error::reply(label, refusal.into());
         }
         let (status, body) = (Some(status::BAD_REQUEST), entry_json(Err(refusal.clone())));
         let (refusal, wording) = (Some(refusal), self.quirks.wording());

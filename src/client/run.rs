@@ -21,14 +21,15 @@ use super::plan::decide::{Next, Situation, decide};
 use super::plan::event::{Event, Evidence, Failure, Outcome};
 use super::plan::join::may_join;
 use super::plan::ledger::{Change, CommandState, Ledger};
-use super::plan::part::{ExactlyOnce, Part};
+use super::plan::part::{ExactlyOnce, Part, PriorRequest};
 use super::probe::{Answers, Probe};
 use super::report::Report;
 use super::send::attempt::Attempt;
+use super::text_check;
 use super::wire::verbatim::Relayed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
-use crate::protocol::{Command, Effect, Value};
+use crate::protocol::{Command, Effect, Entry, Value};
 
 pub struct Execution {
     call: Arc<Call>,
@@ -207,25 +208,36 @@ impl Execution {
         let link_allows = pace.and_then(Pace::window).unwrap_or(usize::MAX);
         let part = Arc::new(self.ledger.next_part(link_allows, &call.abilities()));
         let number = self.attempts;
-        let ask = |questions| ask_once(&call, questions, number);
+        let ask_once = |questions| ask(&call, questions, Some(number));
         let mut event = match waited {
             Err(error) => Event::failed(error, 1, Evidence::Nothing),
             Ok(_) if self.probe.is_due(&call, &part) => {
-                Box::pin(self.probe.before(&call, &part, ask)).await
+                Box::pin(self.probe.before(&call, &part, ask_once)).await
             }
             Ok(_single_file) => match self.check(&part) {
                 Err(error) => Event::failed(error, 1, Evidence::Nothing),
-                Ok(()) => self.attempt(&part, clock).await,
+                Ok(()) => {
+                    let (mut event, request) = self.attempt(&part, clock).await;
+                    if let Outcome::Answered { entries, .. } = &mut event.outcome
+                        && call.checks_text
+                        && operation.checks_text
+                        && entries.iter().flatten().any(Value::may_be_garbled)
+                    {
+                        Box::pin(self.check_text(&part, entries, request)).await;
+                    }
+                    event
+                }
             },
         };
         if let Outcome::Failed(Failure { rejected: Some(_), .. }) = event.outcome {
-            Box::pin(self.probe.after(&call, &part, &mut event, ask)).await;
+            Box::pin(self.probe.after(&call, &part, &mut event, ask_once)).await;
         }
         self.observe(&part, &mut event);
         event
     }
 
-    async fn attempt(&mut self, part: &Arc<Part>, clock: Clock) -> Event {
+    /// Also gives the request, if that keeps a record.
+    async fn attempt(&mut self, part: &Arc<Part>, clock: Clock) -> (Event, Option<PriorRequest>) {
         let call = &self.call;
         let (policy, started) = (&call.retrier.policy, Instant::now());
         let is_last = self.attempts > policy.retries || !part.survives_a_lost_reply();
@@ -255,7 +267,47 @@ impl Execution {
             pace.note_answer(part.indexes.len(), part.bytes(), started.elapsed(), policy.timeout);
         }
         self.warn_of_lost_guarantees(part, &event);
-        event
+        (event, attempt.recorded_request())
+    }
+
+    async fn check_text(
+        &mut self,
+        part: &Part,
+        entries: &mut [Entry],
+        request: Option<PriorRequest>,
+    ) {
+        let suspects = text_check::suspects(entries);
+        let (places, exact) = match request {
+            Some(request) => {
+                let asking = text_check::asking_the_record(part, request);
+                ((0..entries.len()).collect(), self.fetch_results(asking.into()).await)
+            }
+            None => {
+                let (places, reads) = text_check::reading_again(part, &suspects);
+                (places, ask(&self.call, reads, None).await.0)
+            }
+        };
+        let is_judged = |(at, exact): &(usize, Entry)| {
+            suspects.contains(at) && text_check::judge(&mut entries[*at], exact)
+        };
+        if places.into_iter().zip(exact).filter(is_judged).count() < suspects.len() {
+            self.call.warn_once(text_check::UNCHECKED);
+        }
+    }
+
+    /// For a part that runs no command.
+    async fn fetch_results(&mut self, part: Arc<Part>) -> Vec<Entry> {
+        let retrier = &self.call.clone().retrier;
+        for number in 1.. {
+            let clock = Clock { queued_at: Instant::now(), timeout: retrier.policy.timeout };
+            match self.attempt(&part, clock).await.0.outcome {
+                Outcome::Answered { entries, .. } => return entries,
+                Outcome::Failed(it) if retrier.back_off(it.error.clone(), number).await.is_ok() => {
+                }
+                _ => break,
+            }
+        }
+        Vec::new()
     }
 
     /// The permit comes after the keys, so an operation that waits for its keys holds up no other.
@@ -366,11 +418,15 @@ impl Execution {
     }
 }
 
-fn ask_once(call: &Arc<Call>, questions: Operation, number: u32) -> BoxFuture<'static, Answers> {
+fn ask(
+    call: &Arc<Call>,
+    questions: Operation,
+    only_attempt: Option<u32>,
+) -> BoxFuture<'static, Answers> {
     let mut asking = Execution::new(call, questions);
     asking.ledger.apply(Change::JoinAtMost(1));
     Box::pin(async move {
-        let outcome = asking.drive(Some(number)).await;
+        let outcome = asking.drive(only_attempt).await;
         (
             asking.ledger.into_states().into_iter().map_while(CommandState::into_entry).collect(),
             outcome,

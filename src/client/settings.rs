@@ -22,6 +22,8 @@ pub struct Settings {
     pub staging: Option<bool>,
     pub never_shorten: Option<bool>,
     pub renew_locks: Option<bool>,
+    /// The top-level helpers give a garbled text as the originals did.
+    pub checks_text: bool,
 }
 
 impl Settings {

@@ -105,6 +105,8 @@ pub enum BadReply {
     NotTheGuards,
     #[error("rejected by Upstash: {}", cut(&.0.text, QUOTED_REFUSAL_CHARACTERS))]
     Rejected(Refusal),
+    #[error("{}", Refusal::not_text().text)]
+    NotUtf8,
     /// The guard could not store its record, and so ran nothing.
     #[error("rejected by Upstash: {}", cut(&.0.text, QUOTED_REFUSAL_CHARACTERS))]
     Unrecorded(Refusal),
@@ -131,6 +133,12 @@ pub enum BadReply {
     SnapshotNotJson,
     #[error("returned a null stored snapshot")]
     SnapshotNull,
+}
+
+impl From<Refusal> for BadReply {
+    fn from(refusal: Refusal) -> Self {
+        if refusal.kind == RefusalKind::NotText { Self::NotUtf8 } else { Self::Rejected(refusal) }
+    }
 }
 
 /// Rounds half up, as `toFixed` does. `{:.1}` alone rounds half to even.
@@ -173,7 +181,13 @@ impl ErrorKind {
                 _ => status.is_some_and(|status| PERMANENT_STATUSES.contains(&status)),
             },
             Self::Reply { problem, .. } => {
-                matches!(problem, BadReply::TooLarge | BadReply::TooDeep | BadReply::ResultsLost)
+                matches!(
+                    problem,
+                    BadReply::TooLarge
+                        | BadReply::TooDeep
+                        | BadReply::ResultsLost
+                        | BadReply::NotUtf8
+                )
             }
             Self::Thrown(thrown) | Self::Network { thrown: Some(thrown), .. } => {
                 thrown.non_retryable

@@ -27,6 +27,8 @@ pub enum RefusalKind {
     NotInScript,
     /// Lua failed around the command, which may have run.
     Interrupted,
+    /// The command ran, and this package has found that its result is not UTF-8.
+    NotText,
     Other,
 }
 
@@ -189,6 +191,11 @@ impl Refusal {
 
     pub fn is_about_a_script_flag(&self) -> bool {
         self.text.starts_with(UNKNOWN_FLAG)
+    }
+
+    pub fn not_text() -> Self {
+        let text = "has a result that is not UTF-8 text: read it with { bytes: true }, or getBytes";
+        Self { text: text.into(), kind: NotText }
     }
 
     pub fn new(text: String) -> Self {

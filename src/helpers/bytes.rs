@@ -11,7 +11,7 @@ use super::STANDARD;
 use super::write::store;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
-use crate::protocol::{Command, Stored, Ttl, Value};
+use crate::protocol::{Command, Stored, Ttl, Value, decode_base64};
 
 /// A stored value could be base64 itself, so a known word shows whether the server encodes.
 pub(super) const PROBE: &str = "bytes?";
@@ -124,23 +124,15 @@ pub(super) fn may_be_garbled(text: &str) -> bool {
 pub(super) fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
     match value.into_stored() {
         Stored::Missing => Ok(None),
-        Stored::Text(text) => decode(text).map(Some),
+        Stored::Text(text) => decode_base64(text).map(Some),
         Stored::Other(_) => Err(BadReply::Unexpected),
     }
-}
-
-pub(super) fn decode(text: String) -> Result<Vec<u8>, BadReply> {
-    // Servers leave this one as it is, taking it for the status.
-    if text == "OK" {
-        return Ok(text.into());
-    }
-    BASE64_STANDARD.decode(text).or(Err(BadReply::Unexpected))
 }
 
 impl Decoded {
     pub(super) fn new(result: Json) -> Result<Self, BadReply> {
         Ok(match result {
-            Json::String(text) => Self::Bytes(decode(text)?),
+            Json::String(text) => Self::Bytes(decode_base64(text)?),
             Json::Array(items) => {
                 Self::List(items.into_iter().map(Self::new).collect::<Result<_, _>>()?)
             }

@@ -57,6 +57,7 @@ fn start(
             reading: Reading::WholeObject,
             order: Order::WhenPipelined,
             in_base64,
+            checks_text: !in_base64,
             ..operation
         },
     );

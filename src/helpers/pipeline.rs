@@ -8,7 +8,7 @@ use super::batch::BatchOptions;
 use super::command::CommandOptions;
 use super::progress::Progress;
 use crate::client::{Call, Context, Execution, Operation, Order};
-use crate::error::{BadReply, Error};
+use crate::error::Error;
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Effect, Entry, Route, effect_of_all, split};
 
 #[derive(Default)]
@@ -71,7 +71,12 @@ pub fn run_pipeline(
         let operation = Operation::list(route, group, &pipeline.label);
         Execution::new(
             &call,
-            Operation { declared_effect, order: Order::WhenPipelined, ..operation },
+            Operation {
+                declared_effect,
+                checks_text: true,
+                order: Order::WhenPipelined,
+                ..operation
+            },
         )
     };
     let executions = groups.into_iter().map(prepare).collect();
@@ -115,7 +120,7 @@ impl Pipeline {
             return Ok(results);
         };
         let label = format!("{}: command {index} ({})", self.label, self.names[index]);
-        let error = Error::reply(label, BadReply::Rejected(refusal.clone())).after(attempts);
+        let error = Error::reply(label, refusal.clone().into()).after(attempts);
         let error = Error { is_final: true, ..self.call.failed(error) };
         Err(PipelineError { error, results, unconfirmed: 0, unsent: 0 })
     }

@@ -21,7 +21,12 @@ pub struct Found {
 pub fn get(context: &Context, key: String) -> impl Future<Output = Result<Found>> + use<> {
     let get = Operation::command(Command::on_key("GET", &key));
     let label = ["Redis GET ", &key].concat();
-    find(context, STANDARD, Operation { label, reading: Reading::Text, ..get }, key)
+    find(
+        context,
+        STANDARD,
+        Operation { label, reading: Reading::Text, checks_text: true, ..get },
+        key,
+    )
 }
 
 /// `None` is a refusal by the server, which has been logged.

@@ -68,7 +68,9 @@ where
         let (batch, place, take) = (&batch, &place, &take);
         let read = move |(first, gets): (usize, Vec<Command>)| async move {
             let keys: Vec<_> = gets.iter().map(|get| get.keys[0].clone()).collect();
-            let operation = Operation::merged("MGET", gets);
+            let key_label = Some((|key| ["Redis GET ", key].concat()) as fn(&str) -> String);
+            let operation =
+                Operation { checks_text: true, key_label, ..Operation::merged("MGET", gets) };
             let mut report = batch.prepare(operation).in_place(place).report().await;
             let values = keys.into_iter().zip(report.take_results());
             let found = values.map(|(key, value)| Ok((key, value?.into_stored())));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::STANDARD;
-use super::bytes::{decode, may_be_garbled};
+use super::bytes::may_be_garbled;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
 use crate::protocol::guard::RECORD_PREFIX;
-use crate::protocol::{Command, Word};
+use crate::protocol::{Command, Word, decode_base64};
 
 /// Redis's own default of 10 would spend a round trip on every few keys.
 const DEFAULT_COUNT: usize = 1000;
@@ -87,10 +87,11 @@ impl Page {
 
     /// `None` if the server has not encoded its reply, as the cursor shows.
     fn decoded((cursor, keys): (String, Vec<String>)) -> Option<Self> {
-        let cursor = String::from_utf8(decode(cursor).ok()?).ok().filter(|it| is_cursor(it))?;
+        let cursor =
+            String::from_utf8(decode_base64(cursor).ok()?).ok().filter(|it| is_cursor(it))?;
         let mut page = Self::of((cursor, Vec::new()));
         for key in keys {
-            match String::from_utf8(decode(key).ok()?) {
+            match String::from_utf8(decode_base64(key).ok()?) {
                 Ok(key) => page.keys.push(key),
                 Err(error) => page.left_out.push(error.as_bytes().escape_ascii().to_string()),
             }

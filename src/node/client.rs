@@ -55,7 +55,10 @@ impl Client {
                 return Err(missing());
             }
         }
-        client.config.borrow_mut().settings.auto_pipeline.get_or_insert(true);
+        let mut config = client.config.take();
+        config.settings.auto_pipeline.get_or_insert(true);
+        config.settings.checks_text = true;
+        client.config.replace(config);
         Ok(client)
     }
 

@@ -240,8 +240,10 @@ impl Command {
 
     /// Whether it may have had its effect although this was the answer.
     pub fn may_have_run_despite(&self, refusal: &Refusal) -> bool {
-        matches!(refusal.kind, RefusalKind::TooLarge | RefusalKind::Interrupted)
-            || (self.is_script() && refusal.may_come_from_a_script())
+        matches!(
+            refusal.kind,
+            RefusalKind::TooLarge | RefusalKind::Interrupted | RefusalKind::NotText
+        ) || (self.is_script() && refusal.may_come_from_a_script())
     }
 
     /// A script that fails keeps what it did until then.

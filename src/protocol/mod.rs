@@ -26,5 +26,5 @@ pub use repeat::{Sequence, commands_to_repeat, effect_of_all};
 pub use reply::{Entry, entry_json};
 pub use request::{Request, Route};
 pub use split::{DEFAULT_MAX_BYTES, MAX_COMMANDS, Tally, split};
-pub use value::{Stored, Value};
+pub use value::{Stored, Value, decode_base64};
 pub use word::{Ttl, Word};

@@ -7,7 +7,10 @@ use std::borrow::Cow;
 use std::iter::from_fn;
 use std::ops::Range;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
+
+use crate::error::BadReply;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -63,9 +66,33 @@ impl Value {
         matches!(self.clone().into_stored(), Stored::Text(own) if own == text)
     }
 
+    /// A server writes U+FFFD for bytes that are not UTF-8. One in Go writes it as an escape.
+    pub fn may_be_garbled(&self) -> bool {
+        const REPLACEMENT: &str = "\u{fffd}";
+        match self {
+            Self::Text(text) => text.contains(REPLACEMENT),
+            Self::Json(json) | Self::InObject { object: json, .. } => {
+                let spellings = [REPLACEMENT, "\\ufffd", "\\uFFFD"];
+                // The letters of an escape may be text themselves, after an escaped backslash.
+                spellings.iter().any(|spelling| json.contains(spelling))
+                    && serde_json::from_str::<Json>(json)
+                        .is_ok_and(|parsed| parsed.to_string().contains(REPLACEMENT))
+            }
+        }
+    }
+
     pub fn number(&self) -> Option<f64> {
         self.json().parse().ok()
     }
+}
+
+/// A string of a reply in base64.
+pub fn decode_base64(text: String) -> Result<Vec<u8>, BadReply> {
+    // Servers leave this one as it is, taking it for the status.
+    if text == "OK" {
+        return Ok(text.into());
+    }
+    BASE64_STANDARD.decode(text).or(Err(BadReply::Unexpected))
 }
 
 /// Each byte of `json` that is outside a string, with its position.

@@ -75,7 +75,14 @@ impl Surroundings for World {
         let mut random = self.random.lock().fork();
         let context = self.context(&mut random, fence.clone());
         let Settings {
-            auto_pipeline, exactly_once, deadline, retries, hedge_after, timeout, ..
+            auto_pipeline,
+            exactly_once,
+            deadline,
+            retries,
+            hedge_after,
+            timeout,
+            checks_text,
+            ..
         } = context.settings;
         let abort_after = (self.chances.is_some() && random.u8(..12) == 0)
             .then(|| Duration::from_millis(random.u64(..3000)));
@@ -125,6 +132,7 @@ impl Surroundings for World {
                 is_hedged: hedge_after.is_some(),
                 has_short_timeout: timeout.is_some(),
                 may_fail_by_itself: oddities.may_fail
+                    || checks_text
                     || limit.is_some()
                     || retries == Some(0)
                     || fence.is_some()
@@ -193,6 +201,7 @@ impl World {
             staging: Some(random.bool()),
             renew_locks: Some(random.bool()),
             never_shorten: Some(random.bool()),
+            checks_text: random.u8(..3) == 0,
             credentials: None,
         }
     }

@@ -55,6 +55,10 @@ impl Attempt {
         sent.as_ref().map_or(Evidence::Nothing, |sent| Evidence::Unanswered(sent.prior.clone()))
     }
 
+    pub fn recorded_request(&self) -> Option<PriorRequest> {
+        self.sent.lock().as_ref()?.prior.clone()
+    }
+
     /// The event of an attempt that ended from our side.
     pub fn cut_short(&self, error: Error) -> Event {
         let parts = self.sent.lock().as_ref().map_or(1, |sent| sent.parts);
