@@ -20,7 +20,7 @@ use super::settings::Settings;
 use super::wire::sender::{Link, Sender};
 use crate::error::{Error, Result, redact};
 use crate::observer::Observer;
-use crate::protocol::{Command, Key, guard};
+use crate::protocol::{Command, Key, Prefix, guard};
 use crate::retry::{Policy, Retrier};
 
 /// All that a helper is given beside its own arguments.
@@ -85,7 +85,9 @@ impl Context {
         let (observer, cancelled) = (self.observer.clone(), self.cancelled.clone());
         let Credentials { endpoint, token, dispatcher } = self.credentials.clone();
         let sender = Sender {
-            knowledge: dispatcher.database.knowledge_for(&token),
+            prefix: settings.prefix.clone(),
+            knowledge: dispatcher.database.knowledge_for((token.clone(), settings.prefix.clone())),
+            guard_history: dispatcher.database.lasting.guard_history(&settings.prefix),
             endpoint,
             token,
             link: link.clone(),
@@ -170,22 +172,37 @@ impl Call {
 
     /// For reads whose operations are prepared later, a few at a time.
     pub fn reserve_reads<'a>(&self, keys: impl ExactSizeIterator<Item = &'a str> + Clone) -> Place {
-        let reserve = || match self.is_inside_update {
-            true => self.reserve([].iter(), keys.map(Key::from).collect::<Vec<_>>().iter()),
-            false => self.database().key_order.reserve_reads(keys),
+        let reserve = || {
+            if !self.is_inside_update && self.prefix().is_empty() {
+                return self.database().key_order.reserve_reads(keys);
+            }
+            let keys: Vec<Key> = keys.map(|key| self.prefix().before(key).into()).collect();
+            match self.is_inside_update {
+                true => self.reserve([].iter(), keys.iter()),
+                false => self.database().key_order.reserve_reads(keys.iter().map(|key| &**key)),
+            }
         };
         Place(self.auto_pipeline.then(reserve).map(Arc::new))
     }
 
     /// An update inside another takes no place, since the calls around it must not wait for it.
     pub fn reserve_update(&self, key: &str) -> Place {
+        let key = self.prefix().before(key);
         let reserve = || self.database().key_order.reserve_update(key.into(), self.auto_pipeline);
         Place((!self.is_inside_update).then(reserve).map(Arc::new))
     }
 
     /// What `command` adds to a request of this call.
     pub fn bytes_of(&self, command: &Command) -> usize {
-        if self.wants_guard() { guard::bytes_of(command) } else { command.bytes() }
+        let prefixes = self.prefix().len() * command.keys.len();
+        match self.wants_guard() {
+            true => guard::bytes_of(command) + 2 * prefixes,
+            false => command.bytes() + prefixes,
+        }
+    }
+
+    pub fn prefix(&self) -> &Prefix {
+        &self.sender.prefix
     }
 
     pub fn url(&self) -> &str {

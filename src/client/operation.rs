@@ -8,7 +8,7 @@ use super::pace::Pace;
 use super::quirks::Quirks;
 use crate::error::{Error, ErrorKind, HttpFailure, Refusal, RefusalKind, status};
 use crate::limits::LARGE_BYTES;
-use crate::protocol::{Command, Effect, Request, Route, effect_of_all, entry_json};
+use crate::protocol::{Command, Effect, Prefix, Request, Route, effect_of_all, entry_json};
 use crate::transport::Header;
 
 #[derive(Clone)]
@@ -28,6 +28,8 @@ pub struct Operation {
     pub is_auxiliary: bool,
     /// A script of ours that reads a key, and gives 1 if it then ran one more command.
     pub is_own_script: bool,
+    /// Its commands already have the client's prefix.
+    pub has_prefix: bool,
     pub in_base64: bool,
     /// A client refuses a result that is not UTF-8.
     pub checks_text: bool,
@@ -109,6 +111,7 @@ impl Operation {
             declared_effect: None,
             is_auxiliary: false,
             is_own_script: false,
+            has_prefix: false,
             in_base64: false,
             checks_text: false,
             needs_script: false,
@@ -119,6 +122,13 @@ impl Operation {
 
     pub fn auxiliary(self) -> Self {
         Self { is_auxiliary: true, ..self }
+    }
+
+    pub(super) fn add_prefix(&mut self, prefix: &Prefix) -> Result<(), Error> {
+        for command in self.commands.iter_mut().filter(|_| !self.has_prefix && !prefix.is_empty()) {
+            *command = Arc::new(prefix.apply(command)?);
+        }
+        Ok(())
     }
 
     /// How much of a batch's `Pace::CAPACITY` it takes.

@@ -95,7 +95,7 @@ fn needs_commands(call: &Call, part: &Part) -> bool {
 fn questions(call: &Call, part: &Part) -> Operation {
     let [usual, with_key_locking] =
         [false, true].map(|locks_keys| guard::script_for([], locks_keys));
-    let list_key = guard::list_key(call.database().process.id);
+    let list_key = guard::list_key(call.prefix(), call.database().process.id);
     let key = part.commands.iter().find_map(|it| it.keys.first()).map_or(&*list_key, |key| key);
     let mut questions = vec![
         Command::of_texts(&["EVAL", &usual.text, "0"]),

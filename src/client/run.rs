@@ -34,6 +34,8 @@ use crate::protocol::{Command, Effect, Entry, Value};
 pub struct Execution {
     call: Arc<Call>,
     ledger: Ledger,
+    /// It would reach past the client's prefix, so none of it is sent.
+    refusal: Option<Error>,
     ticket: Option<Arc<KeyTicket>>,
     batch_permit: Option<OwnedSemaphorePermit>,
     relayed: Option<Box<Relayed>>,
@@ -55,6 +57,7 @@ impl Drop for Awaited {
 impl Execution {
     /// Reserves the operation's keys, so that operations take effect in the order of this step.
     pub fn new(call: &Arc<Call>, mut operation: Operation) -> Self {
+        let refusal = operation.add_prefix(call.prefix()).err();
         let process = &call.database().process;
         for command in operation.commands.iter_mut().filter(|_| !operation.is_auxiliary) {
             command.script.as_ref().inspect(|script| process.remember(script));
@@ -83,6 +86,7 @@ impl Execution {
             ticket: is_ordered.then(reserve).map(Arc::new),
             ledger: Ledger::new(Arc::new(operation), call.exactly_once, call.fence.clone()),
             call: call.clone(),
+            refusal,
             batch_permit: None,
             relayed: None,
             attempts: 0,
@@ -335,6 +339,7 @@ impl Execution {
 
     /// Fails if the part is not to be sent.
     fn check(&self, part: &Part) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
         // An earlier attempt may have run while the lock was held, and only the guard can tell.
         if let Some(fence) = part.fence.as_ref().filter(|fence| fence.lost.is_cancelled())
             && !self.ledger.can_ask_guard()
@@ -363,7 +368,7 @@ impl Execution {
             return;
         }
         let may_land_late = is_abandoned
-            || (call.database().lasting.guard_history.has_request_to_cancel()
+            || (call.sender.guard_history.has_request_to_cancel()
                 && !call.abilities().rule_out([Ability::Scripts].into_iter().collect()));
         if call.exactly_once != ExactlyOnce::Off && (call.asks_for_guard || may_land_late) {
             call.warn_once(&format!("exactlyOnce is off{}", why.reason(&part.commands)));
@@ -423,7 +428,7 @@ fn ask(
     questions: Operation,
     only_attempt: Option<u32>,
 ) -> BoxFuture<'static, Answers> {
-    let mut asking = Execution::new(call, questions);
+    let mut asking = Execution::new(call, Operation { has_prefix: true, ..questions });
     asking.ledger.apply(Change::JoinAtMost(1));
     Box::pin(async move {
         let outcome = asking.drive(only_attempt).await;
@@ -436,6 +441,7 @@ fn ask(
 
 fn holds_lock<'a>(call: &Arc<Call>, fence: &'a Fence, number: u32) -> BoxFuture<'a, Result<bool>> {
     let get = Operation::command(Command::on_key("GET", &fence.key)).auxiliary();
-    let mut get = Execution::new(call, Operation { priority: Priority::CleanUp, ..get });
+    let mut get =
+        Execution::new(call, Operation { priority: Priority::CleanUp, has_prefix: true, ..get });
     async move { Ok(get.try_once(number).await?.is_text(&fence.holder)) }.boxed()
 }

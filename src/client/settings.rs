@@ -5,12 +5,14 @@ use std::time::Duration;
 use super::credentials::Credentials;
 use super::plan::part::ExactlyOnce;
 use crate::limits::LONGEST_WAIT;
+use crate::protocol::Prefix;
 use crate::retry::Policy;
 
 /// `None` leaves a choice to the level below: the client, then the environment and the defaults.
 #[derive(Clone, Default)]
 pub struct Settings {
     pub credentials: Option<Credentials>,
+    pub prefix: Prefix,
     pub retries: Option<u32>,
     pub base_delay: Option<Duration>,
     pub jitter: Option<f64>,

@@ -6,7 +6,7 @@ use super::STANDARD;
 use super::bytes::may_be_garbled;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
-use crate::protocol::guard::RECORD_PREFIX;
+use crate::protocol::guard::{RECORD_PREFIX, is_own_key};
 use crate::protocol::{Command, Word, decode_base64};
 
 /// Redis's own default of 10 would spend a round trip on every few keys.
@@ -52,9 +52,11 @@ pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -
             None => call.warn_once(&format!("the key {key} may not be UTF-8, and so be misnamed")),
         }
     }
+    let own_key = |key: &String| call.prefix().taken_off(key).map(String::from);
+    page.keys = page.keys.iter().filter_map(own_key).collect();
     // The records of `exactlyOnce` are no data, and deleting them would end its promise.
-    let wants_records = filter.pattern.as_ref().is_some_and(|it| it.starts_with(RECORD_PREFIX));
-    page.keys.retain(|key| wants_records || !key.starts_with(RECORD_PREFIX));
+    let wants_records = filter.pattern.as_ref().is_some_and(|it| it.contains(RECORD_PREFIX));
+    page.keys.retain(|key| wants_records || !is_own_key(key));
     Ok(page)
 }
 
@@ -66,10 +68,12 @@ async fn request(
 ) -> Result<(String, Vec<String>)> {
     let count = filter.count.unwrap_or(DEFAULT_COUNT);
     let mut words: Vec<Word> = vec!["SCAN".into(), cursor.into(), "COUNT".into(), count.into()];
-    for (flag, value) in [("MATCH", &filter.pattern), ("TYPE", &filter.kind)] {
+    let pattern = call.prefix().before_pattern(filter.pattern.as_deref());
+    for (flag, value) in [("MATCH", &pattern), ("TYPE", &filter.kind)] {
         words.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
     }
-    let scan = Operation { in_base64, ..Operation::command(Command::new(&words)) };
+    let scan =
+        Operation { in_base64, has_prefix: true, ..Operation::command(Command::new(&words)) };
     let (value, attempts) = Execution::new(call, scan).value().await?;
     serde_json::from_str(&value.json())
         .map_err(|_| Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts))

@@ -7,12 +7,16 @@ use std::sync::Arc;
 use super::bridge::thread::Thread;
 use super::bridge::value::Type;
 use super::input::argument::Arg;
-use super::input::options::{NEVER_SHORTEN, STAGING, if_defined, set_shared, unknown_option};
+use super::input::options::{
+    NEVER_SHORTEN, STAGING, if_defined, refuse_unset, set_shared, unknown_option,
+};
 use super::values::Values;
 use crate::client::{Meter, Settings};
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::Prefix;
 
 const VALUES: &str = "values";
+const PREFIX: &str = "prefix";
 
 pub struct Client {
     pub thread: Rc<Thread>,
@@ -47,7 +51,8 @@ impl Client {
             let names_a_database = names.any(|name| name == "url" || name == "token");
             let missing =
                 || Error::bad_input("url and token were given, but are undefined or empty");
-            client.configure(settings, &[VALUES]).map_err(|error| match *error.kind {
+            refuse_unset(settings, PREFIX)?;
+            client.configure(settings, &[VALUES, PREFIX]).map_err(|error| match *error.kind {
                 ErrorKind::MissingCredentials => missing(),
                 _ => error,
             })?;
@@ -81,6 +86,9 @@ impl Client {
                 "renewLocks" => config.settings.renew_locks = if_defined(&option, Arg::flag)?,
                 VALUES if own_names.contains(&VALUES) => {
                     config.values = if_defined(&option, Values::named)?.unwrap_or_default();
+                }
+                PREFIX if own_names.contains(&PREFIX) => {
+                    config.settings.prefix = Prefix::new(&option.string()?)?;
                 }
                 name if set_shared(&mut config.settings, &self.thread, name, &option, options)? => {
                 }

@@ -158,6 +158,11 @@ pub fn is_doubtful_in_transactions(name: &str) -> bool {
     name.contains('.') || DOUBTFUL_IN_TRANSACTIONS.split(' ').any(|doubtful| doubtful == name)
 }
 
+pub fn gives_key_names(name: &str) -> bool {
+    name.ends_with("MPOP")
+        || matches!(name, "BLPOP" | "BRPOP" | "BZPOPMAX" | "BZPOPMIN" | "XREAD" | "XREADGROUP")
+}
+
 /// Upstash does not bill these.
 pub fn is_free(name: &str) -> bool {
     matches!(
@@ -167,8 +172,9 @@ pub fn is_free(name: &str) -> bool {
 }
 
 impl Keys {
-    pub fn among<'a>(self, arguments: &[&'a str]) -> Vec<&'a str> {
-        let all = arguments.iter().copied();
+    /// The indexes of the keys among `arguments`.
+    pub fn places(self, arguments: &[&str]) -> Vec<usize> {
+        let all = 0..arguments.len();
         let count = |at: usize| arguments.get(at).and_then(|count| count.parse().ok()).unwrap_or(0);
         let counted = |at: usize| all.clone().skip(at + 1).take(count(at));
         let is_at = |at: usize, word| arguments[at].eq_ignore_ascii_case(word);
@@ -178,23 +184,21 @@ impl Keys {
             Second => all.skip(1).take(1).collect(),
             FirstTwo => all.take(2).collect(),
             All => all.collect(),
-            Between(start, end) => {
-                all.take(arguments.len().saturating_sub(end)).skip(start).collect()
-            }
+            Between(start, end) => (start..arguments.len().saturating_sub(end)).collect(),
             EveryOther => all.step_by(2).collect(),
             EveryThird => all.step_by(3).collect(),
             Counted(at) => counted(at).collect(),
             CountedPairs => all.skip(1).step_by(2).take(count(0)).collect(),
-            FirstAndCounted => counted(1).chain(arguments.first().copied()).collect(),
+            FirstAndCounted => counted(1).chain(all.clone().take(1)).collect(),
             FirstAndStored(from) => {
                 let stores = (from + 1..arguments.len())
                     .filter(|at| is_at(at - 1, "STORE") || is_at(at - 1, "STOREDIST"));
-                all.take(1).chain(stores.map(|at| arguments[at])).collect()
+                all.take(1).chain(stores).collect()
             }
             Streams(from) => {
-                let start = (from..arguments.len()).find(|&at| is_at(at, "STREAMS"));
-                let rest = start.map_or(&[][..], |at| &arguments[at + 1..]);
-                rest[..rest.len() / 2].to_vec()
+                let flag = (from..arguments.len()).find(|&at| is_at(at, "STREAMS"));
+                let first = flag.map_or(arguments.len(), |at| at + 1);
+                (first..first + (arguments.len() - first) / 2).collect()
             }
         }
     }

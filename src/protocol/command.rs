@@ -19,6 +19,7 @@ const NOT_TEXT: &str = "\u{fffd}";
 
 pub type Key = Arc<str>;
 
+#[derive(Clone)]
 pub struct Command {
     /// In upper case.
     pub name: Cow<'static, str>,
@@ -42,6 +43,7 @@ pub struct Command {
     pub(super) encoding: Encoding,
 }
 
+#[derive(Clone)]
 pub(super) enum Encoding {
     Json(Bytes),
     /// JSON cannot hold bytes. They travel as the body, between the words of the path and those of
@@ -148,7 +150,7 @@ impl Command {
             }
             name => ["BL", "BR", "BZ"].iter().any(|prefix| name.starts_with(prefix)),
         };
-        let keys = facts.keys.among(arguments);
+        let keys = facts.keys.places(arguments);
         let script = match (facts.name, arguments, &encoding) {
             ("EVAL", [text, count, ..], Encoding::Json(_)) if **count == keys.len().to_string() => {
                 Some(text)
@@ -167,7 +169,7 @@ impl Command {
         };
         Self {
             name: known.map_or_else(|| name.to_ascii_uppercase().into(), |facts| facts.name.into()),
-            keys: keys.into_iter().map(Key::from).collect(),
+            keys: keys.into_iter().map(|at| Key::from(arguments[at])).collect(),
             effect,
             runs_in_scripts: evaluated
                 .map_or(facts.runs_in_scripts && !blocks && fits_a_script, |script| {
@@ -252,7 +254,11 @@ impl Command {
     }
 }
 
-fn words_around<'a>(before: &'a [String], middle: &'a str, after: &'a [String]) -> Vec<&'a str> {
+pub(super) fn words_around<'a>(
+    before: &'a [String],
+    middle: &'a str,
+    after: &'a [String],
+) -> Vec<&'a str> {
     before
         .iter()
         .map(|word| &**word)

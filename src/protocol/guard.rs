@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::command::{Command, Encoding};
 use super::pieces::Pieces;
+use super::prefix::Prefix;
 use super::request::Request;
 use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script};
 use super::word::Word;
@@ -53,7 +54,7 @@ pub struct AwaitedList {
 
 /// Where a request stands among the others of its process.
 pub struct Position<'a> {
-    pub process: u64,
+    pub list_key: &'a str,
     pub record: Record,
     pub keeps_record: bool,
     /// It must not run if the record of its first copy may have been evicted.
@@ -97,8 +98,19 @@ pub fn bytes_of(command: &Command) -> usize {
 }
 
 /// The key of the list of awaited requests. Those of the slots start with it.
-pub fn list_key(process: u64) -> String {
-    format!("{RECORD_PREFIX}{process:016x}")
+pub fn list_key(prefix: &Prefix, process: u64) -> String {
+    prefix.before(&format!("{RECORD_PREFIX}{process:016x}"))
+}
+
+/// Whether `key` is a list or a slot, under any client's prefix.
+pub fn is_own_key(key: &str) -> bool {
+    let is_id = |id: &str| id.len() == 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_list_or_slot = |rest: &str| match rest.split_once(':') {
+        Some((id, slot)) => is_id(id) && slot.parse::<usize>().is_ok(),
+        None => is_id(rest),
+    };
+    key.starts_with(RECORD_PREFIX)
+        || key.rsplit_once(RECORD_PREFIX).is_some_and(|(_, rest)| is_list_or_slot(rest))
 }
 
 pub fn shebang(locks_keys: bool) -> String {
@@ -196,7 +208,7 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
 
 /// The list, the request's own slot, and the slots of `earlier`.
 fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Word<'static>> {
-    let list = list_key(position.process);
+    let list = position.list_key.to_owned();
     let slots =
         [&position.record].into_iter().chain(earlier).map(|it| format!("{list}:{}", it.slot));
     [list.clone()].into_iter().chain(slots).map(Word::from).collect()

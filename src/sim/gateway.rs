@@ -12,6 +12,9 @@ use crate::protocol::script::{KEY_LOCKING, hash_of};
 use crate::transport::HttpRequest;
 
 pub const ALL_RIGHTS: &str = "~*";
+pub const PREFIX: &str = "app:";
+/// Every key of the simulation starts with one of these, and no other word does.
+const KEY_STEMS: &str = "value list count meta extra seed- doomed restored taken none missing";
 const TOO_LARGE: &str = "ERR max request size exceeded";
 const OVER_PLAN: &str = "ERR This database has reached current Fixed plan limits. Please upgrade.";
 const OVER_BUDGET: &str =
@@ -33,6 +36,8 @@ pub struct Profile {
     /// Its Lua has `acl_check_cmd`.
     pub checks_commands: bool,
     pub evicts: bool,
+    /// The client has `PREFIX`, which the gateway takes off, so that Redis holds the usual keys.
+    pub has_prefix: bool,
     /// What the token may do, as `ACL SETUSER` takes it.
     pub acl: &'static str,
 }
@@ -93,6 +98,21 @@ impl Request {
         };
         let in_base64 = http.headers.iter().any(|(name, _)| name == "Upstash-Encoding");
         Self { path: path.into(), commands, bytes: body.len(), in_base64 }
+    }
+
+    /// Gives the keys that lack the prefix.
+    pub fn take_prefix_off(&mut self) -> Words {
+        let mut outside = Vec::new();
+        for word in self.commands.iter_mut().flatten() {
+            match word.strip_prefix(PREFIX.as_bytes()) {
+                Some(key) => *word = key.to_vec(),
+                None if KEY_STEMS.split(' ').any(|stem| word.starts_with(stem.as_bytes())) => {
+                    outside.push(word.clone())
+                }
+                None => {}
+            }
+        }
+        outside
     }
 
     pub fn form(&self) -> Form {
@@ -246,7 +266,16 @@ impl Request {
         let reply = |refusal: &Option<&str>| {
             refusal.map_or_else(|| ran.next().unwrap(), |text| Reply::Error(text.into()))
         };
-        let replies: Vec<_> = refusals.iter().map(reply).collect();
+        let mut replies: Vec<_> = refusals.iter().map(reply).collect();
+        if let (true, b"SCAN", Reply::List(page)) =
+            (profile.has_prefix, &self.commands[0][0][..], &mut replies[0])
+            && let Reply::List(keys) = &mut page[1]
+        {
+            for key in keys {
+                let Reply::Text(name) = key else { continue };
+                name.splice(..0, PREFIX.bytes());
+            }
+        }
         if is_pipeline { list(&replies) } else { single(&replies[0]) }
     }
 }

@@ -46,6 +46,7 @@ pub struct History {
     pub freezes: Vec<Range<Duration>>,
     /// What was still queued when all calls had settled.
     pub leftovers: Vec<&'static str>,
+    pub keys_outside_prefix: Words,
     pub faults: usize,
     notes: Vec<(Duration, String)>,
 }

@@ -61,6 +61,8 @@ pub fn violations(history: &History) -> Vec<String> {
         }
     }
     checker.mostly_succeeds();
+    let outside = &history.keys_outside_prefix;
+    checker.require(outside.is_empty(), || format!("keys outside the prefix: {}", show(outside)));
     let leftovers = history.leftovers.iter().map(|what| format!("left behind: {what}"));
     checker.violations.into_iter().chain(leftovers).collect()
 }

@@ -77,6 +77,7 @@ impl Network {
             takes_key_locking: random.bool(),
             checks_commands: random.bool(),
             evicts: random.u8(..4) == 0,
+            has_prefix: random.u8(..4) == 0,
             acl: random.choice(ACLS).filter(|_| random.u8(..4) == 0).unwrap_or(ALL_RIGHTS),
         };
         let user = format!("ACL SETUSER token reset on nopass +@all {}", profile.acl);
@@ -108,6 +109,10 @@ impl Network {
     pub fn record<T>(&self, write: impl FnOnce(&mut History, Duration) -> T) -> T {
         let State { history, started, .. } = &mut *self.0.lock();
         write(history, started.elapsed())
+    }
+
+    pub fn has_prefix(&self) -> bool {
+        self.0.lock().profile.has_prefix
     }
 
     /// Runs a command as another process would.
@@ -203,7 +208,10 @@ impl State {
 
 impl Transport for Network {
     fn send(&self, http: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
-        let (request, sent_at) = (Request::read(&http), Instant::now());
+        let (mut request, sent_at) = (Request::read(&http), Instant::now());
+        if self.has_prefix() {
+            self.record(|history, _| history.keys_outside_prefix.extend(request.take_prefix_off()));
+        }
         let form = request.form();
         let after = move |millis| sent_at + Duration::from_millis(millis);
         let (fault, mut there, mut back) = {

@@ -11,6 +11,7 @@ use tokio::time::{advance, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::calls::{self, Plan, Surroundings};
+use super::gateway::PREFIX;
 use super::history::{CallRecord, Failure, History, Step, Told, Waits, show};
 use super::network::Network;
 use super::redis::Redis;
@@ -18,6 +19,7 @@ use crate::client::{
     Context, Credentials, Databases, Defaults, ExactlyOnce, Fence, Link, Settings,
 };
 use crate::observer::{Level, Observer, Trace};
+use crate::protocol::Prefix;
 
 /// Longer than the slowest call can take: a forwarded request, frozen twice.
 const LONGEST_CALL: Duration = Duration::from_secs(3 * 60 * 60);
@@ -137,7 +139,9 @@ impl Surroundings for World {
                     || retries == Some(0)
                     || fence.is_some()
                     || guard.is_none(),
-                fence: fence.map(|fence| (fence.key.clone(), fence.holder.clone())),
+                fence: fence.map(|fence| {
+                    (fence.key.trim_start_matches(PREFIX).into(), fence.holder.clone())
+                }),
                 started: now,
                 due: limit.filter(|_| is_bounded).map(|limit| now + limit),
                 ..CallRecord::default()
@@ -202,13 +206,14 @@ impl World {
             renew_locks: Some(random.bool()),
             never_shorten: Some(random.bool()),
             checks_text: random.u8(..3) == 0,
-            credentials: None,
+            ..Settings::default()
         }
     }
 
     fn context(&self, random: &mut Rng, fence: Option<Arc<Fence>>) -> Context {
+        let prefix = self.network.has_prefix().then(|| Prefix::new(PREFIX).unwrap());
         Context {
-            settings: self.settings(random),
+            settings: Settings { prefix: prefix.unwrap_or_default(), ..self.settings(random) },
             defaults: Defaults::SAFE,
             credentials: self.credentials.clone(),
             link: Link { id: 0, transport: Arc::new(self.network.clone()), timer: None },

@@ -16,6 +16,8 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
+use crate::protocol::Prefix;
+
 #[derive(Default)]
 pub struct Database {
     pub process: Arc<process::Process>,
@@ -31,7 +33,7 @@ pub struct Database {
     /// It has been seen to obey `Upstash-Encoding: base64`.
     pub sends_base64: AtomicBool,
     pub takes_raw_bodies: AtomicBool,
-    knowledge: Mutex<HashMap<Arc<str>, Arc<abilities::Knowledge>>>,
+    knowledge: Mutex<HashMap<Access, Arc<abilities::Knowledge>>>,
     warnings: Mutex<HashSet<String>>,
 }
 
@@ -39,7 +41,17 @@ pub struct Database {
 #[derive(Default)]
 pub struct Lasting {
     pub sync_token: sync_token::SyncToken,
-    pub guard_history: Arc<process::GuardHistory>,
+    guard_histories: Mutex<HashMap<Prefix, Arc<process::GuardHistory>>>,
+}
+
+/// A token, and a prefix. An ACL may allow the guard's keys under one prefix and not under another.
+type Access = (Arc<str>, Prefix);
+
+impl Lasting {
+    /// Each prefix has its own list and slots.
+    pub fn guard_history(&self, prefix: &Prefix) -> Arc<process::GuardHistory> {
+        self.guard_histories.lock().entry(prefix.clone()).or_default().clone()
+    }
 }
 
 impl Database {
@@ -47,8 +59,8 @@ impl Database {
         Self { process, lasting, ..Self::default() }
     }
 
-    pub fn knowledge_for(&self, token: &Arc<str>) -> Arc<abilities::Knowledge> {
-        self.knowledge.lock().entry(token.clone()).or_default().clone()
+    pub fn knowledge_for(&self, access: Access) -> Arc<abilities::Knowledge> {
+        self.knowledge.lock().entry(access).or_default().clone()
     }
 
     pub fn is_new_warning(&self, warning: &str) -> bool {

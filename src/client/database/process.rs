@@ -28,7 +28,7 @@ struct Requests {
     free_slots: BTreeSet<usize>,
 }
 
-/// What became of the guarded requests to one URL.
+/// What became of the guarded requests to one URL, under one prefix.
 #[derive(Default)]
 pub struct GuardHistory(Mutex<History>);
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::plain::answer;
+use super::sender::Sender;
 use crate::client::database::Database;
 use crate::client::database::abilities::{Abilities, Ability, AbilitySet, Knowledge};
 use crate::client::database::process::RequestId;
@@ -22,6 +23,7 @@ pub struct ScriptUse {
     /// `None` if it only checks a lock.
     pub id: Option<Arc<RequestId>>,
     pub keeps_record: bool,
+    list_key: String,
     script: Arc<Script>,
     abilities: Abilities,
     locks_keys: bool,
@@ -29,14 +31,10 @@ pub struct ScriptUse {
 }
 
 impl ScriptUse {
-    pub fn new(
-        parts: &[Arc<Part>],
-        database: &Database,
-        knowledge: &Knowledge,
-        is_hedged: bool,
-    ) -> Self {
-        let Database { process, lasting, .. } = database;
-        let id = parts[0].guard.as_ref().map(|_| process.begin_request(&lasting.guard_history));
+    pub fn new(parts: &[Arc<Part>], database: &Database, sender: &Sender, is_hedged: bool) -> Self {
+        let (process, Sender { knowledge, guard_history, prefix, .. }) =
+            (&database.process, sender);
+        let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
         // A hedge's slower copy must do nothing even after the process has gone. And while a request
         // may be late, the records in the slots stop it if the list is evicted. Parts are retried
         // one by one, so without a record an earlier part would run again after a later one on its key.
@@ -55,13 +53,14 @@ impl ScriptUse {
         let commands = parts.iter().flat_map(|part| &part.commands).map(|command| &**command);
         let script = guard::script_for(commands, locks_keys);
         let is_by_hash = !abilities.lacks(Ability::Hashes) && knowledge.is_loaded(&script.hash);
-        Self { id, keeps_record, script, abilities, locks_keys, is_by_hash }
+        let list_key = guard::list_key(prefix, process.id);
+        Self { id, keeps_record, list_key, script, abilities, locks_keys, is_by_hash }
     }
 
-    pub fn request(&self, parts: &[Arc<Part>], process: u64, is_hedge: bool) -> Request {
-        let Self { id, keeps_record, script, .. } = self;
+    pub fn request(&self, parts: &[Arc<Part>], is_hedge: bool) -> Request {
+        let Self { id, keeps_record, list_key, script, .. } = self;
         let position = id.as_ref().map(|id| Position {
-            process,
+            list_key,
             record: id.record,
             keeps_record: *keeps_record,
             is_hedge: is_hedge && parts.iter().any(|part| !part.effect.is_harmless_to_repeat()),

@@ -40,11 +40,10 @@ impl Wire {
         database: Arc<Database>,
         is_hedged: bool,
     ) -> Self {
-        let script = parts[0]
-            .is_in_script
-            .then(|| ScriptUse::new(&parts, &database, &sender.knowledge, is_hedged));
+        let script =
+            parts[0].is_in_script.then(|| ScriptUse::new(&parts, &database, &sender, is_hedged));
         let request = match &script {
-            Some(script) => script.request(&parts, database.process.id, false),
+            Some(script) => script.request(&parts, false),
             None => plain::request(&parts, &database),
         };
         let sync_token =
@@ -67,7 +66,7 @@ impl Wire {
 
     pub fn request_for(&self, is_hedge: bool) -> Request {
         match self.script.as_ref().filter(|_| is_hedge) {
-            Some(script) => script.request(&self.parts, self.database.process.id, true),
+            Some(script) => script.request(&self.parts, true),
             None => self.request.clone(),
         }
     }

@@ -5,10 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::client::database::abilities::Knowledge;
+use crate::client::database::process::GuardHistory;
 use crate::client::meter::Meter;
 use crate::error::{Refusal, redact};
 use crate::observer::Observer;
-use crate::protocol::Endpoint;
+use crate::protocol::{Endpoint, Prefix};
 use crate::retry::Timer;
 use crate::transport::Transport;
 
@@ -24,7 +25,9 @@ pub struct Link {
 pub struct Sender {
     pub endpoint: Arc<Endpoint>,
     pub token: Arc<str>,
+    pub prefix: Prefix,
     pub knowledge: Arc<Knowledge>,
+    pub guard_history: Arc<GuardHistory>,
     pub link: Link,
     pub observer: Arc<dyn Observer>,
     pub meter: Arc<Meter>,
@@ -35,7 +38,7 @@ pub struct Sender {
 
 impl Sender {
     pub fn may_share_with(&self, other: &Self) -> bool {
-        self.link.id == other.link.id && self.token == other.token
+        self.link.id == other.link.id && self.token == other.token && self.prefix == other.prefix
     }
 
     pub fn redacted(&self, refusal: Refusal) -> Refusal {

@@ -60,7 +60,11 @@ impl Lock {
     }
 
     pub(super) fn fence(&self, call: &Call) -> Arc<Fence> {
-        Arc::new(Fence::new(call.url().into(), self.key.clone(), self.run_id.as_str().into()))
+        Arc::new(Fence::new(
+            call.url().into(),
+            call.prefix().before(&self.key),
+            self.run_id.as_str().into(),
+        ))
     }
 
     /// Gives the earliest time from which the TTL can have run, or `None` if another run has it.

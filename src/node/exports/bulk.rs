@@ -18,7 +18,7 @@ use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
 use crate::node::output::{Failure, Output};
 use crate::node::values::Values;
-use crate::protocol::{Command, Effect};
+use crate::protocol::{Command, Effect, Prefix};
 
 /// What differs between them.
 struct Kind {
@@ -35,6 +35,7 @@ pub struct Sink {
     intake: Intake,
     kind: &'static Kind,
     values: Values,
+    prefix: Prefix,
     position: Cell<usize>,
 }
 
@@ -123,7 +124,10 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
     let (list, position) =
         (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
     let item = Arg { name: Name::Element(&list, position), value: Js::new(&scope, item) };
-    let (demand, goes_on) = match (sink.kind.read)(&item, sink.values) {
+    let command = (sink.kind.read)(&item, sink.values).and_then(|command| {
+        command.iter().try_for_each(|command| sink.prefix.check(command)).map(|()| command)
+    });
+    let (demand, goes_on) = match command {
         Ok(command) => {
             let demand = feed.offer(command);
             (demand, demand != Demand::Stop)
@@ -161,8 +165,13 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
     let feed =
         Feed::new(&context, (kind.plan)(&options)?, invocation.batch_options(&options)?, total);
     let intake = Intake { feed: feed.clone(), caller: invocation.caller.clone() };
-    let sink =
-        Sink { intake: intake.clone(), kind, values: invocation.values(), position: 0.into() };
+    let sink = Sink {
+        intake: intake.clone(),
+        kind,
+        values: invocation.values(),
+        prefix: options.settings.prefix,
+        position: 0.into(),
+    };
     invocation.scope.feed(*items, External::new(sink))?;
     task(async move {
         let (totals, outcome) = feed.run(intake).await;

@@ -77,6 +77,7 @@ fn command_options(options: &Options) -> Result<CommandOptions> {
 }
 
 fn start_command(invocation: &Invocation, command: Command, options: &Options) -> Result<Task> {
+    options.settings.prefix.check(&command)?;
     let (own, integers) = (command_options(options)?, invocation.integers());
     let context = invocation.context(options)?;
     if options.is_on(BYTES)? {
@@ -97,6 +98,7 @@ pub fn start_pipeline(
     options: &Options,
     pipeline: PipelineOptions,
 ) -> Result<Task> {
+    commands.iter().try_for_each(|command| options.settings.prefix.check(command))?;
     if commands.is_empty() {
         return ready(Output::json("[]".into()));
     }

@@ -38,6 +38,7 @@ pub fn request(call: JsCall) {
         }
         let integers = invocation.integers();
         let (context, command) = (invocation.context(&options)?, body.command()?);
+        options.settings.prefix.check(&command)?;
         let is_script = command.is_script();
         let outcome = run_command(&context, command, CommandOptions::default());
         task(outcome.map(move |outcome| {

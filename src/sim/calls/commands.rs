@@ -127,6 +127,10 @@ impl Caller {
     }
 
     pub(super) fn forward(mut self) -> Plan {
+        // Only a client has a prefix, and a client forwards nothing.
+        if self.world.network().has_prefix() {
+            return self.pipeline();
+        }
         let path = self.random.choice(["", "/pipeline", "/multi-exec"]).unwrap();
         let body = match path {
             "" => json!(self.add_any_command()),
