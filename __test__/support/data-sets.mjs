@@ -20,7 +20,7 @@ export const TYPES = {
 
 /** Each key's type, content and expiry. */
 export async function contentsOf(redis) {
-  const keys = (await redis.run('KEYS', '*')).filter((key) => !key.startsWith('seed-guard:'));
+  const keys = (await redis.run('KEYS', '*')).filter((key) => !key.includes('seed-guard:'));
   const read = async (key) => {
     const type = await redis.run('TYPE', key);
     const content = await redis.runExactly(TYPES[type][1](key));
