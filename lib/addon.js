@@ -7,8 +7,8 @@ const { readFileSync } = require('node:fs');
  * An export of `src/node/exports/`. It reads the call's arguments, and settles the call.
  * @typedef {(call: object) => void} Export
  * @typedef {Exclude<keyof typeof import('../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'protectRequests' | 'isRedisError' | 'PERMANENT_4XX_STATUSES'>} TopLevel
- * @typedef {Exclude<keyof import('../index.js').Client, 'pipeline' | 'scan' | 'requester'>} Method
- * @typedef {'request' | 'syncToken' | 'setSyncToken' | 'scanPage' | 'checkRow' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase'} Step
+ * @typedef {Exclude<keyof import('../index.js').Client, 'pipeline' | 'scan' | 'entries' | 'requester'>} Method
+ * @typedef {'request' | 'syncToken' | 'setSyncToken' | 'scanPage' | 'entriesPage' | 'checkRow' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase'} Step
  *
  * @typedef {object} Plumbing
  * @property {(findCall: (id: number) => object, resource: { hasRef(): boolean }) => object} openThread

@@ -3,7 +3,7 @@
 
 const { addon } = require('./addon.js');
 const { asyncExport, runSync, syncExport, topLevel } = require('./call.js');
-const { dump, scan } = require('./iterators.js');
+const { dump, entries, scan } = require('./iterators.js');
 const { createRequester } = require('./requester.js');
 
 /** @param {unknown} settings @returns {import('../index.js').Client} */
@@ -30,6 +30,7 @@ function createClient(settings) {
     requester: createRequester(client),
 
     scan: (filter, options) => scan(client, filter, options),
+    entries: (key, options) => entries(client, key, options),
     dump: (filter, options) => dump(client, filter, options),
   };
 }

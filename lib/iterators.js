@@ -1,5 +1,5 @@
 'use strict';
-// A client's `scan` and `dump`, as async iterators. See src/node/exports/scans.rs.
+// A client's `scan`, `entries` and `dump`, as async iterators. See src/node/exports/scans.rs.
 
 const { addon } = require('./addon.js');
 const { run } = require('./call.js');
@@ -33,6 +33,17 @@ const scan = (client, filter, options) =>
     } while (page.cursor !== null);
   });
 
+/** @param {Client} client @param {unknown} key @param {unknown} options */
+const entries = (client, key, options) =>
+  stoppable(async function* (isStopped) {
+    let [items, position] = [[], undefined];
+    do {
+      [items, position] = await run(addon.entriesPage, [position, key, options], client);
+      if (isStopped()) return;
+      yield* items;
+    } while (position !== null);
+  });
+
 /** @param {Client} client @param {unknown} filter @param {unknown} options */
 const dump = (client, filter, options) =>
   stoppable(async function* (isStopped) {
@@ -63,4 +74,4 @@ const dump = (client, filter, options) =>
     }
   });
 
-module.exports = { dump, scan };
+module.exports = { dump, entries, scan };

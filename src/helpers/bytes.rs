@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use serde_json::Value as Json;
 
 use super::STANDARD;
 use super::write::store;
@@ -17,13 +16,6 @@ use crate::protocol::{Command, Stored, Ttl, Value, decode_base64};
 pub(super) const PROBE: &str = "bytes?";
 const RAW_BODY: &str = "takes a value as a raw body";
 const BASE64: &str = "allows ECHO and obeys Upstash-Encoding: base64";
-
-/// A result whose strings are bytes.
-pub enum Decoded {
-    Bytes(Vec<u8>),
-    List(Vec<Decoded>),
-    Other(Json),
-}
 
 pub fn set_bytes(
     context: &Context,
@@ -126,17 +118,5 @@ pub(super) fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
         Stored::Missing => Ok(None),
         Stored::Text(text) => decode_base64(text).map(Some),
         Stored::Other(_) => Err(BadReply::Unexpected),
-    }
-}
-
-impl Decoded {
-    pub(super) fn new(result: Json) -> Result<Self, BadReply> {
-        Ok(match result {
-            Json::String(text) => Self::Bytes(decode_base64(text)?),
-            Json::Array(items) => {
-                Self::List(items.into_iter().map(Self::new).collect::<Result<_, _>>()?)
-            }
-            other => Self::Other(other),
-        })
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::STANDARD;
-use super::bytes::{Decoded, confirm_base64, confirm_raw_bodies, explain_raw_body, explain_size};
+use super::bytes::{confirm_base64, confirm_raw_bodies, explain_raw_body, explain_size};
 use crate::client::{Call, Context, Execution, Operation, Order, Reading};
-use crate::error::{BadReply, Error, Result};
-use crate::protocol::{Command, Effect, Value};
+use crate::error::{Error, Result};
+use crate::protocol::{Command, Decoded, Effect, Value};
 
 const WITH_BYTES: &str = "A command with a Buffer";
 
@@ -34,8 +34,7 @@ pub fn run_command_for_bytes(
     let call = context.call(STANDARD);
     let value = start(call.clone(), command, options, true);
     async move {
-        let result = serde_json::from_str(&value.await.map_err(explain_size)?.json());
-        let decoded = result.or(Err(BadReply::Unexpected)).and_then(Decoded::new);
+        let decoded = Decoded::of_value(&value.await.map_err(explain_size)?, true);
         decoded.map_err(|problem| call.failed(Error::reply(label, problem)))
     }
 }

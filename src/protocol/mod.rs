@@ -4,6 +4,7 @@ pub mod big_integers;
 mod catalog;
 mod command;
 mod command_table;
+mod decoded;
 mod effect;
 mod endpoint;
 pub mod guard;
@@ -21,6 +22,7 @@ mod word;
 
 pub use command::{Command, Key};
 pub use command_table::CommandTable;
+pub use decoded::Decoded;
 pub use effect::Effect;
 pub use endpoint::Endpoint;
 pub use prefix::Prefix;

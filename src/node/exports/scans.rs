@@ -1,4 +1,5 @@
-//! The methods that go through a database's keys. `lib/iterators.js` makes iterators of them.
+//! The methods that go through a database's keys, or through one key's members.
+//! `lib/iterators.js` makes iterators of them.
 
 use std::sync::Arc;
 
@@ -8,11 +9,13 @@ use napi_derive::napi;
 use crate::client::Context;
 use crate::error::{Error, Result};
 use crate::helpers::dump::{self, DumpError};
+use crate::helpers::entries;
+use crate::helpers::paging::Member;
 use crate::helpers::scan::{self, FIRST_AND_LAST_CURSOR, Filter, is_cursor};
 use crate::node::input::argument::Arg;
 use crate::node::input::options::refuse_unset;
-use crate::node::invocation::{Invocation, JsCall, task};
-use crate::node::output::{Failure, Output};
+use crate::node::invocation::{Invocation, JsCall, resolve, task};
+use crate::node::output::{Failure, Output, to_json};
 
 #[napi]
 pub fn scan_page(call: JsCall) {
@@ -45,6 +48,43 @@ pub fn dump(call: JsCall) {
             Err(DumpError { error, cursor }) => Ok(failure_at(cursor, error)),
         }))
     });
+}
+
+/// Resolves to the page's items, and to the next page's position or null.
+#[napi]
+pub fn entries_page(call: JsCall) {
+    call.run(|invocation| {
+        let [position, key, options] = invocation.arguments(["position", "key", "options"])?;
+        let (key, options) = (key.string()?, invocation.options(&options, &["bytes"])?);
+        let position = position.text().and_then(|json| serde_json::from_str(&json).ok());
+        let wants_bytes = options.is_on("bytes")?;
+        let page =
+            entries::entries_page(&invocation.context(&options)?, key, position, wants_bytes);
+        resolve(page, move |(members, next)| {
+            let items = members.into_iter().map(|member| item_of(member, wants_bytes));
+            Output::list(vec![
+                Output::list(items.collect()),
+                Output::of(&next.as_ref().map(to_json)),
+            ])
+        })
+    });
+}
+
+fn item_of(member: Member, wants_bytes: bool) -> Output {
+    let word = |bytes: Vec<u8>| match wants_bytes {
+        true => Output::buffer(bytes),
+        false => Output::with(move |scope| scope.value(&*String::from_utf8_lossy(&bytes))),
+    };
+    Output::list(match member {
+        Member::Element(element) => return word(element),
+        Member::Field { name, value } => vec![word(name), word(value)],
+        Member::Scored { name, score } => {
+            vec![word(name), Output::with(move |scope| scope.value(score))]
+        }
+        Member::Entry { id, fields } => {
+            vec![Output::of(&id.to_string()), Output::list(fields.into_iter().map(word).collect())]
+        }
+    })
 }
 
 /// A call's options may come with the filter, or after it.

@@ -8,13 +8,12 @@ use serde::Serialize;
 
 use self::description::Description;
 use crate::error::{Error, Result};
-use crate::helpers::bytes::Decoded;
 use crate::limits::MIB;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::Js;
 use crate::observer::{Level, Observer, Trace};
 use crate::protocol::big_integers::{self, is_past_safe_range};
-use crate::protocol::{Entry, Key, entry_json};
+use crate::protocol::{Decoded, Entry, Key, entry_json};
 
 /// V8's longest string has about 512 MB, and a pipeline's results may have more.
 const PARSED_AT_ONCE: usize = 16 * MIB;
@@ -73,9 +72,13 @@ impl Output {
         }
     }
 
+    pub fn buffer(bytes: Vec<u8>) -> Self {
+        Self::with(|scope| scope.value(Buffer::from(bytes)))
+    }
+
     pub fn decoded(result: Decoded, integers: Integers) -> Self {
         match result {
-            Decoded::Bytes(bytes) => Self::with(|scope| scope.value(Buffer::from(bytes))),
+            Decoded::Bytes(bytes) => Self::buffer(bytes),
             Decoded::Other(json) => Self::result(json.to_string(), integers),
             Decoded::List(items) => {
                 Self::list(items.into_iter().map(|item| Self::decoded(item, integers)).collect())
@@ -83,7 +86,7 @@ impl Output {
         }
     }
 
-    fn list(items: Vec<Self>) -> Self {
+    pub fn list(items: Vec<Self>) -> Self {
         Self::with(|scope| {
             let list = scope.array(items.len())?;
             for (index, item) in items.into_iter().enumerate() {

@@ -8,7 +8,9 @@ use serde_json::json;
 
 use super::caller::{Caller, Plan, command_of, done_if, told, told_of};
 use crate::helpers::dump::{Content, Row, dump};
+use crate::helpers::entries::entries_page;
 use crate::helpers::feed::{Demand, Feed, Plan as Sends, Source};
+use crate::helpers::paging::Member;
 use crate::helpers::read_many::{KeyList, get_many};
 use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter};
 use crate::helpers::{BatchOptions, write_many};
@@ -125,6 +127,26 @@ impl Caller {
         let outcome =
             dumped.map(move |outcome| (values.lock().clone(), outcome.err().map(|it| it.error)));
         self.plan("dump", None, outcome)
+    }
+
+    /// The first page of a list.
+    pub(super) fn entries(mut self) -> Plan {
+        let key = self.key("list");
+        self.steps.push(words(&format!("LRANGE {key} 0 15")));
+        let outcome = entries_page(&self.context, key, None, false).map(|page| {
+            told(page.map(|(members, next)| {
+                let text = |member: &Member| match member {
+                    Member::Element(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+                    other => panic!("{other:?} is in a list"),
+                };
+                // A missing key is never asked for a page, and a halved page is another command.
+                let is_that_page =
+                    if next.is_some() { members.len() == 16 } else { !members.is_empty() };
+                let texts = json!(members.iter().map(text).collect::<Vec<_>>());
+                vec![if is_that_page { Told::Result(texts) } else { Told::Nothing }]
+            }))
+        });
+        self.plan("entries", Some(Waits::Never), outcome)
     }
 
     pub(super) fn delete_many(mut self) -> Plan {

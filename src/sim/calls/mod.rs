@@ -21,7 +21,7 @@ pub fn start(
     context: Context,
     mut random: Rng,
 ) -> Plan {
-    let on_data: [fn(Caller) -> Plan; 24] = [
+    let on_data: [fn(Caller) -> Plan; 25] = [
         Caller::command,
         Caller::command,
         Caller::command,
@@ -44,6 +44,7 @@ pub fn start(
         Caller::command_with_bytes,
         Caller::update,
         Caller::pipe,
+        Caller::entries,
         Caller::dump,
         Caller::restore,
     ];

@@ -1,0 +1,97 @@
+//! One page of `entries`.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::STANDARD;
+use super::bytes::confirm_base64;
+use super::paging::{Bookmark, Collection, Member, Page};
+use crate::client::{Call, Context, Execution, Operation, Place};
+use crate::error::{BadReply, Error, ErrorKind, Result};
+use crate::protocol::{Command, Decoded};
+
+/// What one page hands on to the next.
+#[derive(Deserialize, Serialize)]
+pub struct Position(Collection, Bookmark);
+
+struct Reader {
+    call: Arc<Call>,
+    place: Place,
+    key: String,
+    wants_bytes: bool,
+}
+
+/// Gives some members, and the position of the rest if there are more.
+pub fn entries_page(
+    context: &Context,
+    key: String,
+    position: Option<Position>,
+    wants_bytes: bool,
+) -> impl Future<Output = Result<(Vec<Member>, Option<Position>)>> + use<> {
+    let call = context.call(STANDARD);
+    let reader = Reader { place: call.reserve_reads([&*key].into_iter()), call, key, wants_bytes };
+    async move {
+        let Position(collection, bookmark) = match position {
+            Some(position) => position,
+            None => match reader.collection().await? {
+                Some(collection) => Position(collection, Bookmark::first()),
+                None => return Ok((Vec::new(), None)),
+            },
+        };
+        let Page { members, next } = reader.page(collection, bookmark).await?;
+        Ok((members, next.map(|bookmark| Position(collection, bookmark))))
+    }
+}
+
+impl Reader {
+    /// `None` is a missing key.
+    async fn collection(&self) -> Result<Option<Collection>> {
+        if self.wants_bytes {
+            confirm_base64(&self.call, "entries with { bytes: true }").await?;
+        }
+        let name = self.read(Command::on_key("TYPE", &self.key), Decoded::text).await?;
+        match Collection::named(&name) {
+            None if name != "none" => Err(ErrorKind::Unsupported(format!(
+                "{}: the key holds a {name}, and not a hash, a list, a set, a sorted set or a stream",
+                self.label()
+            ))
+            .into()),
+            collection => Ok(collection),
+        }
+    }
+
+    async fn page(&self, collection: Collection, mut bookmark: Bookmark) -> Result<Page> {
+        loop {
+            let command = collection.page_command(&self.key, &bookmark);
+            match self.read(command, |reply| collection.page_in(reply, &bookmark)).await {
+                Err(error) if error.kind.is_too_large() => {
+                    bookmark = bookmark.halved().ok_or(error)?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn read<T>(
+        &self,
+        command: Command,
+        parse: impl FnOnce(Decoded) -> Result<T, BadReply>,
+    ) -> Result<T> {
+        let read = Operation {
+            label: self.label(),
+            in_base64: self.wants_bytes,
+            checks_text: !self.wants_bytes,
+            ..Operation::command(command)
+        };
+        let (value, attempts) =
+            Execution::new(&self.call, read).in_place(&self.place).value().await?;
+        Decoded::of_value(&value, self.wants_bytes)
+            .and_then(parse)
+            .map_err(|problem| Error::reply(self.label(), problem).after(attempts))
+    }
+
+    fn label(&self) -> String {
+        ["entries of ", &self.key].concat()
+    }
+}

@@ -1,0 +1,194 @@
+//! Reads a collection page by page, for `entries` and for `dump`.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::scan::FIRST_AND_LAST_CURSOR;
+use crate::error::BadReply;
+use crate::protocol::{Command, DEFAULT_MAX_BYTES, Decoded};
+
+const PAGE_BYTES: usize = DEFAULT_MAX_BYTES / 2;
+const MOST_MEMBERS: usize = 1000;
+/// Nothing is known of the members' size at first. A page also grows by at most this factor.
+const FIRST_MEMBERS: usize = 16;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Collection {
+    Hash,
+    List,
+    Set,
+    SortedSet,
+    Stream,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Member {
+    /// Of a list or a set.
+    Element(Vec<u8>),
+    Field {
+        name: Vec<u8>,
+        value: Vec<u8>,
+    },
+    Scored {
+        name: Vec<u8>,
+        score: f64,
+    },
+    /// `fields` holds each name and then its value. A name may be repeated.
+    Entry {
+        id: StreamId,
+        fields: Vec<Vec<u8>>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub struct StreamId(u64, u64);
+
+/// Where a page starts, and how many members it asks for.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Bookmark {
+    /// A cursor, an index or a stream id. "0" is the start for all three.
+    pub start: String,
+    pub count: usize,
+}
+
+pub struct Page {
+    pub members: Vec<Member>,
+    /// `None` after the last page.
+    pub next: Option<Bookmark>,
+}
+
+impl Collection {
+    /// `name` is what `TYPE` gives.
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [Self::Hash, Self::List, Self::Set, Self::SortedSet, Self::Stream];
+        all.into_iter().find(|collection| collection.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hash => "hash",
+            Self::List => "list",
+            Self::Set => "set",
+            Self::SortedSet => "zset",
+            Self::Stream => "stream",
+        }
+    }
+
+    pub fn page_command(self, key: &str, Bookmark { start, count }: &Bookmark) -> Command {
+        let amount = count.to_string();
+        match self {
+            Self::Hash => Command::of_texts(&["HSCAN", key, start, "COUNT", &amount]),
+            Self::Set => Command::of_texts(&["SSCAN", key, start, "COUNT", &amount]),
+            Self::SortedSet => Command::of_texts(&["ZSCAN", key, start, "COUNT", &amount]),
+            Self::Stream => Command::of_texts(&["XRANGE", key, start, "+", "COUNT", &amount]),
+            Self::List => {
+                let last = start.parse::<usize>().unwrap_or_default() + count - 1;
+                Command::of_texts(&["LRANGE", key, start, &last.to_string()])
+            }
+        }
+    }
+
+    /// `reply` answers the `page_command` for `bookmark`.
+    pub fn page_in(self, reply: Decoded, bookmark: &Bookmark) -> Result<Page, BadReply> {
+        let (members, next_start) = match self {
+            Self::List => {
+                let members: Vec<_> = reply.words()?.into_iter().map(Member::Element).collect();
+                let end = bookmark.start.parse::<usize>().unwrap_or_default() + members.len();
+                let is_full = members.len() == bookmark.count;
+                (members, is_full.then(|| end.to_string()))
+            }
+            Self::Stream => {
+                let members: Vec<_> =
+                    reply.items()?.into_iter().map(stream_entry).collect::<Result<_, _>>()?;
+                let last = members.get(bookmark.count - 1).and_then(Member::id);
+                (members, last.and_then(StreamId::next).map(|id| id.to_string()))
+            }
+            _ => {
+                let [cursor, words] = reply.tuple()?;
+                let cursor = Some(cursor.text()?).filter(|it| it != FIRST_AND_LAST_CURSOR);
+                (self.scanned_members(words.words()?)?, cursor)
+            }
+        };
+        let count = bookmark.count_after(&members);
+        Ok(Page { members, next: next_start.map(|start| Bookmark { start, count }) })
+    }
+
+    fn scanned_members(self, words: Vec<Vec<u8>>) -> Result<Vec<Member>, BadReply> {
+        let (mut words, mut members) = (words.into_iter(), Vec::new());
+        while let Some(name) = words.next() {
+            let mut second = || words.next().ok_or(BadReply::Unexpected);
+            members.push(match self {
+                Self::Hash => Member::Field { name, value: second()? },
+                Self::SortedSet => {
+                    Member::Scored { name, score: Decoded::Bytes(second()?).parsed()? }
+                }
+                _ => Member::Element(name),
+            });
+        }
+        Ok(members)
+    }
+}
+
+fn stream_entry(entry: Decoded) -> Result<Member, BadReply> {
+    let [id, fields] = entry.tuple()?;
+    Ok(Member::Entry { id: id.parsed()?, fields: fields.words()? })
+}
+
+impl Member {
+    pub fn id(&self) -> Option<StreamId> {
+        if let Self::Entry { id, .. } = self { Some(*id) } else { None }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Element(name) | Self::Scored { name, .. } => name.len(),
+            Self::Field { name, value } => name.len() + value.len(),
+            Self::Entry { fields, .. } => fields.iter().map(Vec::len).sum(),
+        }
+    }
+}
+
+impl Bookmark {
+    pub fn first() -> Self {
+        Self { start: FIRST_AND_LAST_CURSOR.into(), count: FIRST_MEMBERS }
+    }
+
+    /// For a page that was too large for one reply. `None` if it cannot be smaller.
+    pub fn halved(&self) -> Option<Self> {
+        (self.count > 1).then(|| Self { start: self.start.clone(), count: self.count / 2 })
+    }
+
+    /// How many members like these fill a page.
+    fn count_after(&self, members: &[Member]) -> usize {
+        let bytes: usize = members.iter().map(Member::bytes).sum();
+        let fitting = PAGE_BYTES * members.len().max(1) / bytes.max(1);
+        fitting.clamp(1, MOST_MEMBERS.min(FIRST_MEMBERS * self.count))
+    }
+}
+
+impl StreamId {
+    pub fn next(self) -> Option<Self> {
+        match self.1.checked_add(1) {
+            Some(sequence) => Some(Self(self.0, sequence)),
+            None => Some(Self(self.0.checked_add(1)?, 0)),
+        }
+    }
+}
+
+impl FromStr for StreamId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers =
+            |(time, sequence): (&str, &str)| Some(Self(time.parse().ok()?, sequence.parse().ok()?));
+        text.split_once('-').and_then(numbers).ok_or("a stream id has the form 1700000000000-0")
+    }
+}
+
+impl Display for StreamId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}-{}", self.0, self.1)
+    }
+}
