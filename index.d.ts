@@ -184,6 +184,16 @@ export interface PipelineError extends RedisError {
   unsentCount: number;
 }
 
+/** With a tuple, as in `pipeline<[number, string | null]>`, each command's result has its own type. */
+export function redisPipeline<Results extends readonly [unknown, ...unknown[]]>(
+  commands: { readonly [At in keyof Results]: Command },
+  options?: PipelineOptions & { keepErrors?: false | undefined },
+): Promise<{ -readonly [At in keyof Results]: { result: Results[At] } }>;
+/** The same, with `keepErrors`. */
+export function redisPipeline<Results extends readonly [unknown, ...unknown[]]>(
+  commands: { readonly [At in keyof Results]: Command },
+  options: PipelineOptions,
+): Promise<{ -readonly [At in keyof Results]: PipelineEntry<Results[At]> }>;
 /**
  * Runs commands in order, in requests of at most 1,000 commands, and gives an entry for each.
  *
@@ -556,7 +566,10 @@ export interface BulkProgress {
   done: number;
   /** Known only for an array. */
   total?: number;
-  /** All items before this position are done, so it is safe to start again from there. */
+  /**
+   * All items before this position are done. Some later ones may be too, so starting again from here
+   * may repeat them. That is harmless for `SET` or `HSET`, but not for `XADD`, `RPUSH` or `INCR`.
+   */
   resumeAt: number;
 }
 
@@ -564,7 +577,7 @@ export interface BulkProgress {
 export interface BulkError extends RedisError {
   /** The items that were taken from the iterable. */
   readCount: number;
-  /** The position of the first item that is not known to be done. Some later ones may be. */
+  /** The position of the first item that is not known to be done. Resuming may repeat later ones. */
   resumeAt: number;
   writtenCount?: number;
   deletedCount?: number;
@@ -594,14 +607,28 @@ export interface Row {
 
 export interface ScanFilter {
   /** A glob, such as `user:*`. */
-  match?: string | undefined;
+  match?: string;
   /** Such as `string` or `hash`. */
-  type?: string | undefined;
+  type?: string;
   /** How many keys Redis looks at for each page. Default 1,000, and 4,000 for `dump`. */
   count?: number | undefined;
   /** That of a {@link ScanError}, to go on from there. */
   cursor?: string | undefined;
 }
+
+/** Refuses a filter whose value may be `undefined`, since an unset variable must not mean all keys. */
+export type WithNoUnsetFilter<Given, Allowed> = {
+  [Name in keyof Given]: Name extends 'match' | 'type'
+    ? NonNullable<Given[Name]>
+    : Name extends keyof Allowed
+      ? Given[Name]
+      : never;
+};
+
+export type EntriesOptions = CallOptions & {
+  /** Gives each field, value and member as a `Buffer`. A stream's ids stay strings. */
+  bytes?: boolean | undefined;
+};
 
 /** What `new Redis(…)` of `@upstash/redis` takes in place of a URL and a token. */
 export interface Requester {
@@ -623,15 +650,15 @@ export interface Client {
   ): Promise<{ result: Result }>;
   /** As {@link redisPipeline}. */
   pipeline: typeof redisPipeline;
-  /** The parsed JSON at `key`, or null if the key is missing. */
+  /** The parsed JSON at `key`, or null. An integer that a number would change is a `bigint`. */
   get<Value = unknown>(key: string, options?: CallOptions): Promise<Value | null>;
-  /** Stores `JSON.stringify(value)`. */
+  /** Stores `value` as JSON, and a `bigint` as its digits. Refuses `NaN`, a `Set` and the like. */
   set(key: string, value: unknown, options?: SetOptions): Promise<void>;
   /**
    * Stores what `fn` makes of the value, unless the key has changed meanwhile. Then it calls `fn`
    * again. It keeps the TTL, is applied once on any settings, and gives the new value.
    */
-  update<Value>(
+  update<Value = any>(
     key: string,
     fn: (value: Value | null) => Value | PromiseLike<Value>,
     options?: CallOptions,
@@ -644,10 +671,15 @@ export interface Client {
   /** Reads `entries` no faster than it writes them, and gives their number. See {@link BulkError}. */
   setMany(entries: Iterable<Entry> | AsyncIterable<Entry>, options?: BulkOptions): Promise<number>;
   /** The keys that match. As with `SCAN`, a key may come more than once. */
-  scan(
-    filter?: ScanFilter & CallOptions,
+  scan<Filter extends ScanFilter & CallOptions>(
+    filter?: Filter & WithNoUnsetFilter<Filter, ScanFilter & CallOptions>,
     options?: CallOptions,
   ): AsyncGenerator<string, void, void>;
+  /**
+   * The members of a collection of any size, a page at a time: `[field, value]` for a hash,
+   * `[member, score]` for a sorted set, `[id, fields]` for a stream, and a string for a set or a list.
+   */
+  entries<Item = unknown>(key: string, options?: EntriesOptions): AsyncGenerator<Item, void, void>;
   /** Gives the number of keys that Redis deleted. See {@link BulkError}. */
   deleteMany(
     keys: Iterable<string> | AsyncIterable<string>,
@@ -659,7 +691,10 @@ export interface Client {
     options?: BulkOptions & Pick<CommandOptions, 'idempotent'>,
   ): Promise<number>;
   /** A row for each key that `scan` would give, of any type. A key that it cannot read rejects. */
-  dump(filter?: ScanFilter & CallOptions, options?: CallOptions): AsyncGenerator<Row, void, void>;
+  dump<Filter extends ScanFilter & CallOptions>(
+    filter?: Filter & WithNoUnsetFilter<Filter, ScanFilter & CallOptions>,
+    options?: CallOptions,
+  ): AsyncGenerator<Row, void, void>;
   /** Stores rows in place of what their keys hold, but for expired ones. Gives how many it stored. */
   restore(rows: Iterable<Row> | AsyncIterable<Row>, options?: BulkOptions): Promise<number>;
   /** The bytes at `key`, or null if the key is missing. */
@@ -678,6 +713,8 @@ export type ClientSettings = Omit<Settings, 'url' | 'token'> & {
   token?: string | undefined;
   /** `'upstash'` stores and reads values as `@upstash/redis` does. Default `'json'`. */
   values?: 'json' | 'upstash' | undefined;
+  /** Goes before every key, such as `app1:`. A command that could reach other keys is refused. */
+  prefix?: string;
 };
 
 /**

@@ -1,5 +1,6 @@
 // pipe, and what it shares with setMany
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
 import { createClient } from 'seed-redis-native';
 import { delay, gate, loseReply, pass, status } from '../support/faults.mjs';
 import {
@@ -92,3 +93,23 @@ serverTest('a failure of pipe says where to resume', async ({ redis, gateway }) 
   gateway.script(loseReply);
   assert.equal(await pipe(commands('INCR n'), { idempotent: true }), 1);
 });
+
+serverTest(
+  'items after resumeAt may be done, as the types and the manual say',
+  async ({ redis, gateway }) => {
+    gateway.otherwise = ({ commands: [words] }) =>
+      words.includes('slow') ? delay(100, status(401)) : pass;
+    const { resumeAt, ranCount } = await rejectionOf(
+      createClient({ autoPipeline: false }).pipe(commands('XADD slow * n 1', 'XADD quick * n 2'), {
+        maxBytes: 1,
+      }),
+    );
+    assert.deepEqual([resumeAt, ranCount, await dataKeys(redis)], [0, 1, ['quick']]);
+    for (const page of ['index.d.ts', 'docs/recipes.md']) {
+      assert.match(
+        readFileSync(new URL(`../../${page}`, import.meta.url), 'utf8'),
+        /harmless for `SET`.*`XADD`/,
+      );
+    }
+  },
+);

@@ -74,6 +74,30 @@ await cached.update<number>('n', (count) => count + 1);
 // @ts-expect-error Only a lone command takes bytes.
 await cached.pipe([['SET', 'k', Buffer.of(1)]]);
 
+const shop = lib.createClient({ prefix: 'shop:' });
+const [count, name] = await shop.pipeline<[number, string | null]>([
+  ['INCR', 'n'],
+  ['GET', 'k'],
+]);
+count.result satisfies number;
+name.result satisfies string | null;
+const [refused] = await shop.pipeline<[number]>([['INCR', 'n']], { keepErrors: true });
+refused.error satisfies string | undefined;
+(await shop.pipeline<string[]>([['HKEYS', 'h']]))[0].result satisfies string[];
+for await (const [, score] of shop.entries<[string, number]>('z')) score satisfies number;
+const filter: lib.ScanFilter = { match: 'k*' };
+shop.scan(filter);
+shop.scan();
+
+// @ts-expect-error An unset variable would match every key.
+shop.scan({ match: process.env.UNSET });
+// @ts-expect-error The same.
+shop.dump({ type: process.env.UNSET });
+// @ts-expect-error A misspelt filter would match every key too.
+shop.scan({ pattern: 'k*', count: 1 });
+// @ts-expect-error The first result is a number.
+count.result satisfies string;
+
 try {
   await cached.setMany([{ key: 'k', value: 1, ttl: undefined }]);
 } catch (error) {

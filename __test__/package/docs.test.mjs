@@ -67,7 +67,7 @@ serverTest('the SIGTERM recipe cleans up past a stalled write', async ({ redis, 
   gateway.script(stall, pass, stalled, status(503));
   const { child, result } = startScript(`${codeIn('docs/recipes.md', 'Cleaning up')}
     import { writeExtraKey } from 'seed-redis-native';
-    cleanUpOnSigterm('d', 'run', ['hedged', 'k'], 9000);
+    Object.assign(seeder, { domain: 'd', runId: 'run', keys: ['hedged', 'k'], ttl: 9000 });
     await writeExtraKey('hedged', 1, 60, null, { exactlyOnce: 'auto', hedgeAfterMs: 200 });
     await writeExtraKey('k', 2, 60);`);
   await stalled.arrived;

@@ -108,6 +108,13 @@ serverTest('no update of a shared value is lost', async ({ redis, gateway }) => 
   assert.equal(await redis.run('GET', 'totals'), '{"runs":3}');
 });
 
+serverTest('a hash is read, and two apps keep their keys apart', async ({ redis }) => {
+  await redis.run('HSET', 'ports', 'santos', 34);
+  assert.equal(await outputOf(recipe('Reading a large hash')), "[ 'santos', '34' ]\n");
+  assert.equal(await outputOf(recipe('Sharing a database')), 'null\n');
+  assert.equal(await redis.run('GET', 'shop:visits'), '1');
+});
+
 test("the recipe's job passes its own test", async () => {
   assert.match(
     await outputOf(recipe('Testing a job'), { NODE_TEST_CONTEXT: undefined }),
@@ -116,16 +123,13 @@ test("the recipe's job passes its own test", async () => {
 });
 
 test('the pattern for mock timers gets past any number of backoffs', async () => {
-  const stdout = await outputOf(
-    `${codeIn('docs/recipes.md', 'A test with mock timers')}
-    import { mock } from 'node:test';
-    import { createClient } from 'seed-redis-native';
-    let requests = 0;
+  const job = `let requests = 0;
     globalThis.fetch = async () => ((requests += 1) % 3 ? { ok: false, status: 429 } : Response.json({ result: '1' }));
-    mock.timers.enable({ apis: ['setTimeout'] });
     const client = createClient({ transport: 'fetch', url: 'https://db.example', token: 't' });
-    for (let round = 0; round < 100; round += 1) await withTicks(mock.timers, client.get('k'));
-    console.log(requests);`,
+    for (let round = 0; round < 100; round += 1) await client.get('k');
+    console.log(requests);`;
+  const stdout = await outputOf(
+    recipe('A test with mock timers').replace('// Await your job here.', job),
     { NODE_TEST_CONTEXT: undefined },
   );
   assert.equal(stdout, '300\n');
