@@ -32,6 +32,7 @@ const METHODS = {
   getMany: [(client) => client.getMany(new Set(['none', 'k'])), [null, [7]]],
   setMany: [(client) => client.setMany([{ key: 'new', value: 2 }]), 1, '2'],
   scan: [(client) => all(client.scan({ match: 'k*' })), ['k']],
+  entries: [(client) => all(client.entries('list')), ['a']],
   deleteMany: [(client) => client.deleteMany(['k', 'none']), 1],
   pipe: [(client) => client.pipe(commands('SET new 4', 'SET new 5')), 2, '5'],
   dump: [
@@ -67,6 +68,7 @@ for (const profile of SERVERS) {
           for (const fault of [status(503), reset]) {
             await redis.run('FLUSHALL');
             await redis.run('MSET', 'k', '[7]', 'bytes', BYTES);
+            await redis.run('RPUSH', 'list', 'a');
             const faults = [fault];
             gateway.otherwise = () => faults.pop() ?? pass;
             if (refusedBy.includes(profile)) {

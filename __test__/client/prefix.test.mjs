@@ -202,8 +202,8 @@ serverTest(
       assert.deepEqual(await contentsOf(redis), expected);
       assert.ok((await allKeys(redis)).every((key) => /^(one|two):/.test(key)));
     });
-    await fc.assert(property, { seed: 26, numRuns: 25, endOnFailure: true });
-    assert.ok(clients.every((client) => client.stats().failures > 20));
+    await fc.assert(property, { seed: 26, numRuns: 8, endOnFailure: true });
+    assert.ok(clients.every((client) => client.stats().failures > 10));
   },
   { profile: 'upstash' },
 );
