@@ -590,24 +590,64 @@ export interface ScanError extends RedisError {
   cursor: string;
 }
 
-/** A key with all that it holds, as plain JSON. It has one of `value`, `base64` and `dump`. */
+/** Any bytes: a string if they are text. */
+export type RowText = string | { base64: string };
+
+/** By the row's type: an element, a field with its value and expiry, a scored member or an entry. */
+export type RowMember =
+  | RowText
+  | [field: RowText, value: RowText, expiresAt?: number]
+  | [member: RowText, score: number | 'inf' | '-inf']
+  | [id: string, fields: RowText[]];
+
+export interface RowGroup {
+  name: RowText;
+  lastDeliveredId: string;
+  consumers?: RowText[];
+  pending?: { id: string; consumer: RowText; idleMs: number; deliveries: number }[];
+}
+
+/** A key, or a piece of a large key, as plain JSON. It has one of `value`, `base64`, `members` and `dump`. */
 export interface Row {
   key: string;
-  /** As Redis's `TYPE` gives it. */
+  /** As Redis's `TYPE` gives it, but `json` for a JSON document. */
   type?: string | undefined;
-  /** A string that is text. */
+  /** From 1, for a key that is several rows. Those come together and in order. */
+  piece?: number | undefined;
+  /** Whether this piece is its key's last. */
+  last?: boolean | undefined;
+  /** A string that is text, or a JSON document. */
   value?: string | undefined;
   /** Any other string. */
   base64?: string | undefined;
+  /** Of a hash, a list, a set, a sorted set or a stream. */
+  members?: RowMember[] | undefined;
+  /** The highest id that a stream has had. */
+  lastId?: string | undefined;
+  /** A stream's consumer groups. */
+  groups?: RowGroup[] | undefined;
   /** Any other type, as Redis's `DUMP` gives it, in base64. */
   dump?: string | undefined;
   /** In milliseconds since 1970. Without it the key never expires. */
   expiresAt?: number | null | undefined;
 }
 
-export interface ScanFilter {
-  /** A glob, such as `user:*`. */
-  match?: string;
+export interface KeySelection {
+  /** A glob, such as `user:*`, or several. */
+  match?: string | readonly string[];
+  /** Leaves out the keys that match this glob, or any of several. */
+  exclude?: string | readonly string[];
+}
+
+export type RestoreOptions = BulkOptions &
+  KeySelection & {
+    /** Leaves a key that exists alone. */
+    keepExisting?: boolean | undefined;
+    /** Stores every key and hash field with no expiry, also those that have expired. */
+    noExpiry?: boolean | undefined;
+  };
+
+export interface ScanFilter extends KeySelection {
   /** Such as `string` or `hash`. */
   type?: string;
   /** How many keys Redis looks at for each page. Default 1,000, and 4,000 for `dump`. */
@@ -618,7 +658,7 @@ export interface ScanFilter {
 
 /** Refuses a filter whose value may be `undefined`, since an unset variable must not mean all keys. */
 export type WithNoUnsetFilter<Given, Allowed> = {
-  [Name in keyof Given]: Name extends 'match' | 'type'
+  [Name in keyof Given]: Name extends 'match' | 'exclude' | 'type'
     ? NonNullable<Given[Name]>
     : Name extends keyof Allowed
       ? Given[Name]
@@ -690,13 +730,13 @@ export interface Client {
     commands: Iterable<Command> | AsyncIterable<Command>,
     options?: BulkOptions & Pick<CommandOptions, 'idempotent'>,
   ): Promise<number>;
-  /** A row for each key that `scan` would give, of any type. A key that it cannot read rejects. */
+  /** The rows of each key that `scan` would give, but for locks. A key that it cannot read rejects. */
   dump<Filter extends ScanFilter & CallOptions>(
     filter?: Filter & WithNoUnsetFilter<Filter, ScanFilter & CallOptions>,
     options?: CallOptions,
   ): AsyncGenerator<Row, void, void>;
-  /** Stores rows in place of what their keys hold, but for expired ones. Gives how many it stored. */
-  restore(rows: Iterable<Row> | AsyncIterable<Row>, options?: BulkOptions): Promise<number>;
+  /** Stores rows in place of what their keys hold, but for expired ones. Gives the number of keys stored. */
+  restore(rows: Iterable<Row> | AsyncIterable<Row>, options?: RestoreOptions): Promise<number>;
   /** The bytes at `key`, or null if the key is missing. */
   getBytes(key: string, options?: CallOptions): Promise<Bytes | null>;
   setBytes(key: string, bytes: ArrayBufferView | ArrayBuffer, options?: SetOptions): Promise<void>;

@@ -37,7 +37,7 @@ if (!nodeVersion.startsWith('v24.')) {
  */
 async function trial(name, contestant, seed) {
   /** @type {import('./workloads.mjs').Workload} */
-  const { bytes, keys: makeKeys, preloaded, weather } = workloads[name];
+  const { bytes, keys: makeKeys, preloaded, prepare, check, weather } = workloads[name];
   const keys = makeKeys();
   const value = JSON.stringify(valueOf(bytes));
   await server.reset(weather, seed);
@@ -45,11 +45,13 @@ async function trial(name, contestant, seed) {
   while (loaded.length > 0) {
     await server.redis.run('MSET', ...loaded.splice(-1000).flatMap((key) => [key, value]));
   }
+  await prepare?.(server.redis, value);
 
   const command = [flags.node, join(root, 'bench/trial.mjs'), name, contestant];
   const figures = await server.runClient(command, PATIENCE_MS);
   if (!figures) throw new Error(`${contestant} did not finish ${name}`);
   const billedCommands = await commandsRun(server.redis);
+  await check?.(server.redis);
   if (keys.length > 0) {
     /** @type {(Buffer | null)[]} */
     const stored = await server.redis.runExactly(['MGET', ...keys]);

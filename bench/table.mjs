@@ -50,7 +50,8 @@ export const TABLES = [
         'jsonOfMany',
       ],
       ['The same, CPU ms', 'writeThenReadForGood', 'cpuMs', 'jsonOfMany'],
-      ['A copy of 100,000 keys at a 20 ms round trip, ms', 'copy', 'ms'],
+      ['A copy of 100,000 text keys at a 20 ms round trip, ms', 'copy', 'ms'],
+      ['The same of 100,000 small hashes, ms', 'copyHashes', 'ms'],
     ],
   },
   {
@@ -71,6 +72,9 @@ export const TABLES = [
       ['The same of 1,000,000', 'dumpMillion', 'peakMb', 'idle'],
       ['`restore` of 200,000 rows, peak MB', 'restoreFifth', 'peakMb', 'idle'],
       ['The same of 1,000,000', 'restoreMillion', 'peakMb', 'idle'],
+      ['The command `dump` on one hash of 100 MB, peak MB', 'largeHash', 'dumpMb'],
+      ['The same for `restore`', 'largeHash', 'restoreMb'],
+      ['The same for `verify`', 'largeHash', 'verifyMb'],
       [
         '`getMany` of 1,000,000 values of 160 bytes, peak MB',
         'getMillion',

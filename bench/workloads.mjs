@@ -1,6 +1,7 @@
 // The work that is measured. `run` happens in the contestant's process. The other fields tell the
 // server how to behave, and what it must hold afterwards.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backups } from './backups.mjs';
 import { largeJobs } from './large-jobs.mjs';
 import { inLanes, longestStall, measure } from './meter.mjs';
 import { register } from './start-up.mjs';
@@ -11,10 +12,13 @@ import { keysOf } from './values.mjs';
  * @typedef {import('./contestants/client.mjs').Tuning} Tuning
  * @typedef {(tuning?: Tuning) => Promise<Client>} Connect
  * @typedef {Record<string, number>} Figures
+ * @typedef {{ run(...words: unknown[]): Promise<unknown> }} Redis
  * @typedef {object} Workload
  * @property {number} bytes the size of each value
  * @property {() => string[]} keys which hold that value afterwards
  * @property {() => string[]} [preloaded] the keys which hold it beforehand
+ * @property {(redis: Redis, value: string) => Promise<unknown>} [prepare] stores keys of other types
+ * @property {(redis: Redis) => Promise<unknown>} [check] throws unless such keys are right afterwards
  * @property {import('./server.mjs').Weather} [weather]
  * @property {(connect: Connect, value: unknown, keys: string[]) => Promise<Figures>} run
  */
@@ -199,6 +203,7 @@ export const workloads = {
       return measure(() => copy?.('old:*', (key) => key.replace('old', 'key')));
     },
   },
+  ...backups,
   ...largeJobs,
   register,
   stalled: {

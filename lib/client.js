@@ -6,12 +6,17 @@ const { asyncExport, runSync, syncExport, topLevel } = require('./call.js');
 const { dump, entries, scan } = require('./iterators.js');
 const { createRequester } = require('./requester.js');
 
-/** @param {unknown} settings @returns {import('../index.js').Client} */
-function createClient(settings) {
+/** What the addon's exports take. @param {unknown} settings */
+function openClient(settings) {
   /** @type {import('./call.js').Client} */
   const client = { native: topLevel.native };
   client.native = runSync(addon.createClient, [settings], client);
+  return client;
+}
 
+/** @param {unknown} settings @returns {import('../index.js').Client} */
+function createClient(settings) {
+  const client = openClient(settings);
   return {
     command: asyncExport(addon.command, client),
     pipeline: asyncExport(addon.redisPipeline, client),
@@ -35,4 +40,4 @@ function createClient(settings) {
   };
 }
 
-module.exports = { createClient };
+module.exports = { createClient, openClient };

@@ -4,7 +4,10 @@
 const { addon } = require('./addon.js');
 const { run } = require('./call.js');
 
-/** @typedef {import('./call.js').Client} Client */
+/**
+ * @typedef {import('./call.js').Client} Client
+ * @typedef {import('../index.js').Row} Row
+ */
 
 /**
  * A generator hears of `return` only at its next `yield`, which empty pages never reach.
@@ -44,34 +47,66 @@ const entries = (client, key, options) =>
     } while (position !== null);
   });
 
+/** Hands lists of rows from a running dump to its iterator, one at a time. */
+class Handover {
+  /** @type {(rows?: Row[]) => void} */
+  #arrive = () => {};
+  /** @type {((wantsMore: boolean) => void) | undefined} */
+  #answer;
+  #isClosed = false;
+  /** Gives nothing once the dump has ended. */
+  next = this.#expectRows();
+
+  /** @returns {Promise<Row[] | undefined>} */
+  #expectRows() {
+    return new Promise((resolve) => (this.#arrive = resolve));
+  }
+
+  /** @param {Row[]} rows @returns {Promise<boolean> | false} whether more are wanted */
+  deliver = (rows) => {
+    this.#arrive(rows);
+    return !this.#isClosed && new Promise((resolve) => (this.#answer = resolve));
+  };
+
+  end = () => this.#arrive();
+
+  async take() {
+    const rows = await this.next;
+    if (rows) this.next = this.#expectRows();
+    return rows;
+  }
+
+  askForMore() {
+    this.#answer?.(true);
+  }
+
+  close() {
+    this.#isClosed = true;
+    this.#answer?.(false);
+  }
+}
+
+/** An iterator that is dropped never runs its `finally`, and its dump would wait for ever. */
+const dropped = new FinalizationRegistry((/** @type {Handover} */ handover) => handover.close());
+
 /** @param {Client} client @param {unknown} filter @param {unknown} options */
-const dump = (client, filter, options) =>
-  stoppable(async function* (isStopped) {
-    /** @type {(rows?: import('../index.js').Row[]) => void} */
-    let arrive;
-    /** @type {((wantsMore: boolean) => void) | undefined} */
-    let answer;
-    /** @returns {Promise<import('../index.js').Row[] | undefined>} nothing once the call has ended */
-    const expectRows = () => new Promise((resolve) => (arrive = resolve));
-    const deliver = (/** @type {import('../index.js').Row[]} */ rows) => {
-      arrive(rows);
-      return new Promise((resolve) => (answer = resolve));
-    };
-    let next = expectRows();
-    const call = run(addon.dump, [deliver, filter, options], client);
-    const end = () => arrive();
-    call.then(end, end);
+function dump(client, filter, options) {
+  const handover = new Handover();
+  const iterator = stoppable(async function* (isStopped) {
+    const call = run(addon.dump, [handover.deliver, filter, options], client);
+    call.then(handover.end, handover.end);
     try {
-      for (let rows = await next; rows; rows = await next) {
+      for (let rows; (rows = await handover.take()); handover.askForMore()) {
         if (isStopped()) return;
-        next = expectRows();
         for (const row of rows) yield row;
-        answer?.(true);
       }
       await call;
     } finally {
-      answer?.(false);
+      handover.close();
     }
   });
+  dropped.register(iterator, handover);
+  return iterator;
+}
 
 module.exports = { dump, entries, scan };

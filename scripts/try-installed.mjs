@@ -145,7 +145,8 @@ export function tryInstalled(commands, project) {
     await redis.run('FLUSHALL');
     await outputOf(['npx', '--no', manifest.name, 'restore', 'backup.jsonl']);
     assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
-    console.log('dump and restore: brought the keys back');
+    await outputOf(['npx', '--no', manifest.name, 'verify', 'backup.jsonl']);
+    console.log('dump, restore and verify: brought the keys back');
   });
 }
 

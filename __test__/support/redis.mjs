@@ -17,11 +17,11 @@ const EXACT = {
 };
 const asWord = (word) => (Buffer.isBuffer(word) ? word : String(word));
 
-export async function startRedis() {
+export async function startRedis(program = 'redis-server') {
   const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-'));
   const path = join(folder, 'redis.sock');
   const settings = ['--port', '0', '--unixsocket', path, '--save', '', '--loglevel', 'warning'];
-  const server = spawn('redis-server', settings, { cwd: folder, stdio: 'ignore' });
+  const server = spawn(program, settings, { cwd: folder, stdio: 'ignore' });
   const cleanUp = () => {
     server.kill('SIGKILL');
     rmSync(folder, { recursive: true, force: true });

@@ -14,6 +14,7 @@
  * @property {(entries: Iterable<{ key: string, value: unknown, ttl?: number }>) => Promise<unknown>} [load]
  * @property {(keys: string[]) => Promise<unknown[]>} [readMany]
  * @property {(match: string, rename: (key: string) => string) => Promise<unknown>} [copy] with the TTLs
+ * @property {(match: string, rename: (key: string) => string) => Promise<unknown>} [copyHashes] where that needs another loop
  */
 
 const RELEASE = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1])";

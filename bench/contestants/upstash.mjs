@@ -37,13 +37,8 @@ export function connect() {
       });
       return groups.flat();
     },
-    async copy(match, rename) {
-      const raw = Redis.fromEnv({ responseEncoding: false, automaticDeserialization: false });
-      let cursor = '0';
-      do {
-        const [next, keys] = await raw.scan(cursor, { match, count: 1000 });
-        cursor = next;
-        if (keys.length === 0) continue;
+    copy: (match, rename) =>
+      forEachPage(match, async (keys, raw) => {
         const reads = raw.pipeline().mget(...keys);
         for (const key of keys) reads.pttl(key);
         const [values, ...ttls] = /** @type {[string[], ...number[]]} */ (await reads.exec());
@@ -52,7 +47,30 @@ export function connect() {
           writes.set(rename(key), values[at], ttls[at] > 0 ? { px: ttls[at] } : {}),
         );
         await writes.exec();
-      } while (cursor !== '0');
-    },
+      }),
+    copyHashes: (match, rename) =>
+      forEachPage(match, async (keys, raw) => {
+        const [reads, writes] = [raw.pipeline(), raw.pipeline()];
+        for (const key of keys) reads.hgetall(key).pttl(key);
+        const results = /** @type {any[]} */ (await reads.exec());
+        keys.map(rename).forEach((key, at) => {
+          const [words, ttl] = results.slice(2 * at, 2 * at + 2);
+          const fields = Array.from({ length: words.length / 2 }, () => words.splice(0, 2));
+          writes.del(key).hset(key, Object.fromEntries(fields));
+          if (ttl > 0) writes.pexpire(key, ttl);
+        });
+        await writes.exec();
+      }),
   };
+}
+
+/** @param {string} match @param {(keys: string[], raw: Redis) => Promise<void>} copy */
+async function forEachPage(match, copy) {
+  const raw = Redis.fromEnv({ responseEncoding: false, automaticDeserialization: false });
+  let cursor = '0';
+  do {
+    const [next, keys] = await raw.scan(cursor, { match, count: 1000 });
+    cursor = next;
+    if (keys.length > 0) await copy(keys, raw);
+  } while (cursor !== '0');
 }

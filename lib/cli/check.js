@@ -32,7 +32,7 @@ module.exports = {
 It is safe on a production database: it touches only keys of its own, which expire, and costs at
 most 200 billed commands. It exits with 1 if a feature is broken or the database cannot be reached.
 
-  --json  Print the report as JSON`,
+  --json           Print the report as JSON.`,
   options: { json: { type: 'boolean' } },
   operands: 0,
   run: check,

@@ -1,21 +1,32 @@
 'use strict';
 // The format of a dump file, which docs/cli.md describes.
 
-const { addon } = require('../addon.js');
-const { runSync } = require('../call.js');
-const { linesOf } = require('./lines.js');
+const { LONGEST_LINE_MIB, linesOf } = require('./lines.js');
 
 /** @typedef {import('../../index.js').Row} Row */
 
-const HEAD = { format: 'seed-redis-native-dump', version: 1 };
+const HEAD = { format: 'seed-redis-native-dump', version: 2 };
+const VERSIONS_READ = [1, 2];
 const CHUNK_LENGTH = 2 ** 16;
 
-/** @param {AsyncIterable<Row>} rows @param {(count: number) => void} onCount */
+/** A file is ASCII, so that no console's code page can change it. @param {Row} row */
+function lineOf(row) {
+  const escape = (/** @type {string} */ unit) =>
+    `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  const line = JSON.stringify(row).replace(/[\x7f-\uffff]/g, escape);
+  if (line.length <= LONGEST_LINE_MIB * 2 ** 20) return line;
+  throw new Error(
+    `a member of the key ${row.key} is too large for a line. To leave it out, use --exclude`,
+  );
+}
+
+/** @param {AsyncIterable<Row>} rows @param {(keys: number) => void} onCount */
 async function* textOf(rows, onCount) {
-  let [text, count] = [`${JSON.stringify(HEAD)}\n`, 0];
+  let [text, count, keys] = [`${JSON.stringify(HEAD)}\n`, 0, 0];
   for await (const row of rows) {
-    text += `${JSON.stringify(row)}\n`;
-    onCount((count += 1));
+    text += `${lineOf(row)}\n`;
+    count += 1;
+    if (row.last !== false) onCount((keys += 1));
     if (text.length >= CHUNK_LENGTH) {
       yield text;
       text = '';
@@ -27,9 +38,9 @@ async function* textOf(rows, onCount) {
 /** @param {any} head */
 function checkHead(head) {
   if (head?.format !== HEAD.format) throw new Error(`a dump starts with ${JSON.stringify(HEAD)}`);
-  if (head.version !== HEAD.version) {
+  if (!VERSIONS_READ.includes(head.version)) {
     throw new Error(
-      `this release reads version ${HEAD.version}, not ${JSON.stringify(head.version)}`,
+      `this release reads versions ${VERSIONS_READ.join(' and ')}, not ${JSON.stringify(head.version)}`,
     );
   }
 }
@@ -47,9 +58,10 @@ function parse(line) {
  * Throws at a bad line, and at the end of a file that is not whole.
  * @param {AsyncIterable<Buffer>} bytes
  * @param {string} name for messages
+ * @param {{ add(row: unknown): void, close(): void }} [audit] which throws for a bad row
  * @returns {AsyncGenerator<Row>}
  */
-async function* rowsOf(bytes, name) {
+async function* rowsOf(bytes, name, audit) {
   /** @type {'head' | 'rows' | 'nothing'} */
   let expected = 'head';
   let [number, count] = [1, 0];
@@ -62,10 +74,11 @@ async function* rowsOf(bytes, name) {
           checkHead(value);
           expected = 'rows';
         } else if (value?.count === undefined || value.key !== undefined) {
-          runSync(addon.checkRow, [value]);
+          audit?.add(value);
           count += 1;
           yield value;
         } else if (value.count === count) {
+          audit?.close();
           expected = 'nothing';
         } else {
           throw new Error(`it counts ${JSON.stringify(value.count)} rows, but there are ${count}`);

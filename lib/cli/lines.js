@@ -30,4 +30,4 @@ async function* linesOf(chunks) {
   yield decode(pieces);
 }
 
-module.exports = { linesOf };
+module.exports = { LONGEST_LINE_MIB, linesOf };

@@ -3,7 +3,10 @@
 // The command line. It exits with 0 if all went well, 1 on a failure, and 2 on a wrong command.
 
 const { parseArgs } = require('node:util');
+const { setFlagsFromString } = require('node:v8');
 const { name, version } = require('../../package.json');
+const { loadEnvFile } = require('./env-file.js');
+const { printable } = require('./status.js');
 
 /**
  * @typedef {object} Subcommand
@@ -20,7 +23,14 @@ const SUBCOMMANDS = new Map([
   ['check', require('./check.js')],
   ['dump', require('./dump.js')],
   ['restore', require('./restore.js')],
+  ['verify', require('./verify.js')],
 ]);
+
+const COMMON_OPTIONS = /** @type {const} */ ({
+  'env-file': { type: 'string' },
+  help: { type: 'boolean', short: 'h' },
+});
+const COMMON_HELP = "  --env-file FILE  Take the database's URL and token from FILE.";
 
 const OVERVIEW = [
   `Usage: ${name} COMMAND [--help]\n`,
@@ -36,8 +46,26 @@ function print(text) {
 
 /** @param {string} problem @param {string} usage */
 function refuse(problem, usage) {
-  console.error(`${name}: ${problem}\n${usage}`);
+  console.error(`${name}: ${printable(problem)}\n${usage}`);
   return 2;
+}
+
+/**
+ * Refuses an empty value, as an unset variable gives, and a repeat that would replace the first value.
+ * @param {string[]} args
+ * @param {NonNullable<Subcommand['options']>} options
+ */
+function parse(args, options) {
+  const parsed = parseArgs({ args, options, allowPositionals: true, tokens: true });
+  const seen = new Set();
+  for (const token of parsed.tokens) {
+    if (token.kind !== 'option' || token.value === undefined) continue;
+    if (token.value === '') throw new Error(`${token.rawName} is empty`);
+    if (seen.has(token.name) && !options[token.name].multiple)
+      throw new Error(`${token.rawName} is given twice`);
+    seen.add(token.name);
+  }
+  return parsed;
 }
 
 /** @param {string[]} words @returns {Promise<number>} the exit status */
@@ -50,23 +78,25 @@ async function main([word, ...args]) {
   const usage = `Usage: ${name} ${subcommand.usage}`;
   let parsed;
   try {
-    const options = {
-      ...subcommand.options,
-      help: /** @type {const} */ ({ type: 'boolean', short: 'h' }),
-    };
-    parsed = parseArgs({ args, options, allowPositionals: true });
+    parsed = parse(args, { ...subcommand.options, ...COMMON_OPTIONS });
   } catch (/** @type {any} */ error) {
-    return refuse(error.message, usage);
+    return refuse(error.message.replaceAll('\n', ' '), usage);
   }
   const { values, positionals } = parsed;
-  if (values.help) return print(`${usage}\n\n${subcommand.help}`);
+  if (values.help) return print(`${usage}\n\n${subcommand.help}\n${COMMON_HELP}`);
   if (positionals.length !== subcommand.operands) return refuse('wrong number of arguments', usage);
+  if (positionals.includes('')) return refuse('an argument is empty', usage);
   try {
+    if (values['env-file']) loadEnvFile(String(values['env-file']));
     return (await subcommand.run(values, ...positionals)) ? 0 : 1;
   } catch (/** @type {any} */ error) {
-    console.error(`${name}: ${error.message}${error.cause ? ` (${error.cause.message})` : ''}`);
+    console.error(
+      printable(`${name}: ${error.message}${error.cause ? ` (${error.cause.message})` : ''}`),
+    );
     return 1;
   }
 }
 
+// V8 would widen its young generation to over 100 MB for rows that are garbage at once.
+setFlagsFromString('--semi-space-growth-factor=1');
 void main(process.argv.slice(2)).then((status) => (process.exitCode = status));

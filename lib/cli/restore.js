@@ -1,56 +1,69 @@
 'use strict';
 // `seed-redis-native restore`
 
-const { createReadStream, statSync } = require('node:fs');
 const { createClient } = require('../client.js');
+const { Audit } = require('./audit.js');
 const { rowsOf } = require('./dump-file.js');
+const { canBeReadTwice, load, nameOf } = require('./files.js');
+const { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf } = require('./options.js');
 const { counted, printSummary, withProgress } = require('./status.js');
 
-/** @param {unknown} _options @param {string} file */
-async function restore(_options, file) {
-  const client = createClient(undefined);
-  let rowCount = 0;
-  async function* rows() {
-    rowCount = 0;
-    const isPiped = file === '-';
-    for await (const row of rowsOf(
-      isPiped ? process.stdin : createReadStream(file),
-      isPiped ? 'standard input' : file,
-    )) {
-      rowCount += 1;
-      yield row;
-    }
-  }
-  // What can be read twice is checked whole before anything is written.
-  if (file !== '-' && statSync(file).isFile()) for await (const _ of rows());
+/** @param {number} stored @param {{ keys: number, expired: number }} counts @param {boolean} [keepsExisting] */
+function summaryOf(stored, counts, keepsExisting) {
+  const expired = keepsExisting ? counts.expired : counts.keys - stored;
+  const [existing, skipped] = [counts.keys - stored - expired, expired].map(
+    (count) => count > 0 && count.toLocaleString('en'),
+  );
+  return [
+    `Restored ${counted(stored, 'key')}`,
+    existing && `, left ${existing} that existed`,
+    skipped && `, and skipped ${skipped} that had expired. To restore those too, use --no-expiry`,
+    '.',
+  ]
+    .filter(Boolean)
+    .join('');
+}
 
+/** @param {import('./options.js').Flags} flags @param {string} file */
+async function restore(flags, file) {
+  const [client, choices] = [createClient(settingsOf(flags)), choicesOf(flags)];
+  const audit = new Audit(choices, { compares: false });
+  const isCheckedFirst = canBeReadTwice(file);
+  if (isCheckedFirst) for await (const _ of rowsOf(load(file), nameOf(file), audit));
+
+  const rows = rowsOf(load(file), nameOf(file), isCheckedFirst ? undefined : audit);
   try {
-    const keys = await withProgress((show) =>
-      client.restore(rows(), { onProgress: ({ done }) => show(done) }),
+    const stored = await withProgress((show) =>
+      client.restore(rows, { ...choices, onProgress: ({ done }) => show(done) }),
     );
-    const skipped =
-      keys < rowCount
-        ? `, and skipped ${(rowCount - keys).toLocaleString('en')} that had expired`
-        : '';
-    printSummary(`Restored ${counted(keys, 'key')}${skipped}.`, client.stats());
+    printSummary(summaryOf(stored, audit.counts, choices.keepExisting), client.stats());
     return true;
   } catch (/** @type {any} */ error) {
     if (error.mayHaveRun)
       printSummary(`Stopped after ${counted(error.writtenCount, 'key')}.`, client.stats());
+    throw error;
+  } finally {
     // Its writer may never end, and would keep this process waiting.
     if (file === '-') process.stdin.destroy();
-    throw error;
   }
 }
 
 /** @type {import('./main.js').Subcommand} */
 module.exports = {
-  usage: 'restore FILE',
+  usage: 'restore [OPTIONS] FILE',
   summary: 'Store the keys of a dump',
   help: `Stores the keys that dump saved. It replaces a key that exists, and skips one that has expired.
 A FILE is checked whole before anything is written. A FILE of - is standard input, which is
-written as it comes.`,
-  options: {},
+written as it comes.
+
+${KEY_HELP}
+  --keep-existing  Leave a key that exists alone.
+  --no-expiry      Store every key and hash field with no expiry, also those that have expired.`,
+  options: {
+    ...KEY_OPTIONS,
+    'keep-existing': { type: 'boolean' },
+    'no-expiry': { type: 'boolean' },
+  },
   operands: 1,
   run: restore,
 };

@@ -1,10 +1,45 @@
 'use strict';
-// What `dump` and `restore` say of their work. It goes to standard error, which is never the data.
+// What the commands say of their work. It goes to standard error, which is never the data.
+
+const { subscribe, unsubscribe } = require('node:diagnostics_channel');
 
 const REDRAW_MS = 200;
+const CLEAR_LINE = '\r\x1b[K';
+const ATTEMPTS = 'seed-redis:attempt';
 
 /** @param {number} count @param {string} noun */
 const counted = (count, noun) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+
+/** Escapes what could steer a terminal. @param {string} text */
+const printable = (text) =>
+  text.replace(
+    /[\p{Cc}\p{Zl}\p{Zp}]/gu,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+
+/** Says once for each outage that the command is waiting. Gives the function that ends this. */
+function reportOutages() {
+  let isWaiting = false;
+  /** One failed request is no outage yet. @param {any} message */
+  function listen({ attempt, outcome, httpStatus }) {
+    const isOutage =
+      ['timeout', 'network'].includes(outcome) || httpStatus === 429 || httpStatus > 500;
+    if (isOutage && attempt > 1 && !isWaiting) {
+      isWaiting = true;
+      const cause = httpStatus
+        ? `HTTP ${httpStatus}`
+        : { timeout: 'a timeout', network: 'a network failure' }[
+            /** @type {'timeout' | 'network'} */ (outcome)
+          ];
+      console.error(
+        `${process.stderr.isTTY ? CLEAR_LINE : ''}Waiting for the database, after ${cause}. It has a minute to answer.`,
+      );
+    }
+    if (outcome === 'ok') isWaiting = false;
+  }
+  subscribe(ATTEMPTS, listen);
+  return () => unsubscribe(ATTEMPTS, listen);
+}
 
 /**
  * Runs `work` under a progress line, if there is a terminal.
@@ -19,11 +54,13 @@ async function withProgress(work) {
     process.stderr.write(`\r${counted(keys, 'key')}, ${rate.toLocaleString('en')} a second\x1b[K`);
   };
   const timer = process.stderr.isTTY ? setInterval(draw, REDRAW_MS) : undefined;
+  const stopReporting = reportOutages();
   try {
     return await work((count) => (keys = count));
   } finally {
+    stopReporting();
     clearInterval(timer);
-    if (timer) process.stderr.write('\r\x1b[K');
+    if (timer) process.stderr.write(CLEAR_LINE);
   }
 }
 
@@ -34,4 +71,4 @@ function printSummary(done, { billedCommands, requests, requestBytes, responseBy
   console.error(`${done} It cost ${cost}, ${megabytes} MB and ${process.uptime().toFixed(1)} s.`);
 }
 
-module.exports = { counted, printSummary, withProgress };
+module.exports = { counted, printSummary, printable, withProgress };

@@ -185,6 +185,12 @@ impl Call {
         Place(self.auto_pipeline.then(reserve).map(Arc::new))
     }
 
+    /// For writes that may take several operations.
+    pub fn reserve_writes<'a>(&self, keys: impl Iterator<Item = &'a str>) -> Place {
+        let keys: Vec<Key> = keys.map(|key| self.prefix().before(key).into()).collect();
+        Place(Some(Arc::new(self.reserve(keys.iter(), [].iter()))))
+    }
+
     /// An update inside another takes no place, since the calls around it must not wait for it.
     pub fn reserve_update(&self, key: &str) -> Place {
         let key = self.prefix().before(key);

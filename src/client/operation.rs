@@ -7,8 +7,8 @@ use super::database::admission::Priority;
 use super::pace::Pace;
 use super::quirks::Quirks;
 use crate::error::{Error, ErrorKind, HttpFailure, Refusal, RefusalKind, status};
-use crate::limits::LARGE_BYTES;
-use crate::protocol::{Command, Effect, Prefix, Request, Route, effect_of_all, entry_json};
+use crate::limits::{LARGE_BYTES, REPLY_BYTES};
+use crate::protocol::{Command, Effect, Prefix, Request, Route, Value, effect_of_all, entry_json};
 use crate::transport::Header;
 
 #[derive(Clone)]
@@ -26,8 +26,9 @@ pub struct Operation {
     pub declared_effect: Option<Effect>,
     /// It only serves the call's own commands, so it has no bearing on `mayHaveRun`.
     pub is_auxiliary: bool,
-    /// A script of ours that reads a key, and gives 1 if it then ran one more command.
-    pub is_own_script: bool,
+    /// For a script of ours: how many commands it ran, as its result shows.
+    pub commands_inside: Option<fn(&Value) -> usize>,
+    pub reply_limit: usize,
     /// Its commands already have the client's prefix.
     pub has_prefix: bool,
     pub in_base64: bool,
@@ -110,7 +111,8 @@ impl Operation {
             priority: Priority::Normal,
             declared_effect: None,
             is_auxiliary: false,
-            is_own_script: false,
+            commands_inside: None,
+            reply_limit: REPLY_BYTES,
             has_prefix: false,
             in_base64: false,
             checks_text: false,
@@ -122,6 +124,14 @@ impl Operation {
 
     pub fn auxiliary(self) -> Self {
         Self { is_auxiliary: true, ..self }
+    }
+
+    /// For a script of ours that reads a key, and gives 1 if it then ran one more command.
+    pub fn reading_then_writing(self) -> Self {
+        Self {
+            commands_inside: Some(|result| 1 + usize::from(result.number() == Some(1.0))),
+            ..self
+        }
     }
 
     pub(super) fn add_prefix(&mut self, prefix: &Prefix) -> Result<(), Error> {

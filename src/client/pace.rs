@@ -29,7 +29,7 @@ impl Pace {
     /// The full requests that are on their way at one time.
     pub const REQUESTS: usize = 4;
     /// The weight of a full request. A small command that has to go alone weighs 1.
-    pub(super) const FULL: u32 = 16;
+    pub const FULL: u32 = 16;
     /// The weight that is on its way at one time.
     pub const CAPACITY: u32 = Self::REQUESTS as u32 * Self::FULL;
 

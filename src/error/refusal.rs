@@ -145,6 +145,11 @@ impl Refusal {
         self.text.starts_with(REPLY_TOO_LARGE)
     }
 
+    /// The JSON module has words of its own for this.
+    pub fn is_about_the_type(&self) -> bool {
+        self.starts_with_any(&["WRONGTYPE", "Existing key has wrong Redis type"])
+    }
+
     pub fn is_about_arity(&self) -> bool {
         self.text.starts_with(WRONG_ARITY)
     }

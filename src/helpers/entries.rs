@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::STANDARD;
 use super::bytes::confirm_base64;
-use super::paging::{Bookmark, Collection, Member, Page};
+use super::paging::{Bookmark, Collection, FIRST_MEMBERS, Member, Page};
 use crate::client::{Call, Context, Execution, Operation, Place};
 use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::protocol::{Command, Decoded};
@@ -35,11 +35,11 @@ pub fn entries_page(
         let Position(collection, bookmark) = match position {
             Some(position) => position,
             None => match reader.collection().await? {
-                Some(collection) => Position(collection, Bookmark::first()),
+                Some(collection) => Position(collection, Bookmark::first(FIRST_MEMBERS)),
                 None => return Ok((Vec::new(), None)),
             },
         };
-        let Page { members, next } = reader.page(collection, bookmark).await?;
+        let (members, next) = reader.page(collection, bookmark).await?;
         Ok((members, next.map(|bookmark| Position(collection, bookmark))))
     }
 }
@@ -63,7 +63,9 @@ impl Reader {
 
     async fn page(&self, collection: Collection, mut bookmark: Bookmark) -> Result<Page> {
         loop {
-            let command = collection.page_command(&self.key, &bookmark);
+            let (name, arguments) = collection.page_words(&bookmark);
+            let words = [name, &self.key].into_iter().chain(arguments.iter().map(String::as_str));
+            let command = Command::of_texts(&words.collect::<Vec<_>>());
             match self.read(command, |reply| collection.page_in(reply, &bookmark)).await {
                 Err(error) if error.kind.is_too_large() => {
                     bookmark = bookmark.halved().ok_or(error)?;

@@ -3,11 +3,11 @@
 //! A helper that returns `impl Future` has reserved its keys by the time it returns. So writes take
 //! effect in the order of the calls, whenever their futures start.
 
+pub mod backup;
 mod batch;
 pub mod bytes;
 pub mod check;
 pub mod command;
-pub mod dump;
 pub mod entries;
 pub mod feed;
 pub mod forward;
@@ -34,3 +34,5 @@ use crate::retry::Policy;
 
 /// The retry contract of every helper that has none of its own.
 const STANDARD: Policy = Policy::with_timeout_secs(15);
+/// For backups. The waits add up to 63 s, so that a long job outlasts an outage of a minute.
+const PATIENT: Policy = Policy { retries: 6, ..STANDARD };

@@ -4,15 +4,16 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::scan::FIRST_AND_LAST_CURSOR;
 use crate::error::BadReply;
-use crate::protocol::{Command, DEFAULT_MAX_BYTES, Decoded};
+use crate::protocol::{DEFAULT_MAX_BYTES, Decoded};
 
-const PAGE_BYTES: usize = DEFAULT_MAX_BYTES / 2;
-const MOST_MEMBERS: usize = 1000;
+pub const PAGE_BYTES: usize = DEFAULT_MAX_BYTES / 2;
+const MOST_MEMBERS: usize = 4000;
 /// Nothing is known of the members' size at first. A page also grows by at most this factor.
-const FIRST_MEMBERS: usize = 16;
+pub const FIRST_MEMBERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Collection {
@@ -30,6 +31,7 @@ pub enum Member {
     Field {
         name: Vec<u8>,
         value: Vec<u8>,
+        expires_at: Option<u64>,
     },
     Scored {
         name: Vec<u8>,
@@ -42,7 +44,19 @@ pub enum Member {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    Eq,
+    Hash,
+    Ord,
+    PartialEq,
+    PartialOrd,
+    DeserializeFromStr,
+    SerializeDisplay,
+)]
 pub struct StreamId(u64, u64);
 
 /// Where a page starts, and how many members it asks for.
@@ -53,11 +67,8 @@ pub struct Bookmark {
     pub count: usize,
 }
 
-pub struct Page {
-    pub members: Vec<Member>,
-    /// `None` after the last page.
-    pub next: Option<Bookmark>,
-}
+/// Some members, and where the next page starts if there is one.
+pub type Page = (Vec<Member>, Option<Bookmark>);
 
 impl Collection {
     /// `name` is what `TYPE` gives.
@@ -76,28 +87,25 @@ impl Collection {
         }
     }
 
-    pub fn page_command(self, key: &str, Bookmark { start, count }: &Bookmark) -> Command {
-        let amount = count.to_string();
+    /// The name of the command that reads a page, and its arguments after the key.
+    pub fn page_words(self, bookmark: &Bookmark) -> (&'static str, Vec<String>) {
+        let (start, count) = (bookmark.start.clone(), bookmark.count.to_string());
         match self {
-            Self::Hash => Command::of_texts(&["HSCAN", key, start, "COUNT", &amount]),
-            Self::Set => Command::of_texts(&["SSCAN", key, start, "COUNT", &amount]),
-            Self::SortedSet => Command::of_texts(&["ZSCAN", key, start, "COUNT", &amount]),
-            Self::Stream => Command::of_texts(&["XRANGE", key, start, "+", "COUNT", &amount]),
-            Self::List => {
-                let last = start.parse::<usize>().unwrap_or_default() + count - 1;
-                Command::of_texts(&["LRANGE", key, start, &last.to_string()])
-            }
+            Self::Hash => ("HSCAN", vec![start, "COUNT".into(), count]),
+            Self::Set => ("SSCAN", vec![start, "COUNT".into(), count]),
+            Self::SortedSet => ("ZSCAN", vec![start, "COUNT".into(), count]),
+            Self::Stream => ("XRANGE", vec![start, "+".into(), "COUNT".into(), count]),
+            Self::List => ("LRANGE", vec![start, bookmark.last_index().to_string()]),
         }
     }
 
-    /// `reply` answers the `page_command` for `bookmark`.
+    /// `reply` answers the `page_words` for `bookmark`.
     pub fn page_in(self, reply: Decoded, bookmark: &Bookmark) -> Result<Page, BadReply> {
         let (members, next_start) = match self {
             Self::List => {
                 let members: Vec<_> = reply.words()?.into_iter().map(Member::Element).collect();
-                let end = bookmark.start.parse::<usize>().unwrap_or_default() + members.len();
                 let is_full = members.len() == bookmark.count;
-                (members, is_full.then(|| end.to_string()))
+                (members, is_full.then(|| bookmark.advanced(bookmark.count).start))
             }
             Self::Stream => {
                 let members: Vec<_> =
@@ -112,7 +120,7 @@ impl Collection {
             }
         };
         let count = bookmark.count_after(&members);
-        Ok(Page { members, next: next_start.map(|start| Bookmark { start, count }) })
+        Ok((members, next_start.map(|start| Bookmark { start, count })))
     }
 
     fn scanned_members(self, words: Vec<Vec<u8>>) -> Result<Vec<Member>, BadReply> {
@@ -120,7 +128,7 @@ impl Collection {
         while let Some(name) = words.next() {
             let mut second = || words.next().ok_or(BadReply::Unexpected);
             members.push(match self {
-                Self::Hash => Member::Field { name, value: second()? },
+                Self::Hash => Member::Field { name, value: second()?, expires_at: None },
                 Self::SortedSet => {
                     Member::Scored { name, score: Decoded::Bytes(second()?).parsed()? }
                 }
@@ -141,18 +149,43 @@ impl Member {
         if let Self::Entry { id, .. } = self { Some(*id) } else { None }
     }
 
+    /// The element, the field's name or the scored member. An entry has none.
+    pub fn name(&self) -> &[u8] {
+        match self {
+            Self::Element(name) | Self::Field { name, .. } | Self::Scored { name, .. } => name,
+            Self::Entry { .. } => &[],
+        }
+    }
+
+    pub fn score(&self) -> Option<f64> {
+        if let Self::Scored { score, .. } = self { Some(*score) } else { None }
+    }
+
     pub fn bytes(&self) -> usize {
         match self {
             Self::Element(name) | Self::Scored { name, .. } => name.len(),
-            Self::Field { name, value } => name.len() + value.len(),
+            Self::Field { name, value, .. } => name.len() + value.len(),
             Self::Entry { fields, .. } => fields.iter().map(Vec::len).sum(),
         }
     }
 }
 
 impl Bookmark {
-    pub fn first() -> Self {
-        Self { start: FIRST_AND_LAST_CURSOR.into(), count: FIRST_MEMBERS }
+    pub fn first(count: usize) -> Self {
+        Self { start: FIRST_AND_LAST_CURSOR.into(), count }
+    }
+
+    /// For a bookmark that starts at an index.
+    pub fn advanced(&self, by: usize) -> Self {
+        Self { start: (self.index() + by).to_string(), count: self.count }
+    }
+
+    pub fn last_index(&self) -> usize {
+        self.index() + self.count - 1
+    }
+
+    fn index(&self) -> usize {
+        self.start.parse().unwrap_or_default()
     }
 
     /// For a page that was too large for one reply. `None` if it cannot be smaller.
@@ -161,7 +194,7 @@ impl Bookmark {
     }
 
     /// How many members like these fill a page.
-    fn count_after(&self, members: &[Member]) -> usize {
+    pub fn count_after(&self, members: &[Member]) -> usize {
         let bytes: usize = members.iter().map(Member::bytes).sum();
         let fitting = PAGE_BYTES * members.len().max(1) / bytes.max(1);
         fitting.clamp(1, MOST_MEMBERS.min(FIRST_MEMBERS * self.count))

@@ -7,16 +7,23 @@ use super::bytes::may_be_garbled;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
 use crate::protocol::guard::{RECORD_PREFIX, is_own_key};
-use crate::protocol::{Command, Word, decode_base64};
+use crate::protocol::{Command, Word, decode_base64, glob};
 
 /// Redis's own default of 10 would spend a round trip on every few keys.
 const DEFAULT_COUNT: usize = 1000;
 pub const FIRST_AND_LAST_CURSOR: &str = "0";
 
 pub struct Filter {
-    pub pattern: Option<String>,
+    pub selection: Selection,
     pub kind: Option<String>,
     pub count: Option<usize>,
+}
+
+/// The keys that match any of `patterns`, or all keys if there are none, but for the `excluded` ones.
+#[derive(Default)]
+pub struct Selection {
+    pub patterns: Vec<String>,
+    pub excluded: Vec<String>,
 }
 
 #[derive(Default, serde::Serialize)]
@@ -44,19 +51,32 @@ pub fn scan_page(
     }
 }
 
+/// The names come in base64 where the server allows, since text would garble some.
 pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
-    let mut page = Page::of(request(call, cursor, filter, false).await?);
-    if let Some(key) = page.keys.iter().find(|key| may_be_garbled(key)) {
-        match Page::decoded(request(call, cursor, filter, true).await?) {
-            Some(exact) => page = exact,
-            None => call.warn_once(&format!("the key {key} may not be UTF-8, and so be misnamed")),
+    let mut count = filter.count.unwrap_or(DEFAULT_COUNT);
+    let (cursor, keys) = loop {
+        match request(call, cursor, filter, count).await {
+            Err(error) if error.kind.is_too_large() && count > 1 => count /= 2,
+            reply => break reply?,
+        }
+    };
+    let selection = &filter.selection;
+    // The records of `exactlyOnce` are no data, and deleting them would end its promise.
+    let wants_records = selection.names(RECORD_PREFIX);
+    let mut page =
+        Page { cursor: Some(cursor).filter(|it| it != FIRST_AND_LAST_CURSOR), ..Page::default() };
+    for key in keys.iter().filter_map(|key| call.prefix().taken_off(key)) {
+        let is_selected = match selection.for_the_server() {
+            Some(_) => !selection.excludes(key),
+            None => selection.admits(key),
+        };
+        match str::from_utf8(key) {
+            _ if !is_selected => {}
+            Ok(key) if is_own_key(key) && !wants_records => {}
+            Ok(key) => page.keys.push(key.into()),
+            Err(_) => page.left_out.push(key.escape_ascii().to_string()),
         }
     }
-    let own_key = |key: &String| call.prefix().taken_off(key).map(String::from);
-    page.keys = page.keys.iter().filter_map(own_key).collect();
-    // The records of `exactlyOnce` are no data, and deleting them would end its promise.
-    let wants_records = filter.pattern.as_ref().is_some_and(|it| it.contains(RECORD_PREFIX));
-    page.keys.retain(|key| wants_records || !is_own_key(key));
     Ok(page)
 }
 
@@ -64,42 +84,55 @@ async fn request(
     call: &Arc<Call>,
     cursor: &str,
     filter: &Filter,
-    in_base64: bool,
-) -> Result<(String, Vec<String>)> {
-    let count = filter.count.unwrap_or(DEFAULT_COUNT);
+    count: usize,
+) -> Result<(String, Vec<Vec<u8>>)> {
     let mut words: Vec<Word> = vec!["SCAN".into(), cursor.into(), "COUNT".into(), count.into()];
-    let pattern = call.prefix().before_pattern(filter.pattern.as_deref());
+    let pattern = call.prefix().before_pattern(filter.selection.for_the_server());
     for (flag, value) in [("MATCH", &pattern), ("TYPE", &filter.kind)] {
         words.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
     }
     let scan =
-        Operation { in_base64, has_prefix: true, ..Operation::command(Command::new(&words)) };
+        Operation { in_base64: true, has_prefix: true, ..Operation::command(Command::new(&words)) };
     let (value, attempts) = Execution::new(call, scan).value().await?;
-    serde_json::from_str(&value.json())
-        .map_err(|_| Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts))
+    let unexpected = || Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts);
+    let (cursor, keys): (String, Vec<String>) =
+        serde_json::from_str(&value.json()).map_err(|_| unexpected())?;
+    // Digits in base64 are never digits, so the cursor shows whether the server has encoded its reply.
+    if is_cursor(&cursor) {
+        if let Some(key) = keys.iter().find(|key| may_be_garbled(key)) {
+            call.warn_once(&format!("the key {key} may not be UTF-8, and so be misnamed"));
+        }
+        return Ok((cursor, keys.into_iter().map(Vec::from).collect()));
+    }
+    let cursor = decode_base64(cursor).ok().and_then(|cursor| String::from_utf8(cursor).ok());
+    let keys = keys.into_iter().map(decode_base64).collect::<Result<_, _>>().ok();
+    cursor.zip(keys).ok_or_else(unexpected)
 }
 
 pub fn is_cursor(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl Page {
-    fn of((cursor, keys): (String, Vec<String>)) -> Self {
-        let cursor = Some(cursor).filter(|cursor| cursor != FIRST_AND_LAST_CURSOR);
-        Self { keys, cursor, left_out: Vec::new() }
+impl Selection {
+    pub fn admits(&self, key: &[u8]) -> bool {
+        (self.patterns.is_empty() || matches_any(&self.patterns, key)) && !self.excludes(key)
     }
 
-    /// `None` if the server has not encoded its reply, as the cursor shows.
-    fn decoded((cursor, keys): (String, Vec<String>)) -> Option<Self> {
-        let cursor =
-            String::from_utf8(decode_base64(cursor).ok()?).ok().filter(|it| is_cursor(it))?;
-        let mut page = Self::of((cursor, Vec::new()));
-        for key in keys {
-            match String::from_utf8(decode_base64(key).ok()?) {
-                Ok(key) => page.keys.push(key),
-                Err(error) => page.left_out.push(error.as_bytes().escape_ascii().to_string()),
-            }
-        }
-        Some(page)
+    /// Whether a pattern asks for keys with `text` in their names.
+    pub fn names(&self, text: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.contains(text))
     }
+
+    fn excludes(&self, key: &[u8]) -> bool {
+        matches_any(&self.excluded, key)
+    }
+
+    /// `SCAN` takes only one pattern.
+    fn for_the_server(&self) -> Option<&str> {
+        if let [pattern] = &self.patterns[..] { Some(pattern) } else { None }
+    }
+}
+
+fn matches_any(patterns: &[String], key: &[u8]) -> bool {
+    patterns.iter().any(|pattern| glob::matches(pattern.as_bytes(), key))
 }

@@ -187,7 +187,11 @@ async fn many_keys_are_read_in_halves_when_the_reply_is_too_large() {
 #[tokio::test(start_paused = true)]
 async fn a_scan_ends_at_cursor_zero() {
     let server = Server::answering(&[(OK, r#"{"result":["0",["a"]]}"#)]);
-    let filter = scan::Filter { pattern: Some("a*".into()), kind: None, count: None };
+    let filter = scan::Filter {
+        selection: scan::Selection { patterns: vec!["a*".into()], excluded: Vec::new() },
+        kind: None,
+        count: None,
+    };
     let page = scan::scan_page(&server.context(), "17".into(), filter).await.unwrap();
     assert_eq!((page.keys, page.cursor), (vec!["a".into()], None));
     assert_eq!(server.requests(), [r#"["SCAN","17","COUNT",1000,"MATCH","a*"]"#]);
@@ -231,9 +235,9 @@ async fn a_feed_sends_what_a_slow_source_has_given() {
     let feed: Arc<Feed> =
         Feed::new(&server.context(), feed::Plan::Delete, BatchOptions::default(), None);
     let source = async {
-        feed.offer(Some(Command::parse("DEL a")));
+        feed.offer(Command::parse("DEL a"));
         sleep(ms(5000)).await;
-        feed.offer(Some(Command::parse("DEL b")));
+        feed.offer(Command::parse("DEL b"));
         feed.end(Ok(()));
     };
     let ((totals, outcome), ()) = tokio::join!(feed.run(Unheeded), source);

@@ -90,10 +90,9 @@ async fn swap(
     let swap = Operation {
         label: label(key),
         order: Order::Strict,
-        is_own_script: true,
         // Unguarded, a retry could not tell its own first attempt from another's change.
         needs_script: true,
-        ..Operation::command(script)
+        ..Operation::command(script).reading_then_writing()
     };
     match Execution::new(call, swap).in_place(place).value().await {
         Ok((result, _)) => Ok(result.number() == Some(1.0)),

@@ -1,7 +1,10 @@
 //! A result as a tree whose strings are bytes, for helpers that take it apart.
 
+use std::fmt;
 use std::str::FromStr;
 
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 
 use super::value::{Value, decode_base64};
@@ -16,19 +19,48 @@ pub enum Decoded {
 
 impl Decoded {
     pub fn of_value(value: &Value, is_base64: bool) -> Result<Self, BadReply> {
-        Self::of_json(serde_json::from_str(&value.json()).or(Err(Unexpected))?, is_base64)
+        let json = value.json();
+        Decoder { is_base64 }
+            .deserialize(&mut serde_json::Deserializer::from_str(&json))
+            .or(Err(Unexpected))
     }
 
-    fn of_json(result: Json, is_base64: bool) -> Result<Self, BadReply> {
-        Ok(match result {
-            Json::String(text) if is_base64 => Self::Bytes(decode_base64(text)?),
-            Json::String(text) => Self::Bytes(text.into()),
-            Json::Array(items) => {
-                let items = items.into_iter().map(|item| Self::of_json(item, is_base64));
-                Self::List(items.collect::<Result<_, _>>()?)
-            }
-            other => Self::Other(other),
-        })
+    /// Takes one result off `text`, which has RESP's lists and strings, with no line end after a string.
+    pub fn of_resp(text: &mut &[u8]) -> Option<Self> {
+        let head = text.split_off(..text.iter().position(|&byte| byte == b'\n')? + 1)?;
+        let length = str::from_utf8(&head[1..]).ok()?.trim_end().parse().ok()?;
+        match head[0] {
+            b'*' => (0..length).map(|_| Self::of_resp(text)).collect::<Option<_>>().map(Self::List),
+            _ => Some(Self::Bytes(text.split_off(..length)?.into())),
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Other(Json::Null))
+    }
+
+    /// For the result of `PEXPIRETIME`.
+    pub fn is_no_such_key(&self) -> bool {
+        matches!(self, Self::Other(number) if *number == -2)
+    }
+
+    /// For the result of `PEXPIRETIME` and its like. `None` is no expiry.
+    pub fn time(&self) -> Result<Option<u64>, BadReply> {
+        match self {
+            Self::Other(Json::Number(number)) => Ok(number.as_u64()),
+            Self::Bytes(digits) => Ok(str::from_utf8(digits).or(Err(Unexpected))?.parse().ok()),
+            _ => Err(Unexpected),
+        }
+    }
+
+    /// The values with these names, from a list of names and values.
+    pub fn fields<const N: usize>(self, names: [&str; N]) -> Result<[Self; N], BadReply> {
+        let (mut items, mut found) = (self.items()?.into_iter(), names.map(|_| None));
+        while let Some((name, value)) = items.next().zip(items.next()) {
+            let name = name.text()?;
+            names.iter().position(|wanted| *wanted == name).map(|at| found[at].replace(value));
+        }
+        Self::List(found.into_iter().flatten().collect()).tuple()
     }
 
     pub fn items(self) -> Result<Vec<Self>, BadReply> {
@@ -58,5 +90,61 @@ impl Decoded {
 
     pub fn parsed<T: FromStr>(self) -> Result<T, BadReply> {
         self.text()?.parse().or(Err(Unexpected))
+    }
+}
+
+/// Decodes each string straight from the reply's text, which may be megabytes.
+#[derive(Clone, Copy)]
+struct Decoder {
+    is_base64: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Decoder {
+    type Value = Decoded;
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Decoded, D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Decoder {
+    type Value = Decoded;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a result")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Decoded, E> {
+        let bytes = if self.is_base64 { decode_base64(text) } else { Ok(text.into()) };
+        bytes.map(Decoded::Bytes).map_err(E::custom)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Decoded, A::Error> {
+        let items = std::iter::from_fn(|| list.next_element_seed(self).transpose());
+        items.collect::<Result<_, _>>().map(Decoded::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<Decoded, A::Error> {
+        Json::deserialize(de::value::MapAccessDeserializer::new(object)).map(Decoded::Other)
+    }
+
+    fn visit_unit<E>(self) -> Result<Decoded, E> {
+        Ok(Decoded::Other(Json::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Decoded, E> {
+        Ok(Decoded::Other(value.into()))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Decoded, E> {
+        Ok(Decoded::Other(number.into()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Decoded, E> {
+        Ok(Decoded::Other(number.into()))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Decoded, E> {
+        Ok(Decoded::Other(number.into()))
     }
 }

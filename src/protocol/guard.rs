@@ -11,7 +11,7 @@ use super::command::{Command, Encoding};
 use super::pieces::Pieces;
 use super::prefix::Prefix;
 use super::request::Request;
-use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script};
+use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, without_comments};
 use super::word::Word;
 use crate::limits::{KIB, PROXY_BODY_BYTES};
 
@@ -23,9 +23,8 @@ pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2
 const SCRIPT_BYTES: usize = 12 * KIB;
 
 static CODE: LazyLock<String> = LazyLock::new(|| {
-    let lines = include_str!("guard.lua").lines().map(str::trim);
-    let code: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with("--")).collect();
-    code.join(" ").replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
+    without_comments(include_str!("guard.lua"))
+        .replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
 /// Every guard has the scripts of the locks, so that a usual run sends only one guard.
 static LOCK_SCRIPTS: LazyLock<[Arc<Script>; 2]> =
@@ -102,9 +101,14 @@ pub fn list_key(prefix: &Prefix, process: u64) -> String {
     prefix.before(&format!("{RECORD_PREFIX}{process:016x}"))
 }
 
-/// Whether `key` is a list or a slot, under any client's prefix.
+/// For a backup's copy of a key, which expires. As one of the guard's keys, no scan gives that copy.
+pub fn temporary_key(unique_id: &str) -> String {
+    [RECORD_PREFIX, unique_id].concat()
+}
+
+/// Whether `key` is a list, a slot or a temporary key, under any client's prefix.
 pub fn is_own_key(key: &str) -> bool {
-    let is_id = |id: &str| id.len() == 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_id = |id: &str| id.len() >= 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_list_or_slot = |rest: &str| match rest.split_once(':') {
         Some((id, slot)) => is_id(id) && slot.parse::<usize>().is_ok(),
         None => is_id(rest),

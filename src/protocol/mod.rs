@@ -7,6 +7,7 @@ mod command_table;
 mod decoded;
 mod effect;
 mod endpoint;
+pub mod glob;
 pub mod guard;
 mod pieces;
 mod prefix;

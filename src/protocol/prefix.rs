@@ -39,8 +39,8 @@ impl Prefix {
     }
 
     /// `None` for a key outside the prefix.
-    pub fn taken_off<'a>(&self, key: &'a str) -> Option<&'a str> {
-        key.strip_prefix(&*self.0)
+    pub fn taken_off<'a>(&self, key: &'a [u8]) -> Option<&'a [u8]> {
+        key.strip_prefix(self.0.as_bytes())
     }
 
     /// The pattern for `SCAN`, in which the prefix's own glob characters are text.

@@ -25,6 +25,12 @@ pub fn hash_of(text: impl AsRef<[u8]>) -> String {
     Sha1::from(text).digest().to_string()
 }
 
+/// One of our own scripts, as it is sent.
+pub fn without_comments(source: &str) -> String {
+    let lines = source.lines().map(str::trim);
+    lines.filter(|line| !line.is_empty() && !line.starts_with("--")).collect::<Vec<_>>().join(" ")
+}
+
 impl Script {
     pub fn new(text: &str) -> Arc<Self> {
         Arc::new(Self { text: text.into(), hash: hash_of(text) })

@@ -87,7 +87,8 @@ impl Value {
 }
 
 /// A string of a reply in base64.
-pub fn decode_base64(text: String) -> Result<Vec<u8>, BadReply> {
+pub fn decode_base64(text: impl AsRef<str>) -> Result<Vec<u8>, BadReply> {
+    let text = text.as_ref();
     // Servers leave this one as it is, taking it for the status.
     if text == "OK" {
         return Ok(text.into());

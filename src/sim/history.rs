@@ -11,6 +11,8 @@ use super::redis::{Redis, Reply, Words, words};
 use crate::client::ExactlyOnce;
 
 const LANDING_MARK: &str = "ECHO next-landing";
+/// Starts the name of each key that `restore` builds under another name.
+pub const RESTORED: &str = "restored";
 const AGING: &str = "time";
 /// These change no data themselves. What they run is in the log too.
 const NOT_REPLAYED: &[&str] = &[
@@ -29,6 +31,7 @@ const NOT_REPLAYED: &[&str] = &[
     "PTTL",
     "TTL",
     "PEXPIRETIME",
+    "PERSIST",
 ];
 
 #[derive(Default)]
@@ -235,12 +238,16 @@ pub fn show(words: &Words) -> String {
     words.iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// Takes apart what the client merges.
+/// Takes apart what the client merges, and gives one form to the ways in which a key is restored.
 fn on_one_key_each(command: Words) -> Vec<Words> {
     let each = |name: &str, words| {
         command[1..].chunks(words).map(|own| [&[name.into()], own].concat()).collect()
     };
+    let restored = command.iter().find(|word| word.starts_with(RESTORED.as_bytes()));
     match &command[0][..] {
+        b"RENAME" | b"RESTORE" | b"SET" if restored.is_some() => {
+            vec![[b"SET", &restored.unwrap()[..], b"whole"].map(Vec::from).into()]
+        }
         b"MGET" => each("GET", 1),
         b"MSET" => each("SET", 2),
         b"DEL" => each("DEL", 1),

@@ -258,7 +258,11 @@ impl Exchange {
             request: self.wire.request_for(is_hedge),
             headers: self.wire.headers(),
             timeout: self.timeout,
-            reply_limit: REPLY_BYTES,
+            reply_limit: parts
+                .iter()
+                .map(|part| part.operation.reply_limit)
+                .max()
+                .unwrap_or(REPLY_BYTES),
             needs_new_connection: parts.iter().any(|part| part.needs_new_connection),
             is_forwarded: parts[0].operation.forwarded.is_some(),
             download: self.download.clone(),

@@ -143,15 +143,15 @@ fn bill(wire: &Wire, inner_commands: Option<usize>, outcomes: &[Outcome]) -> usi
     } else {
         commands.filter(|command| command.is_billed()).count()
     };
-    let own_scripts = (0..wire.parts.len()).filter(|&at| wire.parts[at].operation.is_own_script);
-    let run_by = |at| match outcomes.get(at) {
-        Some(Outcome::Answered { entries, .. }) => entries
-            .iter()
-            .flatten()
-            .map(|result| 1 + usize::from(result.number() == Some(1.0)))
-            .sum(),
-        Some(_) => 0,
-        None => 2,
+    let inside = |at: usize| {
+        let commands_inside = wire.parts[at].operation.commands_inside?;
+        Some(match outcomes.get(at) {
+            Some(Outcome::Answered { entries, .. }) => {
+                entries.iter().flatten().map(commands_inside).sum()
+            }
+            Some(_) => 0,
+            None => 2,
+        })
     };
-    sent + own_scripts.map(run_by).sum::<usize>()
+    sent + (0..wire.parts.len()).filter_map(inside).sum::<usize>()
 }

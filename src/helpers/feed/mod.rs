@@ -10,20 +10,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 pub use self::plans::Plan;
-use self::plans::{Item, Load};
+use self::plans::{Group, Item, Load};
+use self::totals::Tallied;
 pub use self::totals::Totals;
-use super::STANDARD;
+use super::backup::{self, Planner, Row, Write};
 use super::batch::{Batch, BatchOptions};
-use super::bytes::explain_raw_body;
+use super::{PATIENT, STANDARD};
 use crate::client::{Context, Execution, Pace};
 use crate::error::Result;
-use crate::protocol::{Command, DEFAULT_MAX_BYTES, Tally};
+use crate::protocol::{Command, DEFAULT_MAX_BYTES, Tally, Value};
 
 /// How long a request that is not full waits for a slow source.
 const LINGER: Duration = Duration::from_millis(100);
@@ -31,19 +33,28 @@ const LINGER: Duration = Duration::from_millis(100);
 /// Half the usual size, since several requests are in memory for the whole of a long job.
 const REQUEST_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 
+/// After this many items for which nothing was sent, the source pauses, so that a long run of such
+/// items cannot hold up the event loop or outlast a deadline.
+const SKIPPED_AT_A_TIME: usize = 1000;
+
 pub struct Feed {
     batch: Batch,
     plan: Plan,
+    planner: Mutex<Planner>,
     state: Mutex<State>,
     changed: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    group: Vec<Item>,
+    group: Group,
     tally: Tally,
-    group_started: Option<Instant>,
-    closed: VecDeque<Load<Execution>>,
+    /// When the group was begun, and the position of its first item.
+    group_start: Option<(Instant, usize)>,
+    /// The position of the first piece of a key whose last piece is yet to come.
+    unfinished_key: Option<usize>,
+    skipped: usize,
+    closed: VecDeque<Load<Sending>>,
     /// That of the loads which are closed or running.
     weight: u32,
     totals: Totals,
@@ -51,6 +62,11 @@ struct State {
     /// With the source's failure, if it had one.
     end: Option<Result<()>>,
     is_over: bool,
+}
+
+enum Sending {
+    Commands(Box<Execution>),
+    Steps(BoxFuture<'static, Vec<Result<bool>>>),
 }
 
 /// What the source is to do next.
@@ -77,33 +93,88 @@ impl Feed {
     ) -> Arc<Self> {
         let options =
             BatchOptions { max_bytes: options.max_bytes.or(Some(REQUEST_BYTES)), ..options };
-        let batch = Batch::new(context.call(STANDARD), options, total);
-        Arc::new(Self { batch, plan, state: Mutex::default(), changed: Notify::new() })
+        let policy = if matches!(plan, Plan::Restore { .. }) { PATIENT } else { STANDARD };
+        let batch = Batch::new(context.call(policy), options, total);
+        let planner = Planner::new(batch.call.clone(), batch.max_bytes, plan.keeps_existing());
+        Arc::new(Self {
+            batch,
+            plan,
+            planner: planner.into(),
+            state: Mutex::default(),
+            changed: Notify::new(),
+        })
     }
 
-    /// `None` is an item for which nothing is to be sent.
-    pub fn offer(&self, command: Option<Command>) -> Demand {
-        let mut state = self.state.lock();
+    pub fn offer(&self, command: Command) -> Demand {
+        self.take_item(|state, position| self.add_command(state, position, command))
+    }
+
+    /// `None` is a row for which nothing is to be sent. All the pieces of a key have the position of
+    /// its first piece, since a restore can resume only there.
+    pub fn offer_row(&self, row: Option<Row>) -> Demand {
+        self.take_item(|state, position| {
+            let Some(row) = row else { return state.skipped += 1 };
+            let (position, is_last) = (state.unfinished_key.unwrap_or(position), row.is_last());
+            if state.unfinished_key.replace(position).is_none() {
+                state.totals.begin(position);
+            }
+            for write in self.planner.lock().writes_for(row) {
+                self.add_write(state, position, write);
+            }
+            if is_last {
+                state.totals.end(position);
+                state.unfinished_key = None;
+            }
+        })
+    }
+
+    fn take_item(&self, add: impl FnOnce(&mut State, usize)) -> Demand {
+        let state = &mut *self.state.lock();
         if state.is_over {
             return Demand::Stop;
         }
-        let position = state.totals.read;
+        add(state, state.totals.read);
         state.totals.read += 1;
-        if let Some(command) = command {
-            let bytes = self.batch.call.bytes_of(&command);
-            if !state.tally.has_room(1, bytes, self.batch.max_bytes) {
-                self.close_group(&mut state);
-            }
-            if state.group.is_empty() {
-                state.group_started = Some(Instant::now());
-                state.totals.begin(position);
-                self.changed.notify_one();
-            }
-            state.group.push(Item { position, command });
-            state.tally.add(1, bytes);
-        }
         state.source_waits = state.weight > Pace::CAPACITY;
+        if state.skipped >= SKIPPED_AT_A_TIME {
+            (state.skipped, state.source_waits) = (0, true);
+            self.changed.notify_one();
+        }
         if state.source_waits { Demand::Wait } else { Demand::More }
+    }
+
+    /// A group's commands are sent before its steps, so a command must not follow steps on its key.
+    fn add_write(&self, state: &mut State, position: usize, write: Write) {
+        match write {
+            Write::Set(set) => {
+                if state.group.keys_of_steps.contains(&*set.keys[0]) {
+                    self.close_group(state);
+                }
+                self.add_command(state, position, set);
+            }
+            Write::Steps(work) => {
+                self.make_room(state, position, work.bytes_in_request(self.batch.call.prefix()));
+                state.group.keys_of_steps.insert(work.key.clone());
+                state.group.steps.push(Item { position, work });
+            }
+        }
+    }
+
+    fn add_command(&self, state: &mut State, position: usize, work: Command) {
+        self.make_room(state, position, self.batch.call.bytes_of(&work));
+        state.group.commands.push(Item { position, work });
+    }
+
+    fn make_room(&self, state: &mut State, position: usize, bytes: usize) {
+        if !state.tally.has_room(1, bytes, self.batch.max_bytes) {
+            self.close_group(state);
+        }
+        if state.group.is_empty() {
+            state.group_start = Some((Instant::now(), position));
+            state.totals.begin(position);
+            self.changed.notify_one();
+        }
+        state.tally.add(1, bytes);
     }
 
     /// What came before a failure of the source is still sent. False means that it is too late.
@@ -123,14 +194,24 @@ impl Feed {
     }
 
     fn close_group(&self, state: &mut State) {
-        let group = take(&mut state.group);
-        (state.tally, state.group_started) = (Tally::default(), None);
-        let Some(first) = group.first().map(|item| item.position) else { return };
-        let loads = self.plan.loads(group, &self.batch.call);
-        state.totals.divide(first, loads.iter().map(|load| load.positions[0]));
+        let Some((_, first)) = state.group_start.take() else { return };
+        let (Group { commands, steps, .. }, Batch { call, pace, .. }) =
+            (take(&mut state.group), &self.batch);
+        let prepare = |operation| Sending::Commands(self.batch.prepare(operation).into());
+        let mut loads: Vec<_> =
+            self.plan.loads(commands, call).into_iter().map(|load| load.map(prepare)).collect();
+        if !steps.is_empty() {
+            let store = |steps| {
+                Sending::Steps(backup::store(call, pace, steps, self.plan.keeps_existing()))
+            };
+            loads.push(Load::new(steps).map(store));
+        }
+        state.tally = Tally::default();
+        state.totals.end(first);
         for load in loads {
+            state.totals.begin(load.positions[0]);
             state.weight += load.weight;
-            state.closed.push_back(load.map(|operation| self.batch.prepare(operation)));
+            state.closed.push_back(load);
         }
     }
 
@@ -154,7 +235,10 @@ impl Feed {
                 if running.is_empty() && (state.is_over || state.end.is_some()) {
                     return self.conclude(&mut state);
                 }
-                state.group_started.filter(|_| running.is_empty()).map(|started| started + LINGER)
+                state
+                    .group_start
+                    .filter(|_| running.is_empty())
+                    .map(|(started, _)| started + LINGER)
             };
             if self.is_idle() && !self.batch.call.retrier.has_deadline() {
                 source.note_idle();
@@ -174,27 +258,46 @@ impl Feed {
     }
 
     /// Gives the load's weight back.
-    async fn send(&self, load: Load<Execution>) -> u32 {
-        let mut report = load.work.report().await;
-        let results = report.take_results();
-        // Before anything is awaited, or the next load on the same keys would overtake a failure.
-        if let Some(error) = results.iter().find_map(|result| result.as_ref().err()).cloned() {
-            self.batch.pace.stop(if load.has_bytes {
-                explain_raw_body("restore", error)
-            } else {
-                error
-            });
-        }
+    async fn send(&self, load: Load<Sending>) -> u32 {
+        // The report holds the load's place in the batch until its progress has been reported.
+        let mut report;
+        let tallied = match load.work {
+            Sending::Commands(execution) => {
+                report = execution.report().await;
+                // `SET … NX` gives null for a key that it leaves alone.
+                let is_done = |result: &Value| !self.plan.keeps_existing() || result.is_text("OK");
+                self.tally(&report.take_results(), is_done, Value::number)
+            }
+            Sending::Steps(stored) => self.tally(&stored.await, |is_stored| *is_stored, |_| None),
+        };
         let (done, resume_at) = {
             let totals = &mut self.state.lock().totals;
-            (totals.finish(&load.positions, load.superseded, &results), totals.resume_at())
+            (totals.finish(&load.positions, load.superseded, tallied), totals.resume_at())
         };
         self.batch.advance(done, Some(resume_at)).await;
         load.weight
     }
 
+    /// A failure stops the batch before anything is awaited, or the next load on the same keys would
+    /// overtake that failure.
+    fn tally<T>(
+        &self,
+        results: &[Result<T>],
+        is_done: impl Fn(&T) -> bool,
+        number: fn(&T) -> Option<f64>,
+    ) -> Tallied {
+        if let Some(error) = results.iter().find_map(|result| result.as_ref().err()) {
+            self.batch.pace.stop(error.clone());
+        }
+        Tallied {
+            done: results.iter().flatten().filter(|result| is_done(result)).count(),
+            sum: results.iter().flatten().filter_map(number).sum(),
+            failed: results.iter().position(Result::is_err),
+        }
+    }
+
     fn conclude(&self, state: &mut State) -> (Totals, Result<()>) {
-        (state.is_over, state.group) = (true, Vec::new());
+        (state.is_over, state.group) = (true, Group::default());
         let totals = take(&mut state.totals);
         let outcome = self.batch.pace.check().and(state.end.take().unwrap_or(Ok(())));
         (totals, outcome.map_err(|error| self.batch.call.failed(error)))

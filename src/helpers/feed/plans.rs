@@ -1,24 +1,34 @@
-//! How each kind of feed sends a group of its commands.
+//! How each kind of feed sends a group of its items.
 
 use std::mem::take;
 
-use crate::client::{Call, Operation, Order};
+use foldhash::HashSet;
+
+use crate::client::{Call, Operation, Order, Pace};
+use crate::helpers::backup::Steps;
 use crate::helpers::batch::keep_last_for_each_key;
 use crate::protocol::{Command, Effect, Route};
 
 #[derive(Clone, Copy)]
 pub enum Plan {
-    /// Commands that each replace one key. Messages have this name.
-    Replace(&'static str),
+    SetMany,
+    Restore { keeps_existing: bool },
     Delete,
-    Pipe {
-        declared_effect: Option<Effect>,
-    },
+    Pipe { declared_effect: Option<Effect> },
 }
 
-pub struct Item {
+/// One item of the source may become several of these, which share its position.
+pub struct Item<Work> {
     pub position: usize,
-    pub command: Command,
+    pub work: Work,
+}
+
+/// What has been offered since the last request was closed. Only `restore` has steps.
+#[derive(Default)]
+pub struct Group {
+    pub commands: Vec<Item<Command>>,
+    pub steps: Vec<Item<Steps>>,
+    pub keys_of_steps: HashSet<String>,
 }
 
 /// The items that travel together.
@@ -30,32 +40,31 @@ pub struct Load<Work> {
     pub weight: u32,
     /// It starts after all earlier loads, and ends before any later one.
     pub runs_alone: bool,
-    pub has_bytes: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Way {
-    /// In an `MSET`, which is billed as one command.
-    Merged,
-    Listed,
-    Alone,
+impl Group {
+    pub fn is_empty(&self) -> bool {
+        self.commands.is_empty() && self.steps.is_empty()
+    }
 }
 
 impl Plan {
-    pub(super) fn loads(self, group: Vec<Item>, call: &Call) -> Vec<Load<Operation>> {
+    pub(super) fn loads(self, group: Vec<Item<Command>>, call: &Call) -> Vec<Load<Operation>> {
         match self {
-            Self::Replace(name) => replacements(group, call, name),
-            Self::Delete => vec![Load::new(group, |deletions| Operation {
+            _ if group.is_empty() => Vec::new(),
+            Self::SetMany => replacements(group, call, "setMany"),
+            Self::Restore { .. } => replacements(group, call, "restore"),
+            Self::Delete => vec![Load::of_commands(group, |deletions| Operation {
                 order: Order::Strict,
                 ..Operation::merged("DEL", deletions)
             })],
             Self::Pipe { declared_effect } => {
                 // Such as `FLUSHDB`, which the order of keys cannot hold in its place.
-                let names_no_key = |Item { command, .. }: &Item| {
-                    command.effect != Effect::Read && command.keys.is_empty()
+                let names_no_key = |Item { work, .. }: &Item<Command>| {
+                    work.effect != Effect::Read && work.keys.is_empty()
                 };
                 let runs_alone = group.iter().any(names_no_key);
-                let load = Load::new(group, |commands| Operation {
+                let load = Load::of_commands(group, |commands| Operation {
                     key_label: Some(|key| ["pipe: a command on ", key].concat()),
                     order: Order::Strict,
                     declared_effect,
@@ -65,48 +74,42 @@ impl Plan {
             }
         }
     }
+
+    pub(super) fn keeps_existing(self) -> bool {
+        matches!(self, Self::Restore { keeps_existing: true })
+    }
 }
 
-fn replacements(mut group: Vec<Item>, call: &Call, name: &str) -> Vec<Load<Operation>> {
+/// For `SET`s. Those with no flags go in an `MSET`, which is billed as one command.
+fn replacements(mut group: Vec<Item<Command>>, call: &Call, name: &str) -> Vec<Load<Operation>> {
     let may_merge = !call.lacks_mset();
-    let way_of = |Item { command, .. }: &Item| match command.word_count {
-        _ if command.is_binary() || command.name != "SET" => Way::Alone,
-        3 if may_merge => Way::Merged,
-        _ => Way::Listed,
-    };
+    let merges = |item: &Item<Command>| may_merge && item.work.word_count == 3;
     let count = group.len();
     // Loads that go different ways could not keep the order of a repeated key.
-    if group.iter().any(|item| way_of(item) != way_of(&group[0])) {
-        keep_last_for_each_key(&mut group, |item| &item.command);
+    if group.iter().any(|item| merges(item) != merges(&group[0])) {
+        keep_last_for_each_key(&mut group, |item| &item.work);
     }
     let mut superseded = count - group.len();
-    let (mut merged, mut listed, mut loads) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut merged, mut listed): (Vec<_>, Vec<_>) = group.into_iter().partition(merges);
     let ordered = |operation| Operation {
         key_label: Some(|key| ["Redis SET ", key].concat()),
         order: Order::Strict,
         label: name.into(),
         ..operation
     };
-    for item in group {
-        match way_of(&item) {
-            Way::Merged => merged.push(item),
-            Way::Listed => listed.push(item),
-            Way::Alone => loads.push(Load::new(vec![item], |mut commands| {
-                let label = format!("Redis {} {}", commands[0].name, commands[0].keys[0]);
-                Operation { label, order: Order::Strict, ..Operation::command(commands.remove(0)) }
-            })),
-        }
-    }
     // One alone gains nothing from an `MSET`.
     if merged.len() == 1 {
         listed.append(&mut merged);
         listed.sort_by_key(|item| item.position);
     }
+    let mut loads = Vec::new();
     if !merged.is_empty() {
-        loads.push(Load::new(merged, |sets| ordered(Operation::merged("MSET", sets))));
+        loads.push(Load::of_commands(merged, |sets| ordered(Operation::merged("MSET", sets))));
     }
     if !listed.is_empty() {
-        loads.push(Load::new(listed, |sets| ordered(Operation::list(Route::Pipeline, sets, name))));
+        loads.push(Load::of_commands(listed, |sets| {
+            ordered(Operation::list(Route::Pipeline, sets, name))
+        }));
     }
     loads.sort_by_key(|load| load.positions[0]);
     loads.iter_mut().for_each(|load| load.superseded = take(&mut superseded));
@@ -114,16 +117,25 @@ fn replacements(mut group: Vec<Item>, call: &Call, name: &str) -> Vec<Load<Opera
 }
 
 impl Load<Operation> {
-    fn new(items: Vec<Item>, operation: impl FnOnce(Vec<Command>) -> Operation) -> Self {
-        let (positions, commands): (_, Vec<_>) =
-            items.into_iter().map(|item| (item.position, item.command)).unzip();
-        let has_bytes = commands[0].is_binary();
-        let work = operation(commands);
-        Self { weight: work.weight(), work, positions, superseded: 0, runs_alone: false, has_bytes }
+    fn of_commands(
+        items: Vec<Item<Command>>,
+        operation: impl FnOnce(Vec<Command>) -> Operation,
+    ) -> Self {
+        let load = Load::new(items).map(operation);
+        Self { weight: load.work.weight(), ..load }
     }
+}
 
-    pub fn map<Work>(self, prepare: impl FnOnce(Operation) -> Work) -> Load<Work> {
-        let Self { work, positions, superseded, weight, runs_alone, has_bytes } = self;
-        Load { work: prepare(work), positions, superseded, weight, runs_alone, has_bytes }
+impl<Work> Load<Vec<Work>> {
+    pub fn new(items: Vec<Item<Work>>) -> Self {
+        let (positions, work) = items.into_iter().map(|item| (item.position, item.work)).unzip();
+        Self { work, positions, superseded: 0, weight: Pace::FULL, runs_alone: false }
+    }
+}
+
+impl<Work> Load<Work> {
+    pub fn map<Next>(self, prepare: impl FnOnce(Work) -> Next) -> Load<Next> {
+        let Self { work, positions, superseded, weight, runs_alone } = self;
+        Load { work: prepare(work), positions, superseded, weight, runs_alone }
     }
 }

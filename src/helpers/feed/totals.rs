@@ -1,9 +1,6 @@
 //! How far a feed has come.
 
-use std::collections::BTreeSet;
-
-use crate::error::Result;
-use crate::protocol::Value;
+use std::collections::BTreeMap;
 
 #[derive(Debug, Default)]
 pub struct Totals {
@@ -11,23 +8,35 @@ pub struct Totals {
     pub done: usize,
     /// The sum of the results that are numbers.
     pub sum: f64,
-    /// The first position of each run of items that is unsent, on its way or failed.
-    unfinished: BTreeSet<usize>,
+    /// The first position of each run of items that is unsent, on its way or failed, and how many
+    /// runs start there.
+    unfinished: BTreeMap<usize, usize>,
+}
+
+/// What became of the items of one load.
+#[derive(Default)]
+pub struct Tallied {
+    pub done: usize,
+    pub sum: f64,
+    /// The index of the first item that failed.
+    pub failed: Option<usize>,
 }
 
 impl Totals {
     /// The position of the first item that is not known to be done.
     pub fn resume_at(&self) -> usize {
-        self.unfinished.first().copied().unwrap_or(self.read)
+        self.unfinished.keys().next().copied().unwrap_or(self.read)
     }
 
     pub(super) fn begin(&mut self, first: usize) {
-        self.unfinished.insert(first);
+        *self.unfinished.entry(first).or_default() += 1;
     }
 
-    pub(super) fn divide(&mut self, first: usize, firsts_of_parts: impl Iterator<Item = usize>) {
-        self.unfinished.remove(&first);
-        self.unfinished.extend(firsts_of_parts);
+    pub(super) fn end(&mut self, first: usize) {
+        match self.unfinished.remove(&first) {
+            Some(runs) if runs > 1 => self.unfinished.insert(first, runs - 1),
+            _ => None,
+        };
     }
 
     /// Gives how many more items are done. The `superseded` ones are done if all the others are.
@@ -35,13 +44,13 @@ impl Totals {
         &mut self,
         positions: &[usize],
         superseded: usize,
-        results: &[Result<Value>],
+        tallied: Tallied,
     ) -> usize {
-        let failed = results.iter().position(Result::is_err);
-        self.divide(positions[0], failed.map(|index| positions[index]).into_iter());
-        let done = results.iter().flatten().count() + failed.map_or(superseded, |_| 0);
+        self.end(positions[0]);
+        tallied.failed.inspect(|&index| self.begin(positions[index]));
+        let done = tallied.done + tallied.failed.map_or(superseded, |_| 0);
         self.done += done;
-        self.sum += results.iter().flatten().filter_map(Value::number).sum::<f64>();
+        self.sum += tallied.sum;
         done
     }
 }

@@ -13,6 +13,7 @@ use crate::protocol::script::{RELEASE_LOCK, RENEW_LOCK};
 use crate::protocol::{Command, Effect, Route, Ttl, Value, Word};
 use crate::retry::Policy;
 
+pub const LOCK_PREFIX: &str = "seed-lock:";
 /// A release is a run's last step, and `SIGKILL` may be seconds away.
 pub(super) const RELEASE_CONTRACT: Policy = Policy {
     deadline: Some(Duration::from_secs(15)),
@@ -48,7 +49,7 @@ pub fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {
 
 impl Lock {
     pub fn new(domain: &str, run_id: Word<'static>) -> Self {
-        Self { key: format!("seed-lock:{domain}"), run_id }
+        Self { key: format!("{LOCK_PREFIX}{domain}"), run_id }
     }
 
     pub(super) fn key_and_holder(&self) -> [&str; 2] {
@@ -194,7 +195,8 @@ impl Lock {
         let mut script = Command::new(&words);
         script.names_all_its_keys = true;
         // A repeated release finds no lock, which `release` allows for.
-        Operation { is_own_script: true, declared_effect: Some(Effect::Repeatable), ..step(script) }
+        Operation { declared_effect: Some(Effect::Repeatable), ..step(script) }
+            .reading_then_writing()
     }
 }
 

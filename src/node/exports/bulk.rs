@@ -1,6 +1,6 @@
 //! The methods whose iterables `lib/feed.js` goes through.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use napi::Env;
@@ -8,13 +8,15 @@ use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 
 use crate::error::{ErrorKind, Result};
+use crate::helpers::backup::Sequence;
 use crate::helpers::feed::{Demand, Feed, Plan, Source, Totals};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::{Js, Type};
 use crate::node::input::argument::{Arg, Name};
-use crate::node::input::items::{entry_command, row_command};
+use crate::node::input::items::entry_command;
 use crate::node::input::options::Options;
+use crate::node::input::rows::{CHOICES, admit_row, choices_in};
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
 use crate::node::output::{Failure, Output};
 use crate::node::values::Values;
@@ -25,7 +27,7 @@ struct Kind {
     name: &'static str,
     options: &'static [&'static str],
     plan: fn(&Options) -> Result<Plan>,
-    read: fn(&Arg, Values) -> Result<Option<Command>>,
+    offer: fn(&Sink, &Arg) -> Result<Demand>,
     count: fn(&Totals) -> f64,
     count_name: &'static str,
 }
@@ -37,6 +39,8 @@ pub struct Sink {
     values: Values,
     prefix: Prefix,
     position: Cell<usize>,
+    /// Only `restore` has rows.
+    rows: RefCell<Sequence>,
 }
 
 #[derive(Clone)]
@@ -50,8 +54,8 @@ pub fn set_many(call: JsCall) {
     static SETS: Kind = Kind {
         name: "entries",
         options: &[],
-        plan: |_| Ok(Plan::Replace("setMany")),
-        read: |entry, values| entry_command(entry, values).map(Some),
+        plan: |_| Ok(Plan::SetMany),
+        offer: |sink, entry| sink.offer(entry_command(entry, sink.values)?),
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
@@ -71,7 +75,7 @@ pub fn delete_many(call: JsCall) {
         name: "keys",
         options: &[],
         plan: |_| Ok(Plan::Delete),
-        read: |key, _| Ok(Some(Command::on_key("DEL", &key.string()?))),
+        offer: |sink, key| sink.offer(Command::on_key("DEL", &key.string()?)),
         count: |totals| totals.sum,
         count_name: "deletedCount",
     };
@@ -87,7 +91,7 @@ pub fn pipe(call: JsCall) {
             let declared_effect = options.get("idempotent", Arg::flag)?.map(Effect::of_option);
             Ok(Plan::Pipe { declared_effect })
         },
-        read: |command, _| command.command().map(Some),
+        offer: |sink, command| sink.offer(command.command()?),
         count: |totals| totals.done as f64,
         count_name: "ranCount",
     };
@@ -98,22 +102,15 @@ pub fn pipe(call: JsCall) {
 pub fn restore(call: JsCall) {
     static ROWS: Kind = Kind {
         name: "rows",
-        options: &[],
-        plan: |_| Ok(Plan::Replace("restore")),
-        read: |row, _| row_command(row),
+        options: &CHOICES,
+        plan: |options| Ok(Plan::Restore { keeps_existing: options.is_on("keepExisting")? }),
+        offer: |sink, row| {
+            Ok(sink.intake.feed.offer_row(admit_row(row, &mut sink.rows.borrow_mut())?))
+        },
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
     call.run(|invocation| start(invocation, &ROWS));
-}
-
-/// Lets the command line find a bad row before it has written any.
-#[napi]
-pub fn check_row(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [row] = invocation.arguments(["row"])?;
-        row_command(&row).map(|_| Output::undefined())
-    });
 }
 
 /// True asks for the next item, and false for none. With null, `resumeFeed` will say.
@@ -124,14 +121,8 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
     let (list, position) =
         (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
     let item = Arg { name: Name::Element(&list, position), value: Js::new(&scope, item) };
-    let command = (sink.kind.read)(&item, sink.values).and_then(|command| {
-        command.iter().try_for_each(|command| sink.prefix.check(command)).map(|()| command)
-    });
-    let (demand, goes_on) = match command {
-        Ok(command) => {
-            let demand = feed.offer(command);
-            (demand, demand != Demand::Stop)
-        }
+    let (demand, goes_on) = match (sink.kind.offer)(sink, &item) {
+        Ok(demand) => (demand, demand != Demand::Stop),
         Err(error) => (Demand::Stop, feed.end(Err(error))),
     };
     if goes_on {
@@ -143,20 +134,22 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
 #[napi(catch_unwind)]
 pub fn end_feed(call: JsCall, sink: &External<Sink>, failed: bool, thrown: Unknown) {
     let scope = call.scope();
-    let outcome = if failed { Err(scope.thrown(thrown)) } else { Ok(()) };
+    let outcome =
+        if failed { Err(scope.thrown(thrown)) } else { sink.rows.borrow().finish().map(drop) };
     if sink.intake.feed.end(outcome) {
         sink.intake.caller.hold_process(&scope, true);
     }
 }
 
 fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
-    let [items, options] = invocation.arguments([kind.name, "options"])?;
+    let [items, given] = invocation.arguments([kind.name, "options"])?;
     items.check_awaited()?;
     // A string is iterable too, but its characters are not the keys that were meant.
     if items.kind() != Type::Object || !invocation.scope.is_iterable(*items)? {
         return Err(items.must_be("an iterable or an async iterable"));
     }
-    let options = invocation.options(&options, &[&BATCH_OPTIONS, kind.options].concat())?;
+    let options = invocation.options(&given, &[&BATCH_OPTIONS, kind.options].concat())?;
+    let rows = Sequence::new(choices_in(&given, &options)?).into();
     let (context, total) =
         (invocation.context(&options)?, items.length().map(|total| total as usize));
     if context.cancelled.is_cancelled() {
@@ -171,6 +164,7 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
         values: invocation.values(),
         prefix: options.settings.prefix,
         position: 0.into(),
+        rows,
     };
     invocation.scope.feed(*items, External::new(sink))?;
     task(async move {
@@ -184,6 +178,12 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
         ];
         Ok(Output::failure(Failure { error, fields, by_key: None }))
     })
+}
+
+impl Sink {
+    fn offer(&self, command: Command) -> Result<Demand> {
+        self.prefix.check(&command).map(|()| self.intake.feed.offer(command))
+    }
 }
 
 impl Source for Intake {

@@ -2,6 +2,7 @@
 //!
 //! An export reads its arguments, calls a helper, and says what becomes of the result.
 
+pub mod audit;
 pub mod bulk;
 pub mod check;
 pub mod commands;

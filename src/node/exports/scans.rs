@@ -8,12 +8,13 @@ use napi_derive::napi;
 
 use crate::client::Context;
 use crate::error::{Error, Result};
-use crate::helpers::dump::{self, DumpError};
+use crate::helpers::backup::{self, DumpError};
 use crate::helpers::entries;
 use crate::helpers::paging::Member;
 use crate::helpers::scan::{self, FIRST_AND_LAST_CURSOR, Filter, is_cursor};
 use crate::node::input::argument::Arg;
 use crate::node::input::options::refuse_unset;
+use crate::node::input::rows::{SELECTION, selection_in};
 use crate::node::invocation::{Invocation, JsCall, resolve, task};
 use crate::node::output::{Failure, Output, to_json};
 
@@ -39,8 +40,8 @@ pub fn dump(call: JsCall) {
         let (context, cursor, filter) = read_filter(invocation, &filter, &options)?;
         let (caller, deliver) =
             (invocation.caller.clone(), Arc::new(invocation.scope.keep(*deliver)?));
-        let dumped = dump::dump(&context, cursor, filter, move |rows| {
-            let (deliver, rows) = (deliver.clone(), Output::of(&rows));
+        let dumped = backup::dump(&context, cursor, filter, move |rows| {
+            let (deliver, rows) = (deliver.clone(), Output::rows(rows));
             caller.call_back(deliver, |scope| rows.make(scope), |more| Ok(more.is_truthy()))
         });
         task(dumped.map(|outcome| match outcome {
@@ -77,7 +78,7 @@ fn item_of(member: Member, wants_bytes: bool) -> Output {
     };
     Output::list(match member {
         Member::Element(element) => return word(element),
-        Member::Field { name, value } => vec![word(name), word(value)],
+        Member::Field { name, value, .. } => vec![word(name), word(value)],
         Member::Scored { name, score } => {
             vec![word(name), Output::with(move |scope| scope.value(score))]
         }
@@ -93,13 +94,12 @@ fn read_filter<'a>(
     filter: &Arg<'a>,
     options: &Arg<'a>,
 ) -> Result<(Context, String, Filter)> {
-    for name in ["match", "type"] {
-        refuse_unset(filter, name)?;
-    }
-    let with_filter = invocation.options(filter, &["match", "type", "count", "cursor"])?;
+    refuse_unset(filter, "type")?;
+    let with_filter =
+        invocation.options(filter, &[&SELECTION[..], &["type", "count", "cursor"]].concat())?;
     let options = with_filter.and(&invocation.client.thread, options, &[], Err)?;
     let filter = Filter {
-        pattern: options.get("match", Arg::string)?,
+        selection: selection_in(filter, &options)?,
         kind: options.get("type", Arg::string)?,
         count: options.get("count", Arg::size)?,
     };

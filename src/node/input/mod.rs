@@ -6,3 +6,4 @@ pub mod items;
 pub mod meta;
 pub mod options;
 mod payload;
+pub mod rows;

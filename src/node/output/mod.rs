@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use self::description::Description;
 use crate::error::{Error, Result};
+use crate::helpers::backup::Row;
 use crate::limits::MIB;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::Js;
@@ -91,6 +92,21 @@ impl Output {
             let list = scope.array(items.len())?;
             for (index, item) in items.into_iter().enumerate() {
                 list.set_item(index, item.make(scope)?)?;
+            }
+            Ok(list)
+        })
+    }
+
+    /// A text value goes to the engine as it is. Escaping and parsing it would cost as much as the rest
+    /// of a dump.
+    pub fn rows(mut rows: Vec<Row>) -> Self {
+        let texts: Vec<_> = rows.iter_mut().map(Row::take_text).collect();
+        let list = Self::of(&rows);
+        Self::with(|scope| {
+            let list = list.make(scope)?;
+            for (index, text) in (0..).zip(texts) {
+                let Some(text) = text else { continue };
+                scope.briefly(|| list.item(index)?.set_field(c"value", text))?;
             }
             Ok(list)
         })

@@ -7,15 +7,15 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::caller::{Caller, Plan, command_of, done_if, told, told_of};
-use crate::helpers::dump::{Content, Row, dump};
+use crate::helpers::backup::{Content, Piece, Row, dump};
 use crate::helpers::entries::entries_page;
 use crate::helpers::feed::{Demand, Feed, Plan as Sends, Source};
-use crate::helpers::paging::Member;
+use crate::helpers::paging::{Collection, Member};
 use crate::helpers::read_many::{KeyList, get_many};
-use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter};
+use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection};
 use crate::helpers::{BatchOptions, write_many};
 use crate::protocol::Command;
-use crate::sim::history::{Told, Waits};
+use crate::sim::history::{RESTORED, Told, Waits};
 use crate::sim::redis::{Words, words};
 
 const DUMP_OF_TEN: &[u8] = b"\x00\xc0\n\t\x00\xbem\x06\x89Z(\x00\n";
@@ -42,8 +42,7 @@ impl Caller {
     }
 
     pub(super) fn set_many(mut self) -> Plan {
-        let feed =
-            Feed::new(&self.context.clone(), Sends::Replace("setMany"), self.batch_options(), None);
+        let feed = Feed::new(&self.context.clone(), Sends::SetMany, self.batch_options(), None);
         let has_ttls = self.random.bool();
         // Enough small ones for a timeout to narrow the batch's requests.
         for at in 0..self.random.choice([1, 3, 8]).unwrap() {
@@ -57,7 +56,7 @@ impl Caller {
                 write.ttl = None;
                 self.steps[at].truncate(3);
             }
-            feed.offer(Some(write.into_command()));
+            feed.offer(write.into_command());
         }
         self.plan_feed("setMany", feed)
     }
@@ -66,33 +65,45 @@ impl Caller {
         let plan = Sends::Pipe { declared_effect: None };
         let feed = Feed::new(&self.context.clone(), plan, self.batch_options(), None);
         for words in self.add_commands() {
-            feed.offer(Some(command_of(words)));
+            feed.offer(command_of(words));
         }
         self.plan_feed("pipe", feed)
     }
 
+    /// Any key but text is built under another name. `History` shows its renaming as one `SET`.
     pub(super) fn restore(mut self) -> Plan {
-        let feed =
-            Feed::new(&self.context.clone(), Sends::Replace("restore"), self.batch_options(), None);
-        for at in 0..self.random.u8(1..5) {
-            let (mut key, value) =
-                (["value0", "value1", "meta", "extra"][at as usize].to_owned(), self.value());
-            let bytes = [value.as_bytes(), &[0xff]].concat();
-            let set = |value: &[u8]| vec!["SET".into(), key.clone().into(), value.into()];
-            let (step, content) = match self.random.u8(..4) {
-                0 => {
-                    key = format!("restored{}", self.tag());
-                    let mut step = words(&format!("RESTORE {key} 0 REPLACE ABSTTL"));
-                    step.insert(3, DUMP_OF_TEN.into());
-                    (step, Content::Dump(DUMP_OF_TEN.into()))
+        let plan = Sends::Restore { keeps_existing: false };
+        let feed = Feed::new(&self.context.clone(), plan, self.batch_options(), None);
+        let row = |key: &str, content, piece| {
+            Some(Row { key: key.into(), content, expires_at: None, piece })
+        };
+        let list = || Content::Members(Collection::List, vec![Member::Element(vec![0xff])]);
+        let count = self.random.usize(1..5);
+        for (at, name) in ["value0", "value1", "meta", "extra"][..count].iter().enumerate() {
+            let (kind, value) = (self.random.u8(..8), self.value());
+            if kind >= 4 {
+                self.steps.push(words(&format!("SET {name} {value}")));
+                feed.offer_row(row(name, Content::String(value.into()), None));
+                continue;
+            }
+            let key = format!("{RESTORED}{}", self.tag());
+            self.steps.push(words(&format!("SET {key} whole")));
+            // A list needs a script.
+            self.oddities.may_fail |= kind >= 2;
+            match kind {
+                0 => feed.offer_row(row(
+                    &key,
+                    Content::Dump { kind: String::new(), payload: DUMP_OF_TEN.into() },
+                    None,
+                )),
+                1 => feed.offer_row(row(&key, Content::String(vec![0xff]), None)),
+                // Only the last key has two rows, so that each step's index is its position.
+                2 if at + 1 == count => {
+                    feed.offer_row(row(&key, list(), Some(Piece { number: 1, is_last: false })));
+                    feed.offer_row(row(&key, list(), Some(Piece { number: 2, is_last: true })))
                 }
-                1 => (set(&bytes), Content::Base64(bytes.into())),
-                _ => (set(value.as_bytes()), Content::Value(value)),
+                _ => feed.offer_row(row(&key, list(), None)),
             };
-            self.steps.push(step);
-            feed.offer(
-                Row { key, kind: String::new(), content, expires_at: None }.into_command().ok(),
-            );
         }
         self.plan_feed("restore", feed)
     }
@@ -113,14 +124,17 @@ impl Caller {
     pub(super) fn dump(mut self) -> Plan {
         let key = self.key("value");
         self.steps.push(words(&format!("GET {key}")));
-        let filter = Filter { pattern: Some(key), kind: None, count: None };
+        let filter = Filter {
+            selection: Selection { patterns: vec![key], excluded: Vec::new() },
+            kind: None,
+            count: None,
+        };
         let values = Arc::new(Mutex::new(Vec::new()));
         let filled = values.clone();
         let dumped = dump(&self.context, FIRST_AND_LAST_CURSOR.into(), filter, move |rows| {
             filled.lock().extend(rows.into_iter().map(|row| match row.content {
-                Content::Value(text) => Told::Result(json!(text)),
-                Content::Base64(bytes) => Told::Result(json!(String::from_utf8_lossy(&bytes))),
-                Content::Dump(_) => Told::Nothing,
+                Content::String(bytes) => Told::Result(json!(String::from_utf8_lossy(&bytes))),
+                _ => Told::Nothing,
             }));
             async { Ok(true) }
         });
@@ -156,7 +170,7 @@ impl Caller {
             let key = format!("doomed{}{padding}", self.tag());
             self.world.network().run_elsewhere(&format!("SET {key} 1"));
             self.steps.push(words(&format!("DEL {key}")));
-            feed.offer(Some(Command::on_key("DEL", &key)));
+            feed.offer(Command::on_key("DEL", &key));
         }
         feed.end(Ok(()));
         self.plan("deleteMany", Some(Waits::ForWrites), async move {

@@ -98,7 +98,9 @@ impl Caller {
 
     pub(super) fn upkeep(mut self) -> Plan {
         if self.random.u8(..4) == 0 {
-            let filter = scan::Filter { pattern: Some("value*".into()), kind: None, count: None };
+            let selection =
+                scan::Selection { patterns: vec!["value*".into()], excluded: Vec::new() };
+            let filter = scan::Filter { selection, kind: None, count: None };
             let page = scan::scan_page(&self.context, scan::FIRST_AND_LAST_CURSOR.into(), filter);
             return self.plan("scan", None, page.map(|page| told(page.map(|_| Vec::new()))));
         }

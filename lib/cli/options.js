@@ -1,0 +1,30 @@
+'use strict';
+// The options that `dump`, `restore` and `verify` share.
+
+/**
+ * @typedef {{ match?: string[], exclude?: string[], prefix?: string, 'keep-existing'?: boolean, 'no-expiry'?: boolean }} Flags
+ * @typedef {Pick<import('../../index.js').RestoreOptions, 'match' | 'exclude' | 'keepExisting' | 'noExpiry'>} Choices
+ */
+
+const KEY_OPTIONS = /** @type {const} */ ({
+  match: { type: 'string', multiple: true },
+  exclude: { type: 'string', multiple: true },
+  prefix: { type: 'string' },
+});
+
+const KEY_HELP = `  --match GLOB     Only the keys that match, such as 'user:*'. It may be repeated.
+  --exclude GLOB   Leave out the keys that match. It may be repeated.
+  --prefix PREFIX  The keys have PREFIX in the database, but not in the file or in a GLOB.`;
+
+/** An option that is given but `undefined` is refused. @template {object} Given @param {Given} given @returns {any} */
+const withoutUnset = (given) =>
+  Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+
+/** @param {Flags} flags @returns {import('../../index.js').ClientSettings} */
+const settingsOf = ({ prefix }) => withoutUnset({ prefix });
+
+/** @param {Flags} flags @returns {Choices} */
+const choicesOf = ({ match, exclude, 'keep-existing': keepExisting, 'no-expiry': noExpiry }) =>
+  withoutUnset({ match, exclude, keepExisting, noExpiry });
+
+module.exports = { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf };

@@ -1,0 +1,102 @@
+//! What two readings of a key must agree on, however each was cut into pieces.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use sha1_smol::Sha1;
+
+use super::row::{Content, Row, Stream};
+use crate::helpers::paging::{Collection, Member, PAGE_BYTES};
+
+#[derive(Default)]
+pub struct Digest {
+    kind: String,
+    pub expires_at: Option<u64>,
+    in_order: Box<Sha1>,
+    /// A sum of hashes, for members that have no order.
+    in_any_order: u64,
+    /// The hashes of what each piece of a stream repeats.
+    repeated: BTreeSet<u64>,
+}
+
+impl Digest {
+    pub fn add(&mut self, row: &Row) {
+        (self.kind, self.expires_at) = (row.content.kind().into(), row.expires_at);
+        match &row.content {
+            Content::Json(text) if row.is_first() && row.is_last() && text.len() <= PAGE_BYTES => {
+                self.add_document(text)
+            }
+            Content::Members(Collection::List, members) => self.add_in_order(members),
+            Content::Members(_, members) => {
+                members.iter().for_each(|it| self.add_to_sum(hash_of(it)))
+            }
+            Content::Stream(stream) => self.add_stream(stream),
+            content => self.in_order.update(content.blob().unwrap_or_default()),
+        }
+    }
+
+    /// Servers differ in the order of an object's members. A document that may come in pieces is
+    /// compared as text.
+    fn add_document(&mut self, text: &[u8]) {
+        let sorted = serde_json::from_slice(text).map(|mut document: serde_json::Value| {
+            document.sort_all_objects();
+            document.to_string()
+        });
+        self.in_order.update(sorted.as_ref().map_or(text, String::as_bytes));
+    }
+
+    /// A pending entry's idle time is left out, since that keeps growing.
+    fn add_stream(&mut self, Stream { entries, last_id, groups }: &Stream) {
+        self.add_in_order(entries);
+        self.repeated.insert(hash(last_id));
+        for group in groups {
+            self.repeated.insert(hash((&group.name, group.last_delivered_id)));
+            self.repeated
+                .extend(group.consumers.iter().map(|consumer| hash((&group.name, consumer))));
+            for pending in &group.pending {
+                self.add_to_sum(hash((
+                    &group.name,
+                    pending.id,
+                    &pending.consumer,
+                    pending.deliveries,
+                )));
+            }
+        }
+    }
+
+    fn add_in_order(&mut self, members: &[Member]) {
+        members.iter().for_each(|member| self.in_order.update(&hash_of(member).to_le_bytes()));
+    }
+
+    fn add_to_sum(&mut self, hash: u64) {
+        self.in_any_order = self.in_any_order.wrapping_add(hash);
+    }
+
+    pub fn has_the_contents_of(&self, other: &Self) -> bool {
+        (&self.kind, self.in_any_order, &self.repeated)
+            == (&other.kind, other.in_any_order, &other.repeated)
+            && self.in_order.digest() == other.in_order.digest()
+    }
+}
+
+impl PartialEq for Digest {
+    fn eq(&self, other: &Self) -> bool {
+        self.expires_at == other.expires_at && self.has_the_contents_of(other)
+    }
+}
+
+fn hash_of(member: &Member) -> u64 {
+    match member {
+        Member::Element(element) => hash(element),
+        Member::Field { name, value, expires_at } => hash((name, value, expires_at)),
+        // Adding zero turns -0 into 0, as JSON does.
+        Member::Scored { name, score } => hash((name, (score + 0.0).to_bits())),
+        Member::Entry { id, fields } => hash((id, fields)),
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

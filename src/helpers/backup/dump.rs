@@ -1,0 +1,187 @@
+//! `dump`: scans, and reads a few groups of keys ahead of whoever takes their rows.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::large_key::LargeKey;
+use super::reader::Reader;
+use super::row::{Content, Row};
+use super::shape::Shape;
+use super::small_keys::{Harvest, Queue};
+use crate::client::{Context, Pace};
+use crate::error::{Error, Result};
+use crate::helpers::locks::LOCK_PREFIX;
+use crate::helpers::scan::{Filter, read_page};
+use crate::protocol::{DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
+
+/// Pages come one after another, so each should keep several reads busy.
+const PAGE_KEYS: usize = Pace::REQUESTS * MAX_COMMANDS;
+const GROUP_BYTES: usize = DEFAULT_MAX_BYTES / 2;
+/// Nothing is known of the values' size at first. Groups also grow by at most this factor.
+const FIRST_GROUP_KEYS: usize = 16;
+
+pub struct DumpError {
+    pub error: Error,
+    /// All rows before it have been delivered.
+    pub cursor: String,
+}
+
+/// The cursor of its page, and then its first rows with the keys that are left.
+type Group = (String, AbortOnDropHandle<Result<(Harvest, Queue)>>);
+
+/// What the latest group suggests for the next.
+#[derive(Clone)]
+struct Forecast {
+    keys: usize,
+    shape: Option<Shape>,
+}
+
+struct Delivery<Deliver> {
+    reader: Arc<Reader>,
+    deliver: Deliver,
+    wants_locks: bool,
+}
+
+/// Ends early once `deliver` gives false. Where no key matches, it is given an empty list.
+pub fn dump<Deliver, Delivered>(
+    context: &Context,
+    mut cursor: String,
+    filter: Filter,
+    deliver: Deliver,
+) -> impl Future<Output = Result<(), DumpError>> + use<Deliver, Delivered>
+where
+    Deliver: Fn(Vec<Row>) -> Delivered,
+    Delivered: Future<Output = Result<bool>>,
+{
+    let reader = Arc::new(Reader::new(context, "dump"));
+    let wants_locks = filter.selection.names(LOCK_PREFIX);
+    let delivery = Delivery { reader: reader.clone(), deliver, wants_locks };
+    let filter = Filter { count: filter.count.or(Some(PAGE_KEYS)), ..filter };
+    async move {
+        // As tasks, the requests go on while the rows before them wait for a slow reader.
+        let (sender, mut groups) = mpsc::channel(Pace::REQUESTS);
+        let _scanning = spawn(start_reads(reader, cursor.clone(), filter, sender));
+        while let Some(group) = groups.recv().await {
+            let read;
+            (cursor, read) = group;
+            let delivered = async { delivery.group(read.await.map_err(Error::internal)??).await };
+            match delivered.await {
+                Ok(true) => {}
+                Ok(false) => break,
+                Err(error) => return Err(DumpError { error, cursor }),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Each method gives whether more rows are wanted.
+impl<Deliver, Delivered> Delivery<Deliver>
+where
+    Deliver: Fn(Vec<Row>) -> Delivered,
+    Delivered: Future<Output = Result<bool>>,
+{
+    async fn group(&self, (mut harvest, mut queue): (Harvest, Queue)) -> Result<bool> {
+        loop {
+            harvest.rows.retain(|row| self.wants_locks || !is_lock(row));
+            let mut lists = split(harvest.rows, 2 * GROUP_BYTES, Row::bytes);
+            lists.resize_with(lists.len().max(1), Vec::new);
+            for list in lists {
+                if !self.rows(list).await? {
+                    return Ok(false);
+                }
+            }
+            for key in harvest.large_keys {
+                if !self.large_key(&key).await? {
+                    return Ok(false);
+                }
+            }
+            if queue.is_empty() {
+                return Ok(true);
+            }
+            harvest = queue.harvest(&self.reader).await?;
+        }
+    }
+
+    async fn large_key(&self, key: &str) -> Result<bool> {
+        let named = |error| self.reader.about(key, error);
+        let Some(mut pieces) = LargeKey::open(&self.reader, key).await.map_err(named)? else {
+            return Ok(true);
+        };
+        while let Some(row) = pieces.next().await.map_err(named)? {
+            if !self.rows(vec![row]).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn rows(&self, rows: Vec<Row>) -> Result<bool> {
+        self.reader.call.retrier.bounded((self.deliver)(rows)).await?
+    }
+}
+
+/// Under any client's prefix. A restored lock would keep a job out, or take the place of a live lock.
+fn is_lock(row: &Row) -> bool {
+    matches!(row.content, Content::String(_))
+        && (row.key.starts_with(LOCK_PREFIX)
+            || (row.expires_at.is_some() && row.key.contains(LOCK_PREFIX)))
+}
+
+fn spawn<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
+    AbortOnDropHandle::new(tokio::spawn(work))
+}
+
+/// Gives `None` if it had to stop.
+async fn start_reads(
+    reader: Arc<Reader>,
+    mut cursor: String,
+    filter: Filter,
+    groups: mpsc::Sender<Group>,
+) -> Option<()> {
+    let forecast = Arc::new(Mutex::new(Forecast { keys: FIRST_GROUP_KEYS, shape: None }));
+    let ready = |cursor: &str, outcome| groups.send((cursor.into(), spawn(async { outcome })));
+    loop {
+        let page = read_page(&reader.call, &cursor, &filter).await.and_then(|page| {
+            let Some(key) = page.left_out.first() else { return Ok(page) };
+            Err(reader.unreadable(key, "its name is not UTF-8"))
+        });
+        let (mut keys, next) = match page {
+            Ok(page) => (page.keys.into_iter(), page.cursor),
+            Err(error) => return ready(&cursor, Err(error)).await.ok(),
+        };
+        if keys.len() == 0 {
+            ready(&cursor, Ok((Harvest::default(), Queue::new([], None)))).await.ok()?;
+        }
+        while keys.len() > 0 {
+            let place = groups.reserve().await.ok()?;
+            let Forecast { keys: count, shape } = forecast.lock().clone();
+            let mut queue = Queue::new(keys.by_ref().take(count), shape);
+            let (reader, forecast) = (reader.clone(), forecast.clone());
+            let read = async move {
+                let harvest = queue.harvest(&reader).await?;
+                *forecast.lock() = Forecast::after(&harvest);
+                Ok((harvest, queue))
+            };
+            place.send((cursor.clone(), spawn(read)));
+        }
+        cursor = next?;
+    }
+}
+
+impl Forecast {
+    /// As many keys like these as fill a group.
+    fn after(Harvest { rows, guess, .. }: &Harvest) -> Self {
+        let bytes: usize = rows.iter().map(Row::bytes).sum();
+        let most = (FIRST_GROUP_KEYS * rows.len()).clamp(1, MAX_COMMANDS);
+        Self {
+            keys: (GROUP_BYTES * rows.len() / bytes.max(1)).clamp(1, most),
+            shape: guess.clone(),
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Reads one key in pieces, all of one state of that key.
+//!
+//! The pieces come from a short-lived copy. Where the server cannot make one, the key is read twice,
+//! and its last piece is given only if both readings agree.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::digest::Digest;
+use super::reader::{Read, Reader, WANTED_REPLY_BYTES, is_refusal};
+use super::row::{Content, Piece, Row};
+use super::shape::{Page, Shape, end_of_characters};
+use crate::error::{BadReply, Result};
+use crate::helpers::paging::{Bookmark, FIRST_MEMBERS, PAGE_BYTES};
+use crate::limits::REPLY_BYTES;
+use crate::protocol::guard::{RECORD_LIFE, temporary_key};
+use crate::protocol::{Command, Decoded, Route};
+
+const RENEW_AFTER: Duration = Duration::from_secs(30);
+/// Of the details of one page, which differ only if the key changes.
+const MOST_READS: usize = 8;
+
+pub struct LargeKey<'a> {
+    pieces: Pieces<'a>,
+    check: Check,
+}
+
+/// What shows that the pieces are of one state.
+enum Check {
+    Copy { renewed_at: Instant },
+    SecondReading { first: Digest, second: Digest },
+}
+
+/// The pieces of whatever a key holds while they are read.
+struct Pieces<'a> {
+    reader: &'a Reader,
+    key: String,
+    /// The key itself, or its copy.
+    source: String,
+    shape: Shape,
+    expires_at: Option<u64>,
+    next: Option<Bookmark>,
+    ready: VecDeque<Content>,
+    count: usize,
+}
+
+impl<'a> LargeKey<'a> {
+    /// `None` if the key has gone.
+    pub async fn open(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
+        if has_room_for_a_copy(reader).await? {
+            match Pieces::of_copy(reader, key).await {
+                Err(error) if is_refusal(&error) => {}
+                pieces => {
+                    let check = Check::Copy { renewed_at: Instant::now() };
+                    return Ok(pieces?.map(|pieces| Self { pieces, check }));
+                }
+            }
+        }
+        let Some(first) = digest_in_place(reader, key).await? else { return Ok(None) };
+        let check = Check::SecondReading { first, second: Digest::default() };
+        Ok(Pieces::in_place(reader, key).await?.map(|pieces| Self { pieces, check }))
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Row>> {
+        let Some(row) = self.pieces.next().await? else { return Ok(None) };
+        let Pieces { reader, key, source, .. } = &self.pieces;
+        match &mut self.check {
+            Check::SecondReading { first, second } => {
+                second.add(&row);
+                if row.is_last() && first != second {
+                    return Err(reader.changed(key));
+                }
+            }
+            Check::Copy { renewed_at } if row.is_last() || renewed_at.elapsed() > RENEW_AFTER => {
+                let command =
+                    if row.is_last() { Command::on_key("UNLINK", source) } else { renewal(source) };
+                let commands = vec![Command::on_key("PEXPIRETIME", source), command];
+                *renewed_at = Instant::now();
+                if reader
+                    .decoded(Route::Pipeline, commands, REPLY_BYTES)
+                    .await?
+                    .remove(0)?
+                    .is_no_such_key()
+                {
+                    return Err(reader
+                        .unreadable(key, "its copy expired or was deleted before it was read"));
+                }
+            }
+            Check::Copy { .. } => {}
+        }
+        Ok(Some(row))
+    }
+}
+
+/// `None` if the key is missing.
+pub async fn digest_in_place(reader: &Reader, key: &str) -> Result<Option<Digest>> {
+    let Some(mut pieces) = Pieces::in_place(reader, key).await? else { return Ok(None) };
+    let mut digest = Digest::default();
+    while let Some(row) = pieces.next().await? {
+        digest.add(&row);
+    }
+    Ok(Some(digest))
+}
+
+/// A copy must never make the server evict keys or refuse writes. No key is larger than all the data.
+async fn has_room_for_a_copy(reader: &Reader) -> Result<bool> {
+    let info = match reader.info().await {
+        Err(error) if is_refusal(&error) => return Ok(false),
+        info => info?,
+    };
+    let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    let [used, limit] = ["used_memory", "maxmemory"].map(|name| field(name)?.parse::<u64>().ok());
+    let has_room =
+        limit.is_none_or(|limit| limit == 0 || used.is_some_and(|used| 2 * used <= limit));
+    Ok(has_room && field("role") != Some("slave"))
+}
+
+fn renewal(copy: &str) -> Command {
+    Command::of_texts(&["EXPIRE", copy, &RECORD_LIFE.as_secs().to_string()])
+}
+
+impl<'a> Pieces<'a> {
+    async fn of_copy(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
+        let copy = temporary_key(&reader.call.unique_id());
+        let mut commands = Self::questions(key);
+        commands.extend([Command::of_texts(&["COPY", key, &copy, "REPLACE"]), renewal(&copy)]);
+        Self::new(
+            reader,
+            key,
+            copy,
+            reader.decoded(Route::Transaction, commands, REPLY_BYTES).await?,
+        )
+    }
+
+    async fn in_place(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
+        Self::new(reader, key, key.into(), reader.at_once(Self::questions(key)).await?)
+    }
+
+    fn questions(key: &str) -> Vec<Command> {
+        ["TYPE", "PEXPIRETIME"].map(|name| Command::on_key(name, key)).into()
+    }
+
+    fn new(
+        reader: &'a Reader,
+        key: &str,
+        source: String,
+        answers: Vec<Result<Decoded>>,
+    ) -> Result<Option<Self>> {
+        let mut answers = answers.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
+        let (kind, expiry) = answers.next().zip(answers.next()).ok_or(BadReply::Unexpected)?;
+        let Some(shape) = Shape::of_type(&kind.text()?) else { return Ok(None) };
+        let count = if shape == Shape::String { PAGE_BYTES } else { FIRST_MEMBERS };
+        let (next, expires_at) = (Some(Bookmark::first(count)), expiry.time()?);
+        let (key, ready) = (key.into(), VecDeque::new());
+        Ok(Some(Self { reader, key, source, shape, expires_at, next, ready, count: 0 }))
+    }
+
+    async fn next(&mut self) -> Result<Option<Row>> {
+        if let Some(bookmark) = self.next.take() {
+            let Page { content, next } = self.page(bookmark).await?;
+            self.next = next;
+            match content.blob().filter(|blob| blob.len() > PAGE_BYTES) {
+                Some(blob) => {
+                    self.ready.extend(cut(blob).map(|piece| self.shape.blob(piece.into())))
+                }
+                None => self.ready.push_back(content),
+            }
+        }
+        let Some(content) = self.ready.pop_front() else { return Ok(None) };
+        self.count += 1;
+        let piece =
+            Piece { number: self.count, is_last: self.next.is_none() && self.ready.is_empty() };
+        Ok(Some(Row {
+            key: self.key.clone(),
+            content,
+            expires_at: self.expires_at,
+            piece: Some(piece),
+        }))
+    }
+
+    async fn page(&mut self, mut bookmark: Bookmark) -> Result<Page> {
+        let Self { reader, key, source, .. } = &*self;
+        let reply = loop {
+            let read = self.shape.page_read(&bookmark);
+            let has_pages = matches!(self.shape, Shape::String | Shape::Collection(..));
+            let Some(smaller) = bookmark.halved().filter(|_| has_pages) else {
+                break reader.of_any_size(source, &read).await?;
+            };
+            match reader.alone(read.command(source), WANTED_REPLY_BYTES).await {
+                Err(error) if error.kind.is_too_large() => bookmark = smaller,
+                reply => break reply?,
+            }
+        };
+        let mut page = self.shape.page_in(reply, &bookmark)?;
+        let (mut shape, server) = (self.shape.clone(), reader.server(key).await?);
+        for _ in 0..MOST_READS {
+            let details = self.details(&shape.detail_reads(&bookmark)).await?;
+            match shape.add_details(&mut page, details, &bookmark, server)? {
+                Some(better) => shape = better,
+                None => return Ok(page),
+            }
+        }
+        Err(reader.changed(key))
+    }
+
+    async fn details(&self, reads: &[Read]) -> Result<Vec<Result<Decoded>>> {
+        let commands: Vec<_> = reads.iter().map(|read| read.command(&self.source)).collect();
+        if commands.is_empty() {
+            return Ok(Vec::new());
+        }
+        match self.reader.decoded(Route::Pipeline, commands, REPLY_BYTES).await {
+            Err(error) if error.kind.is_too_large() => {
+                let mut details = Vec::new();
+                for read in reads {
+                    details.push(self.reader.of_any_size(&self.source, read).await);
+                }
+                Ok(details)
+            }
+            details => details,
+        }
+    }
+}
+
+fn cut(mut blob: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = if blob.len() > PAGE_BYTES {
+            end_of_characters(&blob[..PAGE_BYTES])
+        } else {
+            blob.len()
+        };
+        blob.split_off(..end).filter(|piece| !piece.is_empty())
+    })
+}

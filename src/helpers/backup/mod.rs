@@ -1,0 +1,22 @@
+//! `dump`, `restore` and `verify`. docs/architecture.md explains how they fit together.
+
+mod digest;
+mod dump;
+mod large_key;
+mod members;
+mod reader;
+mod row;
+mod sequence;
+mod shape;
+mod small_keys;
+mod steps;
+mod store;
+mod verify;
+
+pub use self::dump::{DumpError, dump};
+pub use self::members::{groups_in, is_time, members_in};
+pub use self::row::{Content, JSON, Piece, Row, STRING, Stream};
+pub use self::sequence::{Choices, Sequence};
+pub use self::steps::{Planner, Steps, Write};
+pub use self::store::store;
+pub use self::verify::{Expectations, verify};

@@ -1,0 +1,42 @@
+-- Runs a read that JSON cannot carry: one with an argument of bytes, or with a result that is too
+-- large for one reply.
+--
+-- KEYS: the key.
+-- ARGV: the first and the last byte of the slice to give, and then the command in hex, with a dash in
+--       the key's place. A field's name that is too large to send is a # and its hash. If the first
+--       byte is 0, the script gives the command's result as it is.
+--
+-- A slice is cut from the result in the form of RESP, and comes after the hash of that whole text.
+
+local function field_with_hash(hash)
+  for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+    if redis.sha1hex(field) == hash then return field end
+  end
+  return ''
+end
+
+local function word_for(word)
+  if word == '-' then return KEYS[1] end
+  if string.sub(word, 1, 1) == '#' then return field_with_hash(string.sub(word, 2)) end
+  return (string.gsub(word, '..', function (hex) return string.char(tonumber(hex, 16)) end))
+end
+
+local words = {}
+for at = 3, #ARGV do words[at - 2] = word_for(ARGV[at]) end
+local result = redis.call(unpack(words))
+if ARGV[1] == '0' then return result end
+
+local parts = {}
+local function put(value)
+  if type(value) == 'table' then
+    parts[#parts + 1] = '*' .. #value .. '\r\n'
+    for _, item in ipairs(value) do put(item) end
+  else
+    local text = type(value) == 'number' and string.format('%.0f', value) or value or ''
+    parts[#parts + 1] = '$' .. #text .. '\r\n'
+    parts[#parts + 1] = text
+  end
+end
+put(result)
+local text = table.concat(parts)
+return { redis.sha1hex(text), #text, string.sub(text, tonumber(ARGV[1]), tonumber(ARGV[2])) }

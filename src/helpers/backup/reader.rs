@@ -1,0 +1,241 @@
+//! Sends the reads of a backup, and gives their results as bytes.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use tokio::sync::OnceCell;
+
+use crate::client::{Call, Context, Execution, Operation};
+use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result, Wording};
+use crate::helpers::PATIENT;
+use crate::limits::{LARGE_BYTES, MIB, REPLY_BYTES};
+use crate::protocol::script::{hash_of, without_comments};
+use crate::protocol::{Command, Decoded, Route, Value};
+
+/// A larger reply is dropped and asked for in parts, which keeps memory flat on a server with no limit.
+pub const WANTED_REPLY_BYTES: usize = 8 * MIB;
+const FIRST_SLICE_BYTES: usize = 4 * MIB;
+const WITHOUT_TRANSACTIONS: &str = "the server refuses transactions, so a key that is replaced \
+                                    during this dump may be saved with its other expiry";
+
+static SCRIPT: LazyLock<String> = LazyLock::new(|| without_comments(include_str!("read.lua")));
+
+pub struct Reader {
+    pub call: Arc<Call>,
+    /// Starts each message, such as `dump`.
+    purpose: &'static str,
+    server: OnceCell<Server>,
+    lacks_transactions: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Server {
+    sends_base64: bool,
+    pub has_field_expiries: bool,
+}
+
+/// A command on one key, whose other arguments may be any bytes.
+pub struct Read {
+    /// Such as `HPEXPIRETIME` or `XINFO GROUPS`.
+    pub name: &'static str,
+    pub arguments: Vec<Vec<u8>>,
+}
+
+impl Reader {
+    pub fn new(context: &Context, purpose: &'static str) -> Self {
+        let (server, lacks_transactions) = Default::default();
+        Self { call: context.call(PATIENT), purpose, server, lacks_transactions }
+    }
+
+    /// Asks once, about any key that the token may read.
+    pub async fn server(&self, key: &str) -> Result<Server> {
+        let ask = async {
+            let questions = vec![
+                Command::on_key("TYPE", key),
+                Command::on_key("PEXPIRETIME", key),
+                Command::of_texts(&["HPEXPIRETIME", key, "FIELDS", "1", "field"]),
+            ];
+            let mut answers = self.send(Route::Pipeline, questions, true, REPLY_BYTES).await?;
+            let kind = answers.remove(0).map_err(|error| self.about(key, error))?;
+            if is_forbidden(&answers[0]) {
+                return Err(
+                    ErrorKind::needs(self.purpose, "allows PEXPIRETIME, as Redis 7 does").into()
+                );
+            }
+            Ok(Server {
+                sends_base64: Decoded::of_value(&kind, true).and_then(Decoded::text).is_ok(),
+                has_field_expiries: !is_forbidden(&answers[1]),
+            })
+        };
+        self.server.get_or_try_init(|| ask).await.copied()
+    }
+
+    /// The results are all of one moment.
+    pub async fn at_once(&self, commands: Vec<Command>) -> Result<Vec<Result<Decoded>>> {
+        if !self.lacks_transactions.load(Relaxed) {
+            match self.decoded(Route::Transaction, commands.clone(), WANTED_REPLY_BYTES).await {
+                // The pipeline then shows whether the server refuses one command, or all transactions.
+                Err(error) if error.kind.is_permanent() && is_refusal(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        let results = self.decoded(Route::Pipeline, commands, WANTED_REPLY_BYTES).await?;
+        if !results.iter().any(is_forbidden) {
+            self.lacks_transactions.store(true, Relaxed);
+            self.call.warn_once(WITHOUT_TRANSACTIONS);
+        }
+        Ok(results)
+    }
+
+    /// Fails as a whole if any result is too large.
+    pub async fn decoded(
+        &self,
+        route: Route,
+        commands: Vec<Command>,
+        reply_limit: usize,
+    ) -> Result<Vec<Result<Decoded>>> {
+        let key = commands.iter().find_map(|command| command.keys.first().cloned());
+        let in_base64 = self.server(key.as_deref().unwrap_or_default()).await?.sends_base64;
+        let results = self.send(route, commands, in_base64, reply_limit).await?;
+        let decode = |result: Result<Value>| match result {
+            Err(error) if error.kind.is_too_large() => Err(error),
+            Ok(value) if !in_base64 && value.may_be_garbled() => {
+                let problem = "obeys Upstash-Encoding: base64";
+                Ok(Err(ErrorKind::needs("reading bytes", problem).into()))
+            }
+            result => Ok(result.and_then(|value| Ok(Decoded::of_value(&value, in_base64)?))),
+        };
+        results.into_iter().map(decode).collect()
+    }
+
+    /// The result of one read, however large.
+    pub async fn of_any_size(&self, key: &str, read: &Read) -> Result<Decoded> {
+        match self.alone(read.command(key), REPLY_BYTES).await {
+            Err(too_large) if too_large.kind.is_too_large() => {
+                self.in_slices(key, read).await.map_err(|error| match error.kind.refusal_kind() {
+                    Some(RefusalKind::Forbidden) => too_large,
+                    _ => error,
+                })
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub async fn alone(&self, command: Command, reply_limit: usize) -> Result<Decoded> {
+        self.decoded(Route::Pipeline, vec![command], reply_limit).await?.remove(0)
+    }
+
+    /// `INFO` names no key, so a client's prefix has no bearing on it.
+    pub async fn info(&self) -> Result<String> {
+        let info =
+            Operation { has_prefix: true, ..Operation::command(Command::of_texts(&["INFO"])) };
+        let (text, _) = Execution::new(&self.call, info.auxiliary()).value().await?;
+        Ok(Decoded::of_value(&text, false)?.text()?)
+    }
+
+    pub async fn write(&self, command: Command) -> Result<()> {
+        Execution::new(&self.call, Operation::command(command).auxiliary()).value().await.map(drop)
+    }
+
+    async fn in_slices(&self, key: &str, read: &Read) -> Result<Decoded> {
+        let (mut text, mut slice_bytes) = (Vec::new(), FIRST_SLICE_BYTES);
+        loop {
+            let command = read.in_script(key, text.len() + 1, text.len() + slice_bytes);
+            let [hash, length, slice] = match self.alone(command, REPLY_BYTES).await {
+                Err(error) if error.kind.is_too_large() && slice_bytes > 1024 => {
+                    slice_bytes /= 2;
+                    continue;
+                }
+                outcome => outcome?.tuple()?,
+            };
+            text.extend(slice.word()?);
+            if text.len() >= length.parsed()? {
+                return match hash_of(&text) == hash.text()? {
+                    true => Ok(Decoded::of_resp(&mut &text[..]).ok_or(BadReply::Unexpected)?),
+                    false => Err(self.changed(key)),
+                };
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        route: Route,
+        commands: Vec<Command>,
+        in_base64: bool,
+        reply_limit: usize,
+    ) -> Result<Vec<Result<Value>>> {
+        let list =
+            Operation { in_base64, reply_limit, ..Operation::list(route, commands, self.purpose) };
+        let mut report = Execution::new(&self.call, list.auxiliary()).report().await;
+        report.failure.take().map_or_else(|| Ok(report.take_results()), Err)
+    }
+
+    pub fn changed(&self, key: &str) -> Error {
+        self.unreadable(key, "the key changed while it was read, and the server would not copy it")
+    }
+
+    pub fn unreadable(&self, key: &str, why: &str) -> Error {
+        self.about(key, ErrorKind::Unsupported(why.into()).into())
+    }
+
+    /// Names the key that could not be read, and the way around that key.
+    pub fn about(&self, key: &str, mut error: Error) -> Error {
+        let label = format!("{} of the key {key} (to leave it out, use --exclude)", self.purpose);
+        match &mut *error.kind {
+            ErrorKind::Unsupported(why) if !why.starts_with(&label) => {
+                *why = format!("{label}: {why}")
+            }
+            _ => error.label(&label, Wording::WithBody),
+        }
+        error
+    }
+}
+
+/// Whether the server has turned the request down, as it would do again.
+pub fn is_refusal(error: &Error) -> bool {
+    error.kind.refusal().is_some_and(|it| !it.is_about_any_request())
+        && error.kind.status() != Some(401)
+}
+
+fn is_forbidden<T>(result: &Result<T>) -> bool {
+    result.as_ref().is_err_and(|error| error.kind.refusal_kind() == Some(RefusalKind::Forbidden))
+}
+
+impl Read {
+    pub fn new(
+        name: &'static str,
+        arguments: impl IntoIterator<Item = impl Into<Vec<u8>>>,
+    ) -> Self {
+        Self { name, arguments: arguments.into_iter().map(Into::into).collect() }
+    }
+
+    pub fn bare(name: &'static str) -> Self {
+        Self { name, arguments: Vec::new() }
+    }
+
+    pub fn command(&self, key: &str) -> Command {
+        let arguments = self.arguments.iter().map(|word| str::from_utf8(word).ok());
+        let words = self.name.split(' ').chain([key]).map(Some).chain(arguments);
+        match words.collect::<Option<Vec<_>>>() {
+            Some(words) => Command::of_texts(&words),
+            None => self.in_script(key, 0, 0),
+        }
+    }
+
+    fn in_script(&self, key: &str, first: usize, last: usize) -> Command {
+        let mut words = vec!["EVAL_RO".into(), SCRIPT.as_str().into(), 1.into(), key.into()];
+        words.extend([first.into(), last.into()]);
+        words.extend(self.name.split(' ').map(|word| hex::encode(word).into()));
+        words.push("-".into());
+        // Finding a field by its hash is slow, so that is left to the reads that have proved too large.
+        let argument = |word: &Vec<u8>| match self.name {
+            "HPEXPIRETIME" if first > 0 && word.len() > LARGE_BYTES => {
+                format!("#{}", hash_of(word))
+            }
+            _ => hex::encode(word),
+        };
+        words.extend(self.arguments.iter().map(|word| argument(word).into()));
+        Command::new(&words)
+    }
+}

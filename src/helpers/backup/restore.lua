@@ -1,0 +1,97 @@
+-- Builds each key under a temporary name, and renames the key once it is whole.
+--
+-- KEYS: the keys to store, and the temporary keys.
+-- ARGV: 1 to leave existing keys alone, and then each part of a key: the indexes in KEYS of that key
+--       and of its temporary key, 1 if an earlier part has begun the temporary key, the ending, the
+--       number of commands, and the commands. The ending is MORE, NEVER or the key's expiry. A command
+--       is a count of words, and the words.
+--
+-- A word that starts with a tilde stands for another: see `word_for`.
+--
+-- The answer is the number of commands that ran, and a list with a 1 for each part that stored its key
+-- and a 0 for each other part. After a failure, the failed command's name and its error follow.
+--
+-- In gopher-lua a caught error cuts closures off from their outer locals, so whatever changes is a
+-- field of a table.
+
+local TILDE = 126
+local state = { at = 1, billed = 0, stored = {} }
+
+local function take()
+  state.at = state.at + 1
+  return ARGV[state.at]
+end
+
+local function call(name, ...)
+  state.billed, state.name = state.billed + 1, name
+  local reply = redis.pcall(name, ...)
+  if type(reply) == 'table' and reply.err then error(reply.err, 0) end
+  return reply
+end
+
+local function expect(is_there)
+  if not is_there then error('ERR the earlier pieces of the key have expired or were deleted', 0) end
+end
+
+-- ~t is the temporary key. ~s is the scratch key, which follows that key in KEYS, and which collects
+-- words that are too large for one request. ~r is a range of the scratch key, and ~h is hex.
+local function word_for(word)
+  local kind = string.sub(word, 2, 2)
+  if kind == 't' then return KEYS[state.temporary] end
+  if kind == 's' then return KEYS[state.temporary + 1] end
+  if kind == 'r' then
+    local first, last = string.match(word, '(%d+),(%d+)')
+    local bytes = call('GETRANGE', KEYS[state.temporary + 1], first, last)
+    expect(#bytes == last - first + 1)
+    return bytes
+  end
+  if not state.bytes then
+    state.bytes = {}
+    for byte = 0, 255 do state.bytes[string.format('%02x', byte)] = string.char(byte) end
+  end
+  return (string.gsub(string.sub(word, 3), '..', state.bytes))
+end
+
+local function run_command()
+  local words, count = {}, tonumber(take())
+  for index = 1, count do
+    local word = ARGV[state.at + index]
+    words[index] = string.byte(word) == TILDE and word_for(word) or word
+  end
+  state.at = state.at + count
+  call(unpack(words))
+end
+
+local function rename(temporary, key)
+  local keeps_existing = ARGV[1] == '1'
+  local ok, reply = pcall(call, keeps_existing and 'RENAMENX' or 'RENAME', temporary, key)
+  -- A hash is gone if its last field has just expired.
+  if not ok and not string.find(reply, 'no such key') then error(reply, 0) end
+  if reply == 0 then call('DEL', temporary) end
+  return ok and reply ~= 0
+end
+
+local function run_part()
+  local key = KEYS[tonumber(take())]
+  state.temporary = tonumber(take())
+  local temporary, has_begun, ending = KEYS[state.temporary], take() == '1', take()
+  if has_begun then expect(call('EXPIRE', temporary, 'RECORD_SECONDS') == 1) end
+  for _ = 1, tonumber(take()) do run_command() end
+  if ending == 'MORE' then
+    if not has_begun then call('EXPIRE', temporary, 'RECORD_SECONDS') end
+    return 0
+  end
+  if not rename(temporary, key) then return 0 end
+  if ending ~= 'NEVER' then call('PEXPIREAT', key, ending) elseif has_begun then call('PERSIST', key) end
+  return 1
+end
+
+while ARGV[state.at + 1] do
+  local ok, outcome = pcall(run_part)
+  if not ok then
+    redis.pcall('DEL', KEYS[state.temporary])
+    return { state.billed + 1, state.stored, state.name or '', tostring(outcome) }
+  end
+  state.stored[#state.stored + 1] = outcome
+end
+return { state.billed, state.stored }

@@ -1,0 +1,365 @@
+//! Turns rows into the commands that build their keys, in parts that each fit one request.
+
+use std::collections::{BTreeMap, HashSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use super::members::{Group, Text, as_text};
+use super::row::{Content, Row, Stream};
+use crate::client::Call;
+use crate::helpers::paging::{Collection, Member, StreamId};
+use crate::protocol::guard::{RECORD_LIFE, temporary_key};
+use crate::protocol::{Command, DEFAULT_MAX_BYTES, Prefix, Word};
+
+/// These two stand for keys, as `restore.lua` explains.
+const TEMPORARY: &str = "~t";
+const SCRATCH: &str = "~s";
+/// Few enough for Lua's `unpack`.
+const WORDS_IN_A_COMMAND: usize = 2000;
+/// The quotes, the comma and the mark of hex.
+const BYTES_AROUND_A_WORD: usize = 5;
+/// The numbers and the ending before the commands of a part.
+const BYTES_OF_A_HEAD: usize = 32;
+
+pub enum Write {
+    /// A string that is text, and fits one request.
+    Set(Command),
+    Steps(Steps),
+}
+
+/// The commands for one part of a key, as `restore.lua` takes them.
+#[derive(Default)]
+pub struct Steps {
+    pub key: String,
+    /// The temporary key and the scratch key. A key with only one part needs none of its own.
+    pub own_keys: Option<[String; 2]>,
+    pub has_begun: bool,
+    pub ending: Ending,
+    pub commands: usize,
+    pub words: Vec<Word<'static>>,
+    pub bytes: usize,
+    /// What does the same on a server without scripts, if anything does.
+    pub without_script: Option<Vec<Command>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Ending {
+    #[default]
+    More,
+    Last {
+        expires_at: Option<u64>,
+    },
+}
+
+pub struct Planner {
+    call: Arc<Call>,
+    max_bytes: usize,
+    keeps_existing: bool,
+    key: KeyState,
+    part: Steps,
+    full_parts: Vec<Steps>,
+}
+
+/// What the earlier rows of the current key have done.
+#[derive(Default)]
+struct KeyState {
+    own_keys: Option<[String; 2]>,
+    has_begun: bool,
+    scratch_bytes: usize,
+    groups: HashSet<Text>,
+    consumers: HashSet<(Text, Text)>,
+    highest_id: StreamId,
+}
+
+impl Steps {
+    /// The guard names each key twice.
+    pub fn bytes_in_request(&self, prefix: &Prefix) -> usize {
+        let keys = [&self.key].into_iter().chain(self.own_keys.iter().flatten());
+        self.bytes
+            + keys.map(|key| 2 * (prefix.len() + bytes_of(key.as_bytes()))).sum::<usize>()
+            + BYTES_OF_A_HEAD
+    }
+}
+
+impl Planner {
+    pub fn new(call: Arc<Call>, max_bytes: usize, keeps_existing: bool) -> Self {
+        let (key, part, full_parts) = Default::default();
+        Self { call, max_bytes, keeps_existing, key, part, full_parts }
+    }
+
+    pub fn writes_for(&mut self, row: Row) -> Vec<Write> {
+        let plain = self.plain_command(&row);
+        if let (Content::String(_), Some(set)) = (&row.content, &plain)
+            && !set.is_binary()
+            && set.bytes() <= DEFAULT_MAX_BYTES.max(self.max_bytes)
+        {
+            return plain.into_iter().map(Write::Set).collect();
+        }
+        self.add_content(&row);
+        if row.is_last() {
+            self.part.ending = Ending::Last { expires_at: row.expires_at };
+        }
+        self.close_part();
+        let mut parts = take(&mut self.full_parts);
+        if row.piece.is_some() || parts.len() > 1 || self.key.scratch_bytes > 0 {
+            let name = || temporary_key(&self.call.unique_id());
+            self.key.own_keys.get_or_insert_with(|| [name(), name()]);
+        }
+        for part in &mut parts {
+            (part.key, part.own_keys) = (row.key.clone(), self.key.own_keys.clone());
+            let is_last = part.ending != Ending::More;
+            part.without_script =
+                plain.as_ref().map(|it| is_last.then(|| it.clone()).into_iter().collect());
+        }
+        if row.is_last() {
+            (self.key, self.part) = Default::default();
+        }
+        parts.into_iter().map(Write::Steps).collect()
+    }
+
+    /// The one command that stores a whole row, if there is such a command.
+    fn plain_command(&self, Row { key, content, expires_at, piece }: &Row) -> Option<Command> {
+        let time = expires_at.map(|time| time.to_string());
+        let command = match content {
+            _ if piece.is_some() => return None,
+            Content::String(bytes) => {
+                let mut flags: Vec<_> =
+                    time.into_iter().flat_map(|time| ["PXAT".into(), time]).collect();
+                flags.extend(self.keeps_existing.then(|| "NX".into()));
+                match as_text(bytes) {
+                    Some(text) => Command::of_texts(
+                        &["SET", key, text]
+                            .into_iter()
+                            .chain(flags.iter().map(String::as_str))
+                            .collect::<Vec<_>>(),
+                    ),
+                    None => Command::with_bytes(
+                        vec!["SET".into(), key.clone()],
+                        bytes.clone().into(),
+                        flags,
+                    ),
+                }
+            }
+            Content::Dump { payload, .. } if !self.keeps_existing => Command::with_bytes(
+                vec!["RESTORE".into(), key.clone(), time.unwrap_or("0".into())],
+                payload.clone().into(),
+                vec!["REPLACE".into(), "ABSTTL".into()],
+            ),
+            _ => return None,
+        };
+        command.check_fits_a_url().is_ok().then_some(command)
+    }
+
+    fn add_content(&mut self, row: &Row) {
+        match &row.content {
+            Content::String(bytes) if bytes.is_empty() => self.add(&["APPEND", TEMPORARY], &[b""]),
+            Content::String(bytes) => {
+                self.chunks_of(bytes).for_each(|chunk| self.add(&["APPEND", TEMPORARY], &[chunk]));
+            }
+            Content::Json(text) => self.add_blob(row, &["JSON.SET", TEMPORARY, "$"], text),
+            Content::Dump { payload, .. } => {
+                self.add_blob(row, &["RESTORE", TEMPORARY, "0"], payload)
+            }
+            Content::Members(collection, members) => self.add_members(*collection, members),
+            Content::Stream(stream) => self.add_stream(stream, row.is_last()),
+        }
+    }
+
+    /// The pieces of a blob are collected in the scratch key.
+    fn add_blob(&mut self, row: &Row, head: &[&'static str], bytes: &[u8]) {
+        if row.piece.is_none() {
+            return self.add(head, &[bytes]);
+        }
+        self.add_to_scratch(bytes);
+        if row.is_last() {
+            self.push_from_scratch(head, vec![range_word(0, self.key.scratch_bytes)]);
+        }
+    }
+
+    fn add_members(&mut self, collection: Collection, members: &[Member]) {
+        let scores: Vec<_> =
+            members.iter().filter_map(|it| Some(format!("{:?}", it.score()?))).collect();
+        let (mut words, mut by_expiry) = (Vec::new(), BTreeMap::<_, Vec<&[u8]>>::new());
+        for (at, member) in members.iter().enumerate() {
+            words.extend(scores.get(at).map(String::as_bytes));
+            words.push(member.name());
+            if let Member::Field { name, value, expires_at } = member {
+                words.push(value);
+                expires_at.map(|time| by_expiry.entry(time).or_default().push(name));
+            }
+        }
+        let (name, width) = match collection {
+            Collection::Hash => ("HSET", 2),
+            Collection::SortedSet => ("ZADD", 2),
+            Collection::Set => ("SADD", 1),
+            _ => ("RPUSH", 1),
+        };
+        for run in self.runs_of(&words, width) {
+            self.add(&[name, TEMPORARY], run);
+        }
+        for (time, fields) in by_expiry {
+            for run in self.runs_of(&fields, 1) {
+                let [time, count] = [time.to_string(), run.len().to_string()];
+                let words = [&[time.as_bytes(), b"FIELDS", count.as_bytes()], run].concat();
+                self.add(&["HPEXPIREAT", TEMPORARY], &words);
+            }
+        }
+    }
+
+    /// Only `XCLAIM` can make an entry pending, and it needs the entry. Upstash has no `XSETID`, so
+    /// only `XADD` can raise the last id. Each is given an entry that is then deleted.
+    fn add_stream(&mut self, Stream { entries, last_id, groups }: &Stream, is_last: bool) {
+        let pending_ids = groups.iter().flat_map(|group| &group.pending).map(|pending| pending.id);
+        let mut by_id: BTreeMap<_, _> = pending_ids.map(|id| (id, None)).collect();
+        for entry in entries {
+            if let Member::Entry { id, fields } = entry {
+                by_id.insert(*id, Some(fields));
+            }
+        }
+        self.key.highest_id = by_id.keys().copied().fold(self.key.highest_id, StreamId::max);
+        if is_last && *last_id > self.key.highest_id {
+            by_id.insert(*last_id, None);
+        }
+        let no_fields = vec![Vec::new(); 2];
+        for (id, fields) in &by_id {
+            let id = id.to_string();
+            let fields = fields.unwrap_or(&no_fields).iter().map(|word| &word[..]);
+            self.add(
+                &["XADD", TEMPORARY],
+                &[id.as_bytes()].into_iter().chain(fields).collect::<Vec<_>>(),
+            );
+        }
+        groups.iter().for_each(|group| self.add_group(group));
+        for (id, _) in by_id.iter().filter(|(_, fields)| fields.is_none()) {
+            self.add(&["XDEL", TEMPORARY], &[id.to_string().as_bytes()]);
+        }
+        if is_last && !self.key.has_begun {
+            self.add(&["XGROUP", "CREATE", TEMPORARY], &[b"group", b"0", b"MKSTREAM"]);
+            self.add(&["XGROUP", "DESTROY", TEMPORARY], &[b"group"]);
+        }
+    }
+
+    fn add_group(&mut self, Group { name, last_delivered_id, consumers, pending }: &Group) {
+        if self.key.groups.insert(name.clone()) {
+            let id = last_delivered_id.to_string();
+            self.add(&["XGROUP", "CREATE", TEMPORARY], &[&name.0, id.as_bytes(), b"MKSTREAM"]);
+        }
+        for consumer in consumers {
+            if self.key.consumers.insert((name.clone(), consumer.clone())) {
+                self.add(&["XGROUP", "CREATECONSUMER", TEMPORARY], &[&name.0, &consumer.0]);
+            }
+        }
+        for entry in pending {
+            let rest = format!(
+                "0 {} IDLE {} RETRYCOUNT {} FORCE JUSTID",
+                entry.id, entry.idle_ms, entry.deliveries
+            );
+            let words = [&name.0[..], &entry.consumer.0]
+                .into_iter()
+                .chain(rest.split(' ').map(str::as_bytes));
+            self.add(&["XCLAIM", TEMPORARY], &words.collect::<Vec<_>>());
+        }
+    }
+
+    /// Adds a command on the temporary key. If the command is too large for a request, its
+    /// arguments travel ahead.
+    fn add(&mut self, head: &[&'static str], arguments: &[&[u8]]) {
+        if arguments.iter().map(|word| bytes_of(word)).sum::<usize>() <= self.max_bytes {
+            self.push(head, arguments.iter().map(|word| word_of(word)).collect());
+            self.key.has_begun = true;
+            return;
+        }
+        let ahead = |word: &&[u8]| {
+            if bytes_of(word) * arguments.len() <= self.max_bytes {
+                return word_of(word);
+            }
+            self.add_to_scratch(word);
+            range_word(self.key.scratch_bytes - word.len(), self.key.scratch_bytes)
+        };
+        let words = arguments.iter().map(ahead).collect();
+        self.push_from_scratch(head, words);
+    }
+
+    fn add_to_scratch(&mut self, bytes: &[u8]) {
+        for chunk in self.chunks_of(bytes) {
+            self.push(&["APPEND", SCRATCH], vec![word_of(chunk)]);
+            // In the same part, so that the scratch key never outlives a restore that is killed.
+            self.write(&["EXPIRE", SCRATCH], vec![RECORD_LIFE.as_secs().to_string().into()]);
+        }
+        self.key.scratch_bytes += bytes.len();
+    }
+
+    fn push_from_scratch(&mut self, head: &[&'static str], words: Vec<Word<'static>>) {
+        self.push(head, words);
+        self.write(&["DEL", SCRATCH], Vec::new());
+        (self.key.has_begun, self.key.scratch_bytes) = (true, 0);
+    }
+
+    fn push(&mut self, head: &[&'static str], words: Vec<Word<'static>>) {
+        if self.part.commands > 0 && self.part.bytes + bytes_of_all(&words) > self.max_bytes {
+            self.close_part();
+        }
+        self.write(head, words);
+    }
+
+    fn write(&mut self, head: &[&'static str], words: Vec<Word<'static>>) {
+        let start = self.part.words.len();
+        self.part.words.push((head.len() + words.len()).into());
+        self.part.words.extend(head.iter().map(|&word| Word::from(word)).chain(words));
+        self.part.bytes += bytes_of_all(&self.part.words[start..]);
+        self.part.commands += 1;
+    }
+
+    fn close_part(&mut self) {
+        self.full_parts.push(take(&mut self.part));
+        self.part.has_begun = self.key.has_begun;
+    }
+
+    /// Each chunk fits a request, even in hex.
+    fn chunks_of<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        bytes.chunks((self.max_bytes.saturating_sub(BYTES_AROUND_A_WORD) / 2).max(1))
+    }
+
+    /// Cuts `words` into the arguments of several commands. Each member has `width` words.
+    fn runs_of<'a, 'b>(&self, mut words: &'a [&'b [u8]], width: usize) -> Vec<&'a [&'b [u8]]> {
+        let mut runs = Vec::new();
+        while !words.is_empty() {
+            let mut bytes = 0;
+            let fitting = words.iter().take(WORDS_IN_A_COMMAND).take_while(|word| {
+                bytes += bytes_of(word);
+                bytes <= self.max_bytes
+            });
+            let count = (fitting.count() / width).max(1) * width;
+            runs.extend(words.split_off(..count));
+        }
+        runs
+    }
+}
+
+/// `None` for a word that travels as hex. JSON takes six bytes for most control characters.
+fn plain_text(word: &[u8]) -> Option<&str> {
+    let is_costly = |byte: &u8| *byte < b' ' && !matches!(byte, b'\n' | b'\r' | b'\t');
+    str::from_utf8(word).ok().filter(|text| !text.starts_with('~') && !word.iter().any(is_costly))
+}
+
+fn word_of(word: &[u8]) -> Word<'static> {
+    plain_text(word).map_or_else(|| ["~h", &hex::encode(word)].concat(), String::from).into()
+}
+
+fn range_word(start: usize, end: usize) -> Word<'static> {
+    format!("~r{start},{}", end.saturating_sub(1)).into()
+}
+
+/// What `word` adds to a request.
+fn bytes_of(word: &[u8]) -> usize {
+    plain_text(word).map_or(2 * word.len() + BYTES_AROUND_A_WORD, bytes_in_json)
+}
+
+fn bytes_of_all(words: &[Word]) -> usize {
+    words.iter().map(|word| bytes_in_json(word.as_str())).sum()
+}
+
+fn bytes_in_json(text: &str) -> usize {
+    let escapes = text.bytes().filter(|byte| matches!(byte, b'"' | b'\\' | ..b' ')).count();
+    text.len() + escapes + "\"\",".len()
+}

@@ -1,0 +1,139 @@
+//! `verify`: compares keys with what the rows of a backup say of them.
+
+use std::collections::HashMap;
+use std::mem::take;
+use std::time::UNIX_EPOCH;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use super::digest::Digest;
+use super::large_key::digest_in_place;
+use super::reader::Reader;
+use super::row::{Content, Row};
+use super::shape::Shape;
+use super::small_keys::Queue;
+use crate::client::{Context, Pace};
+use crate::error::Result;
+use crate::limits::MIB;
+use crate::protocol::guard::{RECORD_LIFE, temporary_key};
+use crate::protocol::{Command, DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
+
+/// The keys of the rows so far, which have not been compared yet.
+#[derive(Default)]
+pub struct Expectations {
+    keys: Vec<Expected>,
+    bytes: usize,
+    unfinished: Option<Expected>,
+}
+
+#[derive(Default)]
+pub struct Expected {
+    key: String,
+    digest: Digest,
+    bytes: usize,
+    /// Of a row of version 1, which only a server can open.
+    payload: Option<Vec<u8>>,
+}
+
+#[derive(Serialize)]
+pub struct Difference {
+    key: String,
+    problem: &'static str,
+}
+
+impl Expectations {
+    pub fn add(&mut self, row: Row) {
+        let mut expected = self.unfinished.take().unwrap_or_default();
+        expected.digest.add(&row);
+        expected.bytes += row.bytes();
+        if !row.is_last() {
+            return self.unfinished = Some(expected);
+        }
+        if let (Content::Dump { kind, payload }, None) = (row.content, row.piece)
+            && (kind.is_empty() || !matches!(Shape::of_type(&kind), Some(Shape::Other(_))))
+        {
+            expected.payload = Some(payload);
+        }
+        self.bytes += expected.bytes;
+        self.keys.push(Expected { key: row.key, ..expected });
+    }
+
+    /// Whether there are enough to keep several requests busy.
+    pub fn is_full(&self) -> bool {
+        self.keys.len() >= 2 * Pace::REQUESTS * MAX_COMMANDS || self.bytes >= 8 * MIB
+    }
+
+    pub fn take(&mut self) -> Vec<Expected> {
+        self.bytes = 0;
+        take(&mut self.keys)
+    }
+}
+
+/// It writes nothing, but for a short-lived key for each row of version 1 that holds a `DUMP`.
+pub fn verify(
+    context: &Context,
+    keys: Vec<Expected>,
+) -> impl Future<Output = Result<Vec<Difference>>> + use<> {
+    let reader = Reader::new(context, "verify");
+    async move {
+        let groups = split(keys, DEFAULT_MAX_BYTES, |expected| expected.bytes);
+        let compared = groups.into_iter().map(|group| compare(&reader, group)).collect::<Vec<_>>();
+        stream::iter(compared).buffered(Pace::REQUESTS).try_concat().await
+    }
+}
+
+async fn compare(reader: &Reader, group: Vec<Expected>) -> Result<Vec<Difference>> {
+    let found =
+        digests_of(reader, group.iter().map(|expected| expected.key.clone()).collect()).await?;
+    let mut differences = Vec::new();
+    for Expected { key, mut digest, payload, .. } in group {
+        let expires_at = digest.expires_at;
+        if let Some(payload) = payload.filter(|_| found.contains_key(&key)) {
+            digest = digest_of_payload(reader, payload)
+                .await
+                .map_err(|error| reader.about(&key, error))?;
+        }
+        let problem = match found.get(&key) {
+            None if expires_at.is_some_and(has_passed) => continue,
+            None => "is missing",
+            Some(found) if !found.has_the_contents_of(&digest) => "differs",
+            Some(found) if found.expires_at != expires_at => "has another expiry",
+            Some(_) => continue,
+        };
+        differences.push(Difference { key, problem });
+    }
+    Ok(differences)
+}
+
+/// A key may have expired since its row was read.
+fn has_passed(time: u64) -> bool {
+    UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_millis() >= time.into())
+}
+
+async fn digests_of(reader: &Reader, keys: Vec<String>) -> Result<HashMap<String, Digest>> {
+    let (mut queue, mut digests) = (Queue::new(keys, None), HashMap::new());
+    while !queue.is_empty() {
+        let harvest = queue.harvest(reader).await?;
+        for row in harvest.rows {
+            let mut digest = Digest::default();
+            digest.add(&row);
+            digests.insert(row.key, digest);
+        }
+        for key in harvest.large_keys {
+            let digest =
+                digest_in_place(reader, &key).await.map_err(|error| reader.about(&key, error))?;
+            digests.extend(digest.map(|digest| (key, digest)));
+        }
+    }
+    Ok(digests)
+}
+
+async fn digest_of_payload(reader: &Reader, payload: Vec<u8>) -> Result<Digest> {
+    let key = temporary_key(&reader.call.unique_id());
+    let before = vec!["RESTORE".into(), key.clone(), RECORD_LIFE.as_millis().to_string()];
+    reader.write(Command::with_bytes(before, payload.into(), vec!["REPLACE".into()])).await?;
+    let digest = digests_of(reader, vec![key.clone()]).await?.remove(&key);
+    reader.write(Command::on_key("UNLINK", &key)).await?;
+    Ok(digest.unwrap_or_default())
+}

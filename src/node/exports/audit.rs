@@ -1,0 +1,69 @@
+//! What the command line needs to check the rows of a file, and to compare them with a database.
+
+use std::sync::Arc;
+
+use napi::bindgen_prelude::External;
+use napi_derive::napi;
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::helpers::backup::{self, Expectations, Sequence};
+use crate::node::input::argument::Arg;
+use crate::node::input::rows::{CHOICES, admit_row, choices_in};
+use crate::node::invocation::{JsCall, resolve};
+use crate::node::output::Output;
+
+struct Audit {
+    sequence: Sequence,
+    /// `None` if the rows are only checked.
+    expectations: Option<Expectations>,
+}
+
+#[napi]
+pub fn open_audit(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [compares, given] = invocation.arguments(["compares", "options"])?;
+        let sequence = Sequence::new(choices_in(&given, &invocation.options(&given, &CHOICES)?)?);
+        let audit = Audit { sequence, expectations: compares.flag()?.then(Expectations::default) };
+        Ok(Output::with(|scope| scope.value(External::new(Arc::new(Mutex::new(audit))))))
+    });
+}
+
+/// Throws for a bad row. Gives whether it is time for `compareRows`.
+#[napi]
+pub fn audit_row(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [audit, row] = invocation.arguments(["audit", "row"])?;
+        let audit = audit_in(&audit)?;
+        let Audit { sequence, expectations } = &mut *audit.lock();
+        if let (Some(row), Some(expectations)) = (admit_row(&row, sequence)?, &mut *expectations) {
+            expectations.add(row);
+        }
+        let is_full = expectations.as_ref().is_some_and(Expectations::is_full);
+        Ok(Output::with(move |scope| scope.value(is_full)))
+    });
+}
+
+/// Resolves to the differences in the keys that were added since the last call.
+#[napi]
+pub fn compare_rows(call: JsCall) {
+    call.run(|invocation| {
+        let [audit] = invocation.arguments(["audit"])?;
+        let keys = audit_in(&audit)?.lock().expectations.as_mut().map(Expectations::take);
+        let context = invocation.context(&invocation.no_options())?;
+        resolve(backup::verify(&context, keys.unwrap_or_default()), |found| Output::of(&found))
+    });
+}
+
+/// Throws if a key lacks its last piece. Gives the counts of keys.
+#[napi]
+pub fn close_audit(call: JsCall) {
+    call.run_sync(|invocation| {
+        let [audit] = invocation.arguments(["audit"])?;
+        Ok(Output::of(&audit_in(&audit)?.lock().sequence.finish()?))
+    });
+}
+
+fn audit_in(given: &Arg) -> Result<Arc<Mutex<Audit>>> {
+    given.external().ok_or_else(|| Error::internal("the audit is missing"))
+}
