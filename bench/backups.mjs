@@ -30,7 +30,7 @@ export const backups = {
     bytes: 0,
     keys: () => [],
     weather: 'distant',
-    prepare: (redis) => redis.run('EVAL', SMALL_HASHES, 0),
+    prepare: (redis) => redis.runExactly(['EVAL', SMALL_HASHES, 0]),
     async run(connect) {
       const { copy, copyHashes = copy } = await connect();
       return measure(() => copyHashes?.('old:*', (key) => key.replace('old', 'key')));
@@ -39,13 +39,13 @@ export const backups = {
       const same = `for at = 1, ${COUNT} do
         if table.concat(redis.call('HGETALL', 'old:' .. at)) ~= table.concat(redis.call('HGETALL', 'key:' .. at)) then return at end
       end`;
-      assert.equal(await redis.run('EVAL', same, 0), null);
+      assert.equal(await redis.runExactly(['EVAL', same, 0]), null);
     },
   },
   largeHash: {
     bytes: 1000,
     keys: () => [],
-    prepare: (redis, value) => redis.run('EVAL', LARGE_HASH, 0, value),
+    prepare: (redis, value) => redis.runExactly(['EVAL', LARGE_HASH, 0, value]),
     async run() {
       const folder = mkdtempSync(join(tmpdir(), 'bench-'));
       const file = join(folder, 'backup');
@@ -59,6 +59,7 @@ export const backups = {
         rmSync(folder, { recursive: true });
       }
     },
-    check: async (redis) => assert.equal(await redis.run('HLEN', 'new:hash'), COUNT),
+    check: async (redis) =>
+      assert.equal(await redis.runExactly(['HLEN', 'new:hash']), String(COUNT)),
   },
 };

@@ -1,12 +1,12 @@
 // A gateway profile that spends little CPU, so that bulk work measures the client and not the server,
 // which shares its two cores. It carries UTF-8 through as Latin-1, and speaks RESP to Redis itself.
 import { connect } from 'node:net';
-import { commandsOf } from '../__test__/support/profiles.mjs';
-import { hashOf } from '../__test__/support/scripts.mjs';
+import { hashOf } from '../lib/testing/scripts.js';
+import { commandsOf } from '../lib/testing/upstash.js';
 
 /** @typedef {string | number | null | Error | Reply[]} Reply */
 
-/** @param {string} socketPath */
+/** @param {string} socketPath @returns {import('../lib/testing/gateway.js').Profile} */
 export function fastProfile(socketPath) {
   const socket = connect(socketPath).unref();
   /** @type {{ count: number, replies: Reply[], resolve: (replies: Reply[]) => void }[]} */
@@ -74,7 +74,6 @@ export function fastProfile(socketPath) {
     maxBytes: Infinity,
     commandsOf: (/** @type {string} */ path, /** @type {Buffer} */ body) =>
       commandsOf(path, body.toString('latin1')),
-    /** @param {unknown} _redis @param {{ path: string, headers: Record<string, string>, commands: unknown[][] }} request */
     async execute(_redis, { path, headers, commands }) {
       commands.slice(0, 3).forEach(replaceKeyLocking);
       const isAtomic = path === '/multi-exec';

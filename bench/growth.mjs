@@ -1,7 +1,6 @@
 // Pushes the package well past real use, and fails if time or memory grows faster than the work.
 // usage: npm run bench:growth
 import { join } from 'node:path';
-import { Readable } from 'node:stream';
 import { root } from '../scripts/run.mjs';
 import { startServer } from './server.mjs';
 import { markdownTable, median, rounded } from './table.mjs';
@@ -49,7 +48,7 @@ function report(title, result, holds) {
 async function tenfold(title, name, size, stored) {
   const medians = async (/** @type {number} */ each) => {
     await server.reset();
-    if (stored) await server.redis.run('MSET', ...stored(each));
+    if (stored) await server.redis.runExactly(['MSET', ...stored(each)]);
     const runs = [];
     while (runs.length < 5) runs.push(await runCase(name, each));
     return [median(runs.map(({ ms }) => ms)), median(runs.map(({ addedMb }) => addedMb))];
@@ -73,12 +72,16 @@ await tenfold('`extendExistingTtl`, 2,000 → 20,000 keys', 'extend', 2000, (cou
 await tenfold('`writeExtraKeys`, 256 → 2,560 keys of 12 KB', 'batch', 256);
 
 await server.reset('distant');
-server.gateway.mostOpen = 0;
+let [open, mostOpen] = [0, 0];
+server.gateway.listener.on('connection', (socket) => {
+  mostOpen = Math.max(mostOpen, (open += 1));
+  socket.on('close', () => (open -= 1));
+});
 const burst = await runCase('burst', 10_000, { limit: '-n 1024' });
-const written = await server.redis.run('DBSIZE');
+const written = /** @type {unknown[]} */ (await server.redis.runExactly(['KEYS', 'key:*'])).length;
 report(
   '10,000 writes at once, with 1,024 open files, a 1 s timeout and no retries',
-  `${rounded(written)} written in ${rounded(burst.ms)} ms, on at most ${server.gateway.mostOpen} connections`,
+  `${rounded(written)} written in ${rounded(burst.ms)} ms, on at most ${mostOpen} connections`,
   written === 10_000,
 );
 
@@ -94,19 +97,7 @@ report(
   late.peakMb <= FLAT * early.peakMb,
 );
 
-await server.reset();
-const megabyte = Buffer.alloc(1e6, ' ');
-server.gateway.otherwise =
-  (/** @type {{ path: string }} */ { path }) =>
-  (/** @type {any} */ { response, send }) => {
-    if (path.includes('warm')) send(200, { result: null });
-    else
-      new Readable({
-        read() {
-          this.push(megabyte);
-        },
-      }).pipe(response);
-  };
+await server.reset('endless');
 const endless = await runCase('endless', 0, { limit: '-d 1000000', seconds: 30 });
 report(
   'An endless reply, with 1 GB of memory and 30 s allowed',
@@ -114,5 +105,5 @@ report(
   endless.addedMb < 2 * 256,
 );
 
-server.stop();
+await server.stop();
 console.log(markdownTable(['Work', 'Result'], lines));

@@ -5,7 +5,7 @@ import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
-import { commandsRun } from '../__test__/support/redis.mjs';
+import { commandsRun } from '../scripts/commands-run.mjs';
 import { read, root } from '../scripts/run.mjs';
 import { startServer } from './server.mjs';
 import { CONTESTANTS, markdownTable, median, OURS, rounded, TABLES, withSpread } from './table.mjs';
@@ -43,7 +43,7 @@ async function trial(name, contestant, seed) {
   await server.reset(weather, seed);
   const loaded = preloaded?.() ?? [];
   while (loaded.length > 0) {
-    await server.redis.run('MSET', ...loaded.splice(-1000).flatMap((key) => [key, value]));
+    await server.redis.runExactly(['MSET', ...loaded.splice(-1000).flatMap((key) => [key, value])]);
   }
   await prepare?.(server.redis, value);
 
@@ -53,15 +53,14 @@ async function trial(name, contestant, seed) {
   const billedCommands = await commandsRun(server.redis);
   await check?.(server.redis);
   if (keys.length > 0) {
-    /** @type {(Buffer | null)[]} */
-    const stored = await server.redis.runExactly(['MGET', ...keys]);
+    const stored = /** @type {unknown[]} */ (await server.redis.runExactly(['MGET', ...keys]));
     const storedPercent =
       (100 * stored.filter((each) => String(each) === value).length) / keys.length;
     if (storedPercent < (figures.finishedPercent ?? 100)) {
       throw new Error(`${contestant} stored only ${storedPercent}% of the keys of ${name}`);
     }
   }
-  const { requestCount: requests, requestBytes } = server.gateway;
+  const { requests, bytes: requestBytes } = server.traffic;
   return { ...figures, requests, billedCommands, sentKb: requestBytes / 1000 };
 }
 
@@ -119,4 +118,4 @@ async function measureTable({ title, rivals: allRivals, rows: allRows }) {
 const server = await startServer({ OTHER_BUILD: String(pathToFileURL(flags.build ?? '.')) });
 console.log(`\nNode ${nodeVersion}, ${cpus().length} × ${cpus()[0].model}, ${flags.runs} runs`);
 for (const table of TABLES) await measureTable(table);
-server.stop();
+await server.stop();

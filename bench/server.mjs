@@ -1,11 +1,12 @@
-// The other end of every measurement: a real Redis behind the tests' gateway, over HTTPS.
+// The other end of every measurement: a real Redis behind the package's gateway, over HTTPS.
 import { execFile } from 'node:child_process';
+import { Readable } from 'node:stream';
 import { promisify } from 'node:util';
-import { createAuthority } from '../__test__/support/certificates.mjs';
-import { delay, loseReply, pass, reset, stall, status } from '../__test__/support/faults.mjs';
-import { environmentFor, startGateway } from '../__test__/support/gateway.mjs';
-import { seededRandom } from '../__test__/support/random.mjs';
-import { startRedis } from '../__test__/support/redis.mjs';
+import { delay, loseReply, pass, reset, stall, status } from '../lib/testing/faults.js';
+import { environmentFor, startGateway } from '../lib/testing/gateway.js';
+import { seededRandom } from '../lib/testing/random.js';
+import { startRedis } from '../lib/testing/redis-server.js';
+import { createAuthority } from '../scripts/certificates.mjs';
 import '../scripts/need-redis.mjs';
 import { fastProfile } from './fast-profile.mjs';
 
@@ -31,6 +32,18 @@ const WEATHERS = {
     const random = seededRandom(seed);
     return () => delay(20, [status(503), reset, loseReply][random.below(60)] ?? pass);
   },
+  /** Every reply but that of the warm-up has no end. */
+  endless() {
+    const megabyte = Buffer.alloc(1e6, ' ');
+    /** @type {import('../lib/testing/gateway.js').Fault} */
+    const flood = ({ response }) =>
+      new Readable({
+        read() {
+          this.push(megabyte);
+        },
+      }).pipe(response);
+    return (/** @type {{ path: string }} */ { path }) => (path.includes('warm') ? pass : flood);
+  },
   flaky(/** @type {number} */ seed) {
     const random = seededRandom(seed);
     return () => [status(503), reset][random.below(40)] ?? pass;
@@ -42,28 +55,31 @@ const WEATHERS = {
 export async function startServer(clientEnv) {
   const authority = createAuthority();
   const redis = await startRedis();
-  /** @type {any} */
+  /** @type {(request: any) => import('../lib/testing/gateway.js').Fault} */
+  let choose = WEATHERS.calm();
+  const traffic = { requests: 0, bytes: 0 };
   const gateway = await startGateway(redis, {
     tls: authority.issue(),
-    record: false,
+    token: 'benchmark-token',
     profile: fastProfile(redis.path),
+    chooseFault(request) {
+      traffic.requests += 1;
+      traffic.bytes += request.bytes;
+      return choose(request);
+    },
   });
   const env = { ...clientEnv, ...environmentFor(gateway), NODE_EXTRA_CA_CERTS: authority.file };
 
   return {
     redis,
     gateway,
+    traffic,
     /** @param {Weather} weather */
     async reset(weather = 'calm', seed = 1) {
-      await redis.run('FLUSHALL');
-      const choose = WEATHERS[weather](seed);
-      await redis.run('CONFIG', 'RESETSTAT');
-      [gateway.requestCount, gateway.requestBytes] = [0, 0];
-      gateway.otherwise = (/** @type {any} */ request) => {
-        gateway.requestCount += 1;
-        gateway.requestBytes += request.bytes;
-        return choose(request);
-      };
+      await redis.runExactly(['FLUSHALL']);
+      await redis.runExactly(['CONFIG', 'RESETSTAT']);
+      choose = WEATHERS[weather](seed);
+      Object.assign(traffic, { requests: 0, bytes: 0 });
     },
     /**
      * Runs a client in a fresh process, and gives the JSON that it prints.
@@ -80,9 +96,6 @@ export async function startServer(clientEnv) {
         throw error;
       }
     },
-    stop() {
-      gateway.stop();
-      redis.stop();
-    },
+    stop: () => Promise.all([gateway.stop(), redis.stop()]),
   };
 }

@@ -12,7 +12,7 @@ import { keysOf } from './values.mjs';
  * @typedef {import('./contestants/client.mjs').Tuning} Tuning
  * @typedef {(tuning?: Tuning) => Promise<Client>} Connect
  * @typedef {Record<string, number>} Figures
- * @typedef {{ run(...words: unknown[]): Promise<unknown> }} Redis
+ * @typedef {import('../lib/testing/connection.js').Redis} Redis
  * @typedef {object} Workload
  * @property {number} bytes the size of each value
  * @property {() => string[]} keys which hold that value afterwards

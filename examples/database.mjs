@@ -1,47 +1,14 @@
-// The example's database: Upstash if there are credentials, else a local one that misbehaves.
+// The example's database: Upstash if there are credentials, else a local one that fails on demand.
+import { startDatabase } from 'seed-redis-native/testing';
 
-/**
- * @typedef {'a stall' | 'a 503' | 'a 429' | 'a lost reply' | 'a late request'} Fault
- * @typedef {object} Database
- * @property {(fault: Fault) => boolean} expect makes the next request meet it, if the database is local
- * @property {() => Promise<unknown>} landLateRequest
- * @property {() => void} close
- */
-
-/** @returns {Promise<Database>} */
-export async function openDatabase() {
+/** Gives nothing if the environment names a database. */
+export async function startLocalDatabase() {
   if (process.env.UPSTASH_REDIS_REST_URL || process.env.UPSTASH_REDIS_REST_TOKEN) {
     console.log('Using the Upstash credentials from the environment.');
-    return { expect: () => false, async landLateRequest() {}, close() {} };
+    return undefined;
   }
-
-  await import('../scripts/need-redis.mjs');
-  const { startRedis } = await import('../__test__/support/redis.mjs');
-  const { environmentFor, startGateway } = await import('../__test__/support/gateway.mjs');
-  const { late, loseReply, stall, status, throttle } =
-    await import('../__test__/support/faults.mjs');
-  const redis = await startRedis();
-  const gateway = await startGateway(redis, { profile: 'upstash' });
-  Object.assign(process.env, environmentFor(gateway));
-  console.log('No Upstash credentials: using a local Redis, behind a gateway that misbehaves.');
-
-  const lateRequest = late();
-  const faults = {
-    'a stall': stall,
-    'a 503': status(503),
-    'a 429': throttle('2'),
-    'a lost reply': loseReply,
-    'a late request': lateRequest,
-  };
-  return {
-    expect(fault) {
-      gateway.script(faults[fault]);
-      return true;
-    },
-    landLateRequest: lateRequest.land,
-    close() {
-      gateway.stop();
-      redis.stop();
-    },
-  };
+  console.log('No Upstash credentials: using a local database that misbehaves.');
+  const database = await startDatabase();
+  Object.assign(process.env, database.env);
+  return database;
 }

@@ -1,5 +1,5 @@
 // A whole seeder: one good run, then one whose source is down.
-// Start it with `npm start`.
+// usage: node examples/seeder.mjs
 import {
   atomicPublish,
   extendExistingTtl,
@@ -13,7 +13,7 @@ import {
   writeExtraKeys,
   writeSeedMeta,
 } from 'seed-redis-native';
-import { openDatabase } from './database.mjs';
+import { startLocalDatabase } from './database.mjs';
 
 protectRequests();
 
@@ -24,6 +24,13 @@ const QUOTES = `${PREFIX}quotes:v1`;
 const SUMMARY = `${PREFIX}summary:v1`;
 const META = `${PREFIX}meta`;
 const TTL = 600;
+const FAULTS = /** @type {const} */ ({
+  'a stall': 'timeout',
+  'a 503': '503',
+  'a 429': '429',
+  'a lost reply': 'lost-reply',
+  'a late request': 'late',
+});
 
 /** @param {() => Promise<Quote[]>} fetchQuotes */
 const seed = (fetchQuotes) =>
@@ -55,7 +62,7 @@ async function publish(quotes, lock) {
     writeExtraKey(SUMMARY, { state }, TTL, null, { lock });
   await meeting('a late request', 'a first summary', () => summarise('partial'));
   await summarise('complete');
-  await database.landLateRequest();
+  await database?.landLateRequests();
   console.log('  Read back:', JSON.stringify(await readCanonicalValue(SUMMARY)));
 }
 
@@ -77,15 +84,16 @@ async function countRun() {
 /**
  * Runs a step. On the local database it meets `fault`, and the time that it takes is noted.
  * @template Value
- * @param {import('./database.mjs').Fault} fault
+ * @param {keyof typeof FAULTS} fault
  * @param {string} name
  * @param {() => Promise<Value>} step
  */
 async function meeting(fault, name, step) {
-  const [isFaulty, started] = [database.expect(fault), performance.now()];
+  database?.fail(FAULTS[fault]);
+  const started = performance.now();
   const value = await step();
   const seconds = ((performance.now() - started) / 1000).toFixed(1);
-  if (isFaulty) costs.push(`  ${`${fault} at ${name}`.padEnd(38)} ${seconds} s`);
+  if (database) costs.push(`  ${`${fault} at ${name}`.padEnd(38)} ${seconds} s`);
   return value;
 }
 
@@ -95,7 +103,7 @@ const quotes = [
   { symbol: 'GOLD', price: 2650.4 },
   { symbol: 'OIL', price: 71.2 },
 ];
-const database = await openDatabase();
+const database = await startLocalDatabase();
 try {
   console.log('\nA run that publishes:');
   await seed(async () => quotes);
@@ -110,5 +118,5 @@ try {
   if (costs.length > 0) console.log(['\nWhat each fault cost:', ...costs].join('\n'));
   console.log(`\nBoth runs cost: ${JSON.stringify(stats())}`);
 } finally {
-  database.close();
+  await database?.stop();
 }

@@ -1,4 +1,5 @@
 // Importing or running this makes sure that `redis-server` is on PATH, or says how to get it.
+// usage: need-redis.mjs [--unless-credentials]
 import { spawnSync } from 'node:child_process';
 
 const INSTALLERS = {
@@ -10,7 +11,9 @@ const INSTALLERS = {
 /** @param {string} program */
 const isOnPath = (program) => !spawnSync(program, ['--version']).error;
 
-if (!isOnPath('redis-server')) {
+const hasDatabase =
+  process.argv.includes('--unless-credentials') && process.env.UPSTASH_REDIS_REST_URL;
+if (!hasDatabase && !isOnPath('redis-server')) {
   const [manager, install] = Object.entries(INSTALLERS).find(([name]) => isOnPath(name)) ?? [];
   if (install && (manager === 'brew' || process.getuid?.() === 0)) {
     spawnSync(install, { shell: true, stdio: 'inherit' });

@@ -13,6 +13,8 @@ const REQUIRED = [
   'index.d.ts',
   'register.js',
   'register.d.ts',
+  'testing.js',
+  'testing.d.ts',
   'lib',
   'docs',
   'examples',

@@ -13,7 +13,7 @@ import {
 } from '../support/data-sets.mjs';
 import { loseReply, pass, reset, status } from '../support/faults.mjs';
 import { all, range } from '../support/harness.mjs';
-import { seededRandom } from '../support/random.mjs';
+import { seededRandom } from '../../lib/testing/random.js';
 
 const LATER = Date.UTC(2100, 0);
 const LIMIT = 60_000;

@@ -15,7 +15,7 @@ import {
   rejectionOf,
   serverTest,
 } from '../support/harness.mjs';
-import { seededRandom } from '../support/random.mjs';
+import { seededRandom } from '../../lib/testing/random.js';
 import { commandsRun } from '../support/redis.mjs';
 
 const NOT_TEXT = Buffer.from('k\xff', 'latin1');

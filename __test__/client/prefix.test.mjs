@@ -6,7 +6,7 @@ import { createClient } from 'seed-redis-native';
 import { contentsOf, startTarget } from '../support/data-sets.mjs';
 import { late, loseReply, pass, reset, status } from '../support/faults.mjs';
 import { all, serverTest } from '../support/harness.mjs';
-import { seededRandom } from '../support/random.mjs';
+import { seededRandom } from '../../lib/testing/random.js';
 
 const BYTES = Buffer.from([0xff, 0]);
 const allKeys = async (redis) => (await redis.run('KEYS', '*')).toSorted();

@@ -10,7 +10,7 @@ import {
   rejectionOf,
   serverTest,
 } from '../support/harness.mjs';
-import { seededRandom } from '../support/random.mjs';
+import { seededRandom } from '../../lib/testing/random.js';
 
 serverTest(
   'four processes lose and double no update while replies are lost',

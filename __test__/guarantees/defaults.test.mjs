@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as lib from 'seed-redis-native';
-import { createAuthority } from '../support/certificates.mjs';
+import { createAuthority } from '../../scripts/certificates.mjs';
 import { gate, late, loseReply, pass, refuse, status } from '../support/faults.mjs';
 import {
   commands,

@@ -17,7 +17,7 @@ import {
   warningsIn,
 } from '../support/harness.mjs';
 import { PROFILES, UPSTASH_SAYS, upstashWith } from '../support/profiles.mjs';
-import { rewritingScripts } from '../support/scripts.mjs';
+import { rewritingScripts } from '../../lib/testing/scripts.js';
 
 const isScript = ([name]) => name.startsWith('EVAL');
 const BROKEN = refuse('ERR the interpreter ran out of room');

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
 import { loseReply, pass } from '../support/faults.mjs';
 import { commandOn, guardedTest, namesSent, serverTest, warningsIn } from '../support/harness.mjs';
-import { hashOf } from '../support/scripts.mjs';
+import { hashOf } from '../../lib/testing/scripts.js';
 
 const COUNT = "return redis.call('INCR', KEYS[1])";
 const SCRIPTS = [

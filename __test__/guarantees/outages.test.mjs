@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import net from 'node:net';
 import * as lib from 'seed-redis-native';
-import { createAuthority } from '../support/certificates.mjs';
+import { createAuthority } from '../../scripts/certificates.mjs';
 import { delay, stall, throttle } from '../support/faults.mjs';
 import { onBothTransports, outputOf, range, rejectionOf, serverTest } from '../support/harness.mjs';
 import { startSlowLink } from '../support/link.mjs';

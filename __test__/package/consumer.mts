@@ -2,6 +2,7 @@
 import { Redis } from '@upstash/redis';
 import * as lib from 'seed-redis-native';
 import 'seed-redis-native/register';
+import { startDatabase } from 'seed-redis-native/testing';
 
 const quotes = [{ symbol: 'OIL', price: 71 }];
 lib.configure({ transport: 'fetch', logger: console, url: 'https://localhost', token: 't' });
@@ -109,3 +110,9 @@ try {
   (error.resumeAt ?? error.ranCount ?? 0) satisfies number;
   (error.cursor ?? error.failures?.[0]?.key ?? error.cause?.code) satisfies string | undefined;
 }
+
+await using database = await startDatabase({ faultRate: 0.1, seed: undefined });
+database.fail('late', { times: 2, when: ([[first]]) => first === 'SET' });
+lib.createClient({ url: database.url, token: database.token });
+// @ts-expect-error There is no such fault.
+database.fail('500');

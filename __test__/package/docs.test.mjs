@@ -14,6 +14,10 @@ serverTest("the README's example outlasts a 503", async ({ redis, gateway }) => 
   assert.match(stdout, /^true 3600$/m);
 });
 
+test("the testing page's example counts once", async () => {
+  assert.equal(await outputOf(codeIn('docs/testing.md', 'Testing with')), '{ result: 1 }\n');
+});
+
 const SECOND_WAY = codeIn('docs/migrating.md', 'The second way');
 const seedUtils = (isTest, rest) => `const isTestRuntime = () => ${isTest}; ${SECOND_WAY} ${rest}`;
 

@@ -26,6 +26,8 @@ const TEXTS = [
   'index.d.ts',
   'register.js',
   'register.d.ts',
+  'testing.js',
+  'testing.d.ts',
   'lib',
   'docs',
   'examples',

@@ -6,7 +6,14 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gate, loseReply, pass, stall, status } from '../support/faults.mjs';
 import { startGateway } from '../support/gateway.mjs';
-import { dataKeys, outputOf, range, serverTest, startScript } from '../support/harness.mjs';
+import {
+  dataKeys,
+  outputOf,
+  range,
+  runScript,
+  serverTest,
+  startScript,
+} from '../support/harness.mjs';
 import { codeIn } from '../support/manual.mjs';
 import { startRedis } from '../support/redis.mjs';
 
@@ -115,11 +122,22 @@ serverTest('a hash is read, and two apps keep their keys apart', async ({ redis 
   assert.equal(await redis.run('GET', 'shop:visits'), '1');
 });
 
-test("the recipe's job passes its own test", async () => {
-  assert.match(
-    await outputOf(recipe('Testing a job'), { NODE_TEST_CONTEXT: undefined }),
-    /pass 1\n/,
-  );
+for (const [heading, passes] of [
+  ['Testing a job', 2],
+  ['Testing a seeder', 1],
+  ['Stubbing', 1],
+]) {
+  test(`the recipe "${heading}" passes its own tests`, async () => {
+    assert.match(
+      await outputOf(recipe(heading), { NODE_TEST_CONTEXT: undefined }),
+      new RegExp(`pass ${passes}\n`),
+    );
+  });
+}
+
+test("without protectRequests, the seeder's test fails", async () => {
+  const unprotected = recipe('Testing a seeder').replace('protectRequests();', '');
+  assert.match((await runScript(unprotected, { NODE_TEST_CONTEXT: undefined })).stdout, /fail 1\n/);
 });
 
 test('the pattern for mock timers gets past any number of backoffs', async () => {

@@ -11,7 +11,7 @@ const COMPILATIONS = {
   'a TypeScript consumer compiles under strict': '--types node __test__/package/consumer.mts',
   'and under exactOptionalPropertyTypes':
     '--exactOptionalPropertyTypes --types node __test__/package/consumer.mts',
-  "the declarations compile without Node's": 'index.d.ts',
+  "the declarations compile without Node's": 'index.d.ts testing.d.ts',
 };
 
 function compile(rest) {

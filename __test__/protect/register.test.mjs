@@ -1,6 +1,6 @@
 // `seed-redis-native/register` and `protectRequests()`, in whole processes.
 import assert from 'node:assert/strict';
-import { createAuthority } from '../support/certificates.mjs';
+import { createAuthority } from '../../scripts/certificates.mjs';
 import { late, loseReply, stall, status } from '../support/faults.mjs';
 import { startGateway } from '../support/gateway.mjs';
 import { dataKeys, isGuarded, outputOf, runScript, serverTest } from '../support/harness.mjs';

@@ -1,4 +1,3 @@
-// @ts-nocheck
 // The faults that seeder.mjs meets, and what a whole run of it leaves in Redis.
 import assert from 'node:assert/strict';
 import {

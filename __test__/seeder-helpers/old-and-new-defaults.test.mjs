@@ -1,7 +1,7 @@
 // Over HTTPS, the safe defaults and the plain ones give the same results, errors, logs and data.
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
-import { createAuthority } from '../support/certificates.mjs';
+import { createAuthority } from '../../scripts/certificates.mjs';
 import { loseReply, pass, refuse, reset, status, tearBody, throttle } from '../support/faults.mjs';
 import { dataKeys, isGuarded, outputOf, serverTest } from '../support/harness.mjs';
 import { UPSTASH_SAYS } from '../support/profiles.mjs';

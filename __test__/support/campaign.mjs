@@ -17,7 +17,7 @@ import {
   throttle,
 } from './faults.mjs';
 import { environmentFor, startGateway } from './gateway.mjs';
-import { seededRandom } from './random.mjs';
+import { seededRandom } from '../../lib/testing/random.js';
 import { startRedis } from './redis.mjs';
 
 const FAULTS = [status(503), throttle('0.002'), reset, loseReply, tearBody, stall];

@@ -1,34 +1,10 @@
-// @ts-nocheck
-// What the gateway can do with a request. A fault is a function of one exchange:
-// `run()` gives the reply after running the commands, unless the client has hung up,
-// `runEvenIfAbandoned()` runs them whatever happened, and `send()` answers.
+// The package's faults, and the odd ones that only these tests need. See lib/testing/gateway.js.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { pass, stall, status } from '../../lib/testing/faults.js';
 
-export const pass = async ({ run, send }) => send(...(await run()));
-
-export const status =
-  (code, body = '', headers = {}) =>
-  ({ send }) =>
-    send(code, body, headers);
+export { delay, late, loseReply, pass, reset, stall, status } from '../../lib/testing/faults.js';
 
 export const throttle = (retryAfter) => status(429, '', { 'Retry-After': retryAfter });
-
-export const stall = () => {};
-
-export const reset = ({ response }) => response.destroy();
-
-/** @type {(ms: number, fault?: (exchange: any) => unknown) => (exchange: any) => Promise<void>} */
-export const delay =
-  (ms, fault = pass) =>
-  async (exchange) => {
-    await sleep(ms);
-    await fault(exchange);
-  };
-
-export const loseReply = async ({ run, response }) => {
-  await run();
-  response.destroy();
-};
 
 export const tearBody = async ({ run, response }) => {
   await run();
@@ -46,20 +22,6 @@ export function gate(fault = pass) {
     await fault(exchange);
   };
   return Object.assign(hold, { arrived, release });
-}
-
-/**
- * A fault that answers as `first` does, by default not at all, and keeps the request. `land()` then
- * runs it, though the client has given it up.
- */
-export function late(first = stall) {
-  let arrive;
-  const arrived = new Promise((resolve) => (arrive = resolve));
-  const keep = (exchange) => {
-    arrive(exchange);
-    return first(exchange);
-  };
-  return Object.assign(keep, { arrived, land: async () => (await arrived).runEvenIfAbandoned() });
 }
 
 /** As `late`, but the request lands by itself after `ms`. */

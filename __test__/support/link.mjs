@@ -1,4 +1,3 @@
-// @ts-nocheck
 // A slow link in front of a gateway. All its connections share the rate, in each direction.
 import { once } from 'node:events';
 import net from 'node:net';

@@ -1,12 +1,16 @@
-// @ts-nocheck
-// How each kind of server answers, on top of a real Redis. Upstash's is written from its docs, and
-// the other two from what is known of their source.
+// How servers other than Upstash answer, on top of a real Redis. Each is written from what is known
+// of its source.
 import { isUtf8 } from 'node:buffer';
-import { withKeyLocking } from './key-locking.mjs';
+import {
+  execute,
+  failure,
+  isList,
+  upstash,
+  wantsBase64,
+  wordsInPath,
+} from '../../lib/testing/upstash.js';
 import { withPrelude } from './scripts.mjs';
 
-const UPSTASH_LIMIT = 10 * 2 ** 20;
-const TOO_LARGE = 'ERR max request size exceeded';
 const ALLOWED_BY_PROXY = new Set(
   `GET SET SETEX PSETEX SETNX GETSET GETDEL MGET MSET DEL EXISTS TYPE SCAN TTL EXPIRE PEXPIRE APPEND
   STRLEN INCR INCRBY DECR DECRBY HGET HSET HMGET HMSET HDEL HGETALL HEXISTS HKEYS HVALS HLEN HINCRBY
@@ -14,85 +18,18 @@ const ALLOWED_BY_PROXY = new Set(
   ZRANGEBYSCORE ZREVRANGE ZSCORE ZCARD ZREMRANGEBYSCORE PING ECHO INFO DBSIZE`.split(/\s+/),
 );
 
-const isWord = (word) =>
-  ['string', 'number', 'boolean'].includes(typeof word) || Buffer.isBuffer(word);
-const isCommand = (words) => Array.isArray(words) && words.length > 0 && words.every(isWord);
-const isList = (path) => path === '/pipeline' || path === '/multi-exec';
-const failure = (status, error) => [status, JSON.stringify({ error })];
-const wordsInPath = (path) => path.split('?')[0].split('/').slice(1).map(decodeURIComponent);
-
-/** The commands that a request asks for. In a path, the body is the next word, and then the query. */
-export function commandsOf(path, body) {
-  if (path === '/' || isList(path)) {
-    try {
-      return path === '/' ? [JSON.parse(body)] : [...JSON.parse(body)];
-    } catch {
-      return [[]];
-    }
-  }
-  // A name with no value, as in `?NX`, is one word.
-  const query = [...new URLSearchParams(path.split('?')[1])].flat().filter(Boolean);
-  const [name, ...words] = wordsInPath(path);
-  return [[name.toUpperCase(), ...words, ...(body.length > 0 ? [body] : []), ...query]];
-}
-
-/** A reply of `runExactly` as JSON. */
-function jsonOf(reply, inBase64) {
-  if (Array.isArray(reply)) return `[${reply.map((each) => jsonOf(each, inBase64))}]`;
-  if (!Buffer.isBuffer(reply)) return String(reply);
-  const isStatus = reply.length === 2 && reply.toString() === 'OK';
-  return JSON.stringify(reply.toString(inBase64 && !isStatus ? 'base64' : 'utf8'));
-}
-
-/** Runs the commands, and gives the status and the body of the reply. */
-async function execute(redis, { path, commands }, { inBase64, refusalOf, errorStatus = 400 }) {
-  if (!commands.every(isCommand)) return failure(400, 'ERR failed to parse command');
-  const entryOf = (reply) =>
-    reply instanceof Error
-      ? JSON.stringify({ error: reply.message })
-      : `{"result":${jsonOf(reply, inBase64)}}`;
-  const run = (words) => redis.runExactly(words).catch((error) => error);
-
-  if (path === '/multi-exec') {
-    const refusal = commands.map((words) => refusalOf?.(words)).find(Boolean);
-    if (refusal) return [403, entryOf(refusal)];
-    const replies = (await Promise.all([['MULTI'], ...commands, ['EXEC']].map(run))).at(-1);
-    if (replies instanceof Error) return [errorStatus, entryOf(replies)];
-    return [200, `[${replies.map(entryOf)}]`];
-  }
-  const replies = await Promise.all(commands.map((words) => refusalOf?.(words) ?? run(words)));
-  if (path === '/pipeline') return [200, `[${replies.map(entryOf)}]`];
-  return [replies[0] instanceof Error ? errorStatus : 200, entryOf(replies[0])];
-}
-
-const wantsBase64 = ({ headers }) => headers['upstash-encoding'] === 'base64';
-
-const upstash = {
-  maxBytes: UPSTASH_LIMIT,
-  refuseLarge: ({ send }) => send(...failure(413, TOO_LARGE)),
-  async execute(redis, request) {
-    const inBase64 = wantsBase64(request);
-    const reply = await execute(withKeyLocking(redis), request, { inBase64 });
-    return Buffer.byteLength(reply[1]) > this.maxBytes ? failure(200, TOO_LARGE) : reply;
-  },
-};
-
-/** Upstash in front of what `wrap` makes of Redis. */
+/** Upstash in front of what `wrap` makes of Redis, with no sync token. */
 export const upstashWith = (wrap) => ({
   ...upstash,
-  execute: (redis, request) => upstash.execute(wrap(redis), request),
+  async execute(redis, request) {
+    return (await upstash.execute.call(this, wrap(redis), request)).slice(0, 2);
+  },
 });
 
 export const PROFILES = {
-  upstash: {
-    ...upstash,
-    async execute(redis, request) {
-      const reply = await upstash.execute.call(this, redis, request);
-      return [...reply, { 'Upstash-Sync-Token': process.hrtime.bigint().toString(36) }];
-    },
-  },
+  upstash,
   /** Upstash with no size limits and no sync token. */
-  unlimited: { ...upstash, maxBytes: Infinity },
+  unlimited: { ...upstashWith((redis) => redis), maxBytes: Infinity },
 
   /** Upstash with a Lua that has only what its docs name: no `acl_check_cmd` and no `setresp`. */
   'plain-lua': upstashWith(

@@ -7,7 +7,7 @@ import http from 'node:http';
 import net from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createAuthority } from '../support/certificates.mjs';
+import { createAuthority } from '../../scripts/certificates.mjs';
 import { outputOf, range, serverTest } from '../support/harness.mjs';
 
 const authority = createAuthority();

@@ -3,7 +3,7 @@ import { constants } from 'node:crypto';
 import { createRequire } from 'node:module';
 import { networkInterfaces } from 'node:os';
 import { configure, redisCommand, writeExtraKey } from 'seed-redis-native';
-import { createAuthority } from '../support/certificates.mjs';
+import { createAuthority } from '../../scripts/certificates.mjs';
 import { stall, status } from '../support/faults.mjs';
 import { onBothTransports, runScript, serverTest, startScript } from '../support/harness.mjs';
 

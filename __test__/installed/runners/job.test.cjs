@@ -1,11 +1,15 @@
-// A user's test file. scripts/try-runners.mjs runs it under Jest and Vitest, on the installed package.
-/* global afterEach, expect, jest, test, vi */
+// A user's test file. try-runners.mjs runs it under Jest and Vitest, on the installed package.
+/* global afterAll, afterEach, beforeAll, expect, jest, test, vi */
 const isVitest = typeof vi !== 'undefined';
 const runner = isVitest ? vi : jest;
 
 if (process.env.TIMERS === 'fake') runner.useFakeTimers();
 const { createClient, isRedisError } = require('seed-redis-native');
+const { startDatabase } = require('seed-redis-native/testing');
 
+let database;
+beforeAll(async () => Object.assign(process.env, (database = await startDatabase()).env));
+afterAll(() => database.stop());
 afterEach(() => runner.restoreAllMocks());
 
 test('calls settle, and those made together share a request', async () => {

@@ -1,20 +1,23 @@
 // Writes and reads a key over HTTPS with an installed package, in each way that it can be loaded.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { assertWholeRun, FAULTS, failEachStep } from '../__test__/protect/whole-run.mjs';
-import { createAuthority } from '../__test__/support/certificates.mjs';
-import { environmentFor, startGateway } from '../__test__/support/gateway.mjs';
-import { startRedis } from '../__test__/support/redis.mjs';
-import './need-redis.mjs';
-import { manifest, read, root } from './run.mjs';
+import { assertWholeRun, FAULTS, failEachStep } from '../protect/whole-run.mjs';
+import { createAuthority } from '../../scripts/certificates.mjs';
+import { environmentFor, startGateway } from '../support/gateway.mjs';
+import { startRedis } from '../support/redis.mjs';
+import '../../scripts/need-redis.mjs';
+import { manifest, read, root } from '../../scripts/run.mjs';
 
 /** @typedef {Record<string, string[]>} Commands by a name for each */
 
 /** The package's first name, which programs keep through an npm alias. */
 export const ALIAS = 'seed-redis';
+const EXAMPLES = `node_modules/${manifest.name}/examples`;
+const LOAD_PORTS = [`${EXAMPLES}/load-file.mjs`, `${EXAMPLES}/ports.ndjson`, 'port:'];
 const NAMES = '{ createClient, writeExtraKey }';
 const TRIAL = `writeExtraKey('k', [1], 60).then(() => createClient().get('k')).then((value) => console.log('read', value[0]));`;
 const PROGRAMS = {
@@ -92,29 +95,26 @@ export function writePrograms(project) {
   for (const [file, line] of Object.entries(PROGRAMS))
     writeFileSync(join(project, file), `${line}\n${TRIAL}`);
   cpSync(join(root, '__test__/protect/seeder.mjs'), join(project, 'seeder.mjs'));
-  const examples = join(project, 'node_modules', manifest.name, 'examples');
-  cpSync(examples, join(project, 'examples'), { recursive: true });
 }
 
-/**
- * @typedef {(command: string[], env?: object) => Promise<{ stdout: string, stderr: string }>} Execute
- *   runs a program in the project, and rejects if it fails or hangs
- * @param {string} project
- * @param {(execute: Execute, redis: Awaited<ReturnType<typeof startRedis>>, gateway: object) => Promise<void>} trial
- */
-export async function withDatabase(project, trial) {
+/** Gives a function that runs a program in the project, and rejects if that fails or hangs. */
+export function withoutCredentials(project, own) {
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !/^(UPSTASH|KV_REST)_/.test(name),
+  );
+  const env = { ...Object.fromEntries(inherited), NO_COLOR: '1', ...own };
+  return ([program, ...args], more) =>
+    promisify(execFile)(program, args, { cwd: project, env: { ...env, ...more }, timeout: 60_000 });
+}
+
+async function withDatabase(project, trial) {
   const authority = createAuthority();
   const redis = await startRedis();
   const gateway = await startGateway(redis, { tls: authority.issue() });
-  const env = {
-    ...process.env,
+  const execute = withoutCredentials(project, {
     ...environmentFor(gateway),
     NODE_EXTRA_CA_CERTS: authority.file,
-    NO_COLOR: '1',
-  };
-  /** @type {Execute} */
-  const execute = ([program, ...args], more) =>
-    promisify(execFile)(program, args, { cwd: project, env: { ...env, ...more }, timeout: 60_000 });
+  });
   try {
     await trial(execute, redis, gateway);
   } finally {
@@ -138,7 +138,7 @@ export function tryInstalled(commands, project) {
     }
     assert.match(await outputOf(['npx', '--no', manifest.name, 'check']), /runs once +works/);
     console.log('check: passed');
-    await outputOf([process.execPath, 'examples/load-file.mjs', 'examples/ports.ndjson', 'port:']);
+    await outputOf([process.execPath, ...LOAD_PORTS]);
     assert.match(await redis.run('GET', 'port:santos'), /Brazil/);
     console.log('examples/load-file.mjs: loaded its file');
     await outputOf(['npx', '--no', manifest.name, 'dump', 'backup.jsonl']);
@@ -167,4 +167,33 @@ export function tryRegister(node, project) {
       console.log(`register: a seeder and its child outlasted ${name} at each step`);
     }
   });
+}
+
+/** What a user with no database can do: each example, `serve` and `run`. */
+export async function tryWithoutCredentials(node, project) {
+  const [execute, cli] = [
+    withoutCredentials(project),
+    [node, `node_modules/.bin/${manifest.name}`],
+  ];
+  assert.match(
+    (await execute([node, `${EXAMPLES}/seeder.mjs`])).stdout,
+    /Read back: \{"state":"complete"\}/,
+  );
+  const servers = [execute([...cli, 'serve']), execute([...cli, 'serve'])];
+  try {
+    const variablesOf = async ({ child }) =>
+      String(await once(child.stdout, 'data')).match(/(?<==)\S+/g);
+    const [[url, token], [TARGET_URL, TARGET_TOKEN]] = await Promise.all(servers.map(variablesOf));
+    const env = { ...environmentFor({ url, token }), TARGET_URL, TARGET_TOKEN };
+    const loaded = await execute(
+      [...cli, 'run', '--lock', 'ports', '--', node, ...LOAD_PORTS],
+      env,
+    );
+    const copied = await execute([node, `${EXAMPLES}/copy-prefix.mjs`, 'port:'], env);
+    assert.match(loaded.stdout + copied.stdout, /Loaded 3 records[^]*Copied 3 keys/);
+  } finally {
+    for (const { child } of servers) child.kill();
+    await Promise.all(servers);
+  }
+  console.log('with no credentials: each example, serve and run passed');
 }

@@ -1,19 +1,20 @@
 // Installs the package outside the checkout, as a user would, and tries it there.
 // usage: check-package.mjs [--release] [--hosts] [--tag vX.Y.Z] [--node PATH]... [TARBALL | git+file://…]
 // With no tarball it packs one. Each --node also runs the trial, and --hosts runs it on Bun, on
-// Deno, under Node's permission model, from bundles, and under Jest and Vitest.
+// Deno, under Node's permission model, from bundles, and under three test runners.
 import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { packageFaults } from './package-faults.mjs';
-import { read, root, run } from './run.mjs';
+import { packageFaults } from '../../scripts/package-faults.mjs';
+import { read, root, run } from '../../scripts/run.mjs';
 import {
   ALIAS,
   onNode,
   onOtherHosts,
   tryInstalled,
   tryRegister,
+  tryWithoutCredentials,
   writePrograms,
 } from './try-installed.mjs';
 import { tryRunners } from './try-runners.mjs';
@@ -69,6 +70,7 @@ for (const node of [process.execPath, ...flags.node]) {
   console.log(`\n${node} ${read(node, ['--version']).trim()}`);
   await tryInstalled(onNode(node), project);
   await tryRegister(node, project);
+  await tryWithoutCredentials(node, project);
   for (const transport of [[], ['--fetch']]) {
     run(node, [join(root, '__test__/contract/check.mjs'), installed, ...transport]);
   }

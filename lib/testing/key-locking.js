@@ -1,17 +1,25 @@
-// @ts-nocheck
+'use strict';
 // Upstash's script flag `allow-key-locking`, on a Redis that lacks it. The flag is taken out, and the
 // script gets a `redis` of its own, which refuses what Upstash's docs say that it refuses.
-import { rewritingScripts } from './scripts.mjs';
+
+const { rewritingScripts } = require('./scripts.js');
 
 const FLAG = 'allow-key-locking';
-let checker;
+let checker = '';
 
-/** Reads where each command has its keys. Only the fixed places of a command are known so. */
-export async function learnKeyPlaces(redis) {
+/**
+ * Reads where each command has its keys. Only the fixed places of a command are known so.
+ * @param {import('./connection.js').Redis} redis
+ */
+async function learnKeyPlaces(redis) {
   if (checker) return;
-  const places = (await redis.run('COMMAND'))
-    .filter(([, , , first]) => first > 0)
-    .map(([name, , , first, last, step]) => `["${name}"]={${first + 1},${last + 1},${step}}`);
+  const commands = /** @type {string[][]} */ (await redis.runExactly(['COMMAND']));
+  const places = commands
+    .map(([name, , , ...place]) => ({ name, place: place.slice(0, 3).map(Number) }))
+    .filter(({ place: [first] }) => first > 0)
+    .map(
+      ({ name, place: [first, last, step] }) => `["${name}"]={${first + 1},${last + 1},${step}}`,
+    );
   checker = `local redis = (function (real)
     local places, declared = {${places}}, {}
     for _, key in ipairs(KEYS) do declared[key] = true end
@@ -30,6 +38,7 @@ export async function learnKeyPlaces(redis) {
   end)(redis) `.replaceAll(/\n */g, ' ');
 }
 
+/** @param {string} script */
 function withoutFlag(script) {
   const [, flags, body] = /^#!lua +flags=(\S+)[^\n]*\n([^]*)/.exec(script) ?? [];
   if (!flags?.split(',').includes(FLAG)) return script;
@@ -38,4 +47,6 @@ function withoutFlag(script) {
 }
 
 /** Gives `redis`, as if it knew the flag. */
-export const withKeyLocking = rewritingScripts(withoutFlag);
+const withKeyLocking = rewritingScripts(withoutFlag);
+
+module.exports = { learnKeyPlaces, withKeyLocking };

@@ -1,4 +1,3 @@
-// @ts-nocheck
 // A throwaway certificate authority, made with the openssl command.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
@@ -8,11 +7,11 @@ import { join } from 'node:path';
 export function createAuthority() {
   const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-ca-'));
   process.once('exit', () => rmSync(folder, { recursive: true }));
-  const certify = (name, more) => {
+  const certify = (/** @type {string} */ name, /** @type {string} */ more) => {
     const key = `-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout ${name}.key`;
     const command = `req -x509 -days 2 -subj /CN=${name} -out ${name}.pem ${key} ${more}`;
     execFileSync('openssl', command.split(' '), { cwd: folder, stdio: 'pipe' });
-    const read = (ending) => readFileSync(join(folder, name + ending));
+    const read = (/** @type {string} */ ending) => readFileSync(join(folder, name + ending));
     return { key: read('.key'), cert: read('.pem') };
   };
   certify('authority', '-addext keyUsage=keyCertSign');
@@ -20,7 +19,11 @@ export function createAuthority() {
   return {
     /** For `NODE_EXTRA_CA_CERTS`. */
     file: join(folder, 'authority.pem'),
-    /** Its own authority, as `openssl req -x509` makes it. `file` is for `NODE_EXTRA_CA_CERTS`. */
+    /**
+     * Its own authority, as `openssl req -x509` makes it. `file` is for `NODE_EXTRA_CA_CERTS`.
+     * @param {string} commonName
+     * @param {string} [names]
+     */
     selfSigned(commonName, names) {
       const more = names ? `-addext subjectAltName=${names}` : '-utf8';
       return { ...certify(commonName, more), file: join(folder, `${commonName}.pem`) };

@@ -1,0 +1,50 @@
+'use strict';
+// Finds a user's own commands in a request. src/protocol/guard.lua describes the guard's arguments.
+
+const { hashOf } = require('./scripts.js');
+const { isCommand } = require('./upstash.js');
+
+const START_OF_THE_GUARD = /^(#!.*\n)?local scripts = \{function \(KEYS, ARGV, \.\.\.\)/;
+const EMBEDDED_SCRIPT = /(?<=function \(KEYS, ARGV, \.\.\.\) )[^]*?(?=\n--\]\]!\n)/g;
+
+/** @param {string[]} words what follows the guard's text or hash @param {string[]} scripts */
+function commandsInGuard([keyCount, ...words], scripts) {
+  const commands = [];
+  // The request's numbers and its list come before the parts.
+  for (let at = Number(keyCount) + 2; at < words.length;) {
+    const [commandCount, , , , lock] = words[at].split(',').map(Number);
+    at += lock > 0 ? 2 : 1;
+    for (let index = 0; index < commandCount && at < words.length; index += 1) {
+      const command = words.slice(at + 1, (at += 1 + Number(words[at])));
+      commands.push(
+        command[0] === 'EVAL' ? command.with(1, scripts[Number(command[1]) - 1]) : command,
+      );
+    }
+  }
+  return commands;
+}
+
+/**
+ * Gives a function that must see every request, since a guard's text is sent only once.
+ * @returns {(commands: import('./connection.js').Word[][]) => string[][]}
+ */
+function ownCommandsReader() {
+  /** @type {Map<string, string[]>} the scripts inside each guard, by the guard's hash */
+  const guards = new Map();
+  /** @param {string[]} words */
+  function unwrap(words) {
+    const [name, script, ...rest] = words;
+    const isText = name === 'EVAL' && START_OF_THE_GUARD.test(script);
+    if (isText) guards.set(hashOf(script), script.match(EMBEDDED_SCRIPT) ?? []);
+    const scripts =
+      isText || name === 'EVALSHA' ? guards.get(isText ? hashOf(script) : script) : undefined;
+    return scripts ? commandsInGuard(rest, scripts) : [words];
+  }
+  return (commands) =>
+    commands
+      .filter(isCommand)
+      .flatMap((words) => unwrap(words.map(String)))
+      .map(([name, ...rest]) => [name.toUpperCase(), ...rest]);
+}
+
+module.exports = { ownCommandsReader };

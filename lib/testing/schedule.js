@@ -1,0 +1,113 @@
+'use strict';
+// Which fault each request to a user's database meets: a staged one, a random one, or none.
+
+const { inspect } = require('node:util');
+const { late, loseReply, pass, reset, status } = require('./faults.js');
+const { ownCommandsReader } = require('./own-commands.js');
+const { seededRandom } = require('./random.js');
+
+/**
+ * @typedef {import('../../testing.js').FaultKind} FaultKind
+ * @typedef {import('./gateway.js').Fault} Fault
+ */
+
+/** Longer than any of this package's timeouts. A client with no timeout would otherwise wait for ever. */
+const LONGEST_SILENCE_MS = 20_000;
+
+/** @param {boolean} holds @param {string} name @param {string} wanted @param {unknown} given */
+function demand(holds, name, wanted, given) {
+  if (!holds) throw new TypeError(`${name} must be ${wanted} (got ${inspect(given)})`);
+}
+
+/** @param {object} options @param {string[]} names */
+function refuseUnknown(options, names) {
+  demand(typeof options === 'object' && options !== null, 'options', 'an object', options);
+  const unknown = Object.keys(options).find((name) => !names.includes(name));
+  if (unknown)
+    throw new TypeError(`unknown option ${unknown} (the options are ${names.join(', ')})`);
+}
+
+class Schedule {
+  /** @type {{ kind: FaultKind, times: number, when?: (commands: string[][]) => unknown }[]} */
+  #staged = [];
+  /** @type {ReturnType<typeof late>[]} */
+  #lateRequests = [];
+  #ownCommands = ownCommandsReader();
+  #faultRate;
+  #random;
+  /** What a `when` has thrown. No caller is there to be told at that moment. @type {unknown[]} */
+  exceptions = [];
+
+  /** @type {Record<FaultKind, Fault>} */
+  #faults = {
+    429: status(429, { error: 'Too Many Requests' }),
+    503: status(503, { error: 'Service Unavailable' }),
+    timeout: ({ response }) => response.setTimeout(LONGEST_SILENCE_MS),
+    reset,
+    'lost-reply': loseReply,
+    late: (exchange) => {
+      const fault = late(status(504, { error: 'Gateway Timeout' }));
+      this.#lateRequests.push(fault);
+      return fault(exchange);
+    },
+  };
+  #kinds = /** @type {FaultKind[]} */ (Object.keys(this.#faults));
+
+  /** @param {import('../../testing.js').DatabaseOptions} options */
+  constructor({ faultRate = 0, seed = 1 }) {
+    demand(
+      typeof faultRate === 'number' && faultRate >= 0 && faultRate <= 1,
+      'faultRate',
+      'a number from 0 to 1',
+      faultRate,
+    );
+    demand(Number.isSafeInteger(seed), 'seed', 'a whole number', seed);
+    this.#faultRate = faultRate;
+    this.#random = seededRandom(seed);
+  }
+
+  /** @param {FaultKind} kind @param {import('../../testing.js').FailOptions} options */
+  stage(kind, options = {}) {
+    demand(Object.hasOwn(this.#faults, kind), 'kind', `one of ${this.#kinds.join(', ')}`, kind);
+    refuseUnknown(options, ['times', 'when']);
+    const { times = 1, when } = options;
+    demand(
+      (Number.isInteger(times) && times > 0) || times === Infinity,
+      'times',
+      'a positive whole number',
+      times,
+    );
+    demand(when === undefined || typeof when === 'function', 'when', 'a function', when);
+    this.#staged.push({ kind, times, when });
+  }
+
+  /** @param {import('./gateway.js').Request} request @returns {Fault} */
+  faultFor(request) {
+    const commands = this.#ownCommands(request.commands);
+    const staged = this.#staged.find(
+      ({ times, when }) => times > 0 && (!when || this.#chooses(when, commands)),
+    );
+    if (staged) staged.times -= 1;
+    const kind =
+      staged?.kind ?? (this.#random.fraction() < this.#faultRate && this.#random.pick(this.#kinds));
+    return kind ? this.#faults[kind] : pass;
+  }
+
+  async landLateRequests() {
+    const requests = this.#lateRequests.splice(0);
+    for (const request of requests) await request.land();
+    return requests.length;
+  }
+
+  /** @param {(commands: string[][]) => unknown} when @param {string[][]} commands */
+  #chooses(when, commands) {
+    try {
+      return commands.length > 0 && when(commands);
+    } catch (exception) {
+      this.exceptions.push(exception);
+      return false;
+    }
+  }
+}
+
+module.exports = { Schedule, refuseUnknown };

@@ -1,0 +1,40 @@
+'use strict';
+// Models a server whose Lua is not Redis's, by changing each script on its way there.
+
+const { createHash } = require('node:crypto');
+
+/** @typedef {import('./connection.js').Redis} Redis */
+
+/** @param {unknown} text */
+const hashOf = (text) => createHash('sha1').update(String(text)).digest('hex');
+
+/**
+ * Gives a function that wraps a Redis. Callers go on using the hash of the script that they sent.
+ * @param {(script: string) => string} rewrite
+ * @returns {(redis: Redis) => Redis}
+ */
+function rewritingScripts(rewrite) {
+  const hashes = new Map();
+  const known = (/** @type {unknown} */ hash) => hashes.get(String(hash).toLowerCase()) ?? hash;
+  /** @param {import('./connection.js').Word} script */
+  function change(script) {
+    const changed = rewrite(String(script));
+    if (changed !== script) hashes.set(hashOf(script), hashOf(changed));
+    return changed;
+  }
+  return (redis) => ({
+    async runExactly(words) {
+      const [name, first, ...rest] = words;
+      const action = `${name} ${/^script$/i.test(String(name)) ? first : ''}`.toUpperCase();
+      if (words.length < 3) return redis.runExactly(words);
+      if (/^EVAL(_RO)? $/.test(action)) return redis.runExactly([name, change(first), ...rest]);
+      if (/^EVALSHA(_RO)? $/.test(action)) return redis.runExactly([name, known(first), ...rest]);
+      if (action === 'SCRIPT EXISTS') return redis.runExactly([name, first, ...rest.map(known)]);
+      if (action !== 'SCRIPT LOAD') return redis.runExactly(words);
+      await redis.runExactly([name, first, ...rest.map(change)]);
+      return Buffer.from(hashOf(rest[0]));
+    },
+  });
+}
+
+module.exports = { hashOf, rewritingScripts };

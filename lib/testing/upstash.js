@@ -1,0 +1,109 @@
+'use strict';
+// How Upstash's REST API answers, on top of a real Redis. It is written from Upstash's docs.
+
+const { withKeyLocking } = require('./key-locking.js');
+
+/**
+ * @typedef {import('./connection.js').Redis} Redis
+ * @typedef {import('./connection.js').Reply} Reply
+ * @typedef {import('./connection.js').Word} Word
+ * @typedef {import('./gateway.js').Answer} Answer
+ * @typedef {import('./gateway.js').Request} Request
+ */
+
+const TOO_LARGE = 'ERR max request size exceeded';
+
+/** @param {unknown} word */
+const isWord = (word) =>
+  ['string', 'number', 'boolean'].includes(typeof word) || Buffer.isBuffer(word);
+/** @param {unknown} words */
+const isCommand = (words) => Array.isArray(words) && words.length > 0 && words.every(isWord);
+/** @param {string} path */
+const isList = (path) => path === '/pipeline' || path === '/multi-exec';
+/** @param {number} status @param {string} error @returns {Answer} */
+const failure = (status, error) => [status, JSON.stringify({ error })];
+/** @param {string} path */
+const wordsInPath = (path) => path.split('?')[0].split('/').slice(1).map(decodeURIComponent);
+/** @param {Request} request */
+const wantsBase64 = ({ headers }) => headers['upstash-encoding'] === 'base64';
+
+/**
+ * The commands that a request asks for. In a path, the body is the next word, and then the query.
+ * @param {string} path
+ * @param {Buffer | string} body
+ * @returns {Word[][]}
+ */
+function commandsOf(path, body) {
+  if (path === '/' || isList(path)) {
+    try {
+      return path === '/' ? [JSON.parse(String(body))] : [...JSON.parse(String(body))];
+    } catch {
+      return [[]];
+    }
+  }
+  // A name with no value, as in `?NX`, is one word.
+  const query = [...new URLSearchParams(path.split('?')[1])].flat().filter(Boolean);
+  const [name, ...words] = wordsInPath(path);
+  return [[name.toUpperCase(), ...words, ...(body.length > 0 ? [body] : []), ...query]];
+}
+
+/** @param {Reply} reply @param {boolean} [inBase64] @returns {string} */
+function jsonOf(reply, inBase64) {
+  if (Array.isArray(reply)) return `[${reply.map((each) => jsonOf(each, inBase64))}]`;
+  if (!Buffer.isBuffer(reply)) return String(reply);
+  const isStatus = reply.length === 2 && reply.toString() === 'OK';
+  return JSON.stringify(reply.toString(inBase64 && !isStatus ? 'base64' : 'utf8'));
+}
+
+/**
+ * Runs the commands, and gives the status and the body of the reply.
+ * @param {Redis} redis
+ * @param {Pick<Request, 'path' | 'commands'>} request
+ * @param {{ inBase64?: boolean, refusalOf?: (words: Word[]) => Error | undefined, errorStatus?: number }} manner
+ * @returns {Promise<Answer>}
+ */
+async function execute(redis, { path, commands }, { inBase64, refusalOf, errorStatus = 400 }) {
+  if (!commands.every(isCommand)) return failure(400, 'ERR failed to parse command');
+  const entryOf = (/** @type {Reply} */ reply) =>
+    reply instanceof Error
+      ? JSON.stringify({ error: reply.message })
+      : `{"result":${jsonOf(reply, inBase64)}}`;
+  const run = (/** @type {Word[]} */ words) => redis.runExactly(words).catch((error) => error);
+
+  if (path === '/multi-exec') {
+    const refusal = commands.map((words) => refusalOf?.(words)).find(Boolean);
+    if (refusal) return [403, entryOf(refusal)];
+    const replies = (await Promise.all([['MULTI'], ...commands, ['EXEC']].map(run))).at(-1);
+    if (replies instanceof Error) return [errorStatus, entryOf(replies)];
+    return [200, `[${replies.map(entryOf)}]`];
+  }
+  const replies = await Promise.all(commands.map((words) => refusalOf?.(words) ?? run(words)));
+  if (path === '/pipeline') return [200, `[${replies.map(entryOf)}]`];
+  return [replies[0] instanceof Error ? errorStatus : 200, entryOf(replies[0])];
+}
+
+/** @type {import('./gateway.js').Profile} */
+const upstash = {
+  maxBytes: 10 * 2 ** 20,
+  commandsOf,
+  refuseLarge: ({ send }) => send(...failure(413, TOO_LARGE)),
+  async execute(redis, request) {
+    const answer = await execute(withKeyLocking(redis), request, {
+      inBase64: wantsBase64(request),
+    });
+    const [status, body] =
+      Buffer.byteLength(answer[1]) > this.maxBytes ? failure(200, TOO_LARGE) : answer;
+    return [status, body, { 'Upstash-Sync-Token': process.hrtime.bigint().toString(36) }];
+  },
+};
+
+module.exports = {
+  commandsOf,
+  execute,
+  failure,
+  isCommand,
+  isList,
+  upstash,
+  wantsBase64,
+  wordsInPath,
+};

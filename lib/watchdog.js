@@ -1,0 +1,28 @@
+'use strict';
+// Ends a child process if this process dies first, even by SIGKILL, which runs no handler here.
+
+const { spawn } = require('node:child_process');
+const { once } = require('node:events');
+
+/** The system closes the pipe when this process dies, and `read` then fails. */
+const SCRIPT = 'read line || { kill -s KILL -- "$1"; [ -z "$2" ] || rm -rf -- "$2"; }';
+
+/**
+ * Gives the function that dismisses the watchdog. A system with no `sh` has none.
+ * @param {number} pid or, if it is negative, a process group
+ * @param {string} [folder] which is removed too
+ */
+function startWatchdog(pid, folder = '') {
+  const watchdog = spawn('/bin/sh', ['-c', SCRIPT, 'watchdog', String(pid), folder], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  const ended = once(watchdog, 'close').catch(() => {});
+  watchdog.stdin.on('error', () => {});
+  return async () => {
+    watchdog.stdin.end('\n');
+    await ended;
+  };
+}
+
+module.exports = { startWatchdog };

@@ -1,0 +1,38 @@
+'use strict';
+// `seed-redis-native/testing`: a local Upstash that fails on demand. See testing.d.ts.
+
+const { randomBytes } = require('node:crypto');
+const { environmentFor, startGateway } = require('./lib/testing/gateway.js');
+const { startRedis } = require('./lib/testing/redis-server.js');
+const { Schedule, refuseUnknown } = require('./lib/testing/schedule.js');
+const { upstash } = require('./lib/testing/upstash.js');
+
+/** @type {typeof import('./testing.js').startDatabase} */
+exports.startDatabase = async (options = {}) => {
+  refuseUnknown(options, ['faultRate', 'seed', 'port']);
+  const schedule = new Schedule(options);
+  const redis = await startRedis();
+  const gateway = await startGateway(redis, {
+    profile: upstash,
+    token: randomBytes(24).toString('hex'),
+    port: options.port,
+    chooseFault: (request) => schedule.faultFor(request),
+  }).catch(async (error) => {
+    await redis.stop();
+    throw error;
+  });
+
+  async function stop() {
+    await Promise.all([gateway.stop(), redis.stop()]);
+    if (schedule.exceptions.length > 0) throw schedule.exceptions.splice(0)[0];
+  }
+  return {
+    url: gateway.url,
+    token: gateway.token,
+    env: environmentFor(gateway),
+    fail: (kind, failOptions) => schedule.stage(kind, failOptions),
+    landLateRequests: () => schedule.landLateRequests(),
+    stop,
+    [Symbol.asyncDispose]: stop,
+  };
+};
