@@ -21,7 +21,7 @@ async function check({ json }) {
   const sections = [report.url, report.rows.map(line).join('\n'), defaults.join('\n'), cost];
   const table = sections.filter(Boolean).join('\n\n');
   console.log(json ? JSON.stringify(report) : table);
-  return report.ok;
+  return report.ok ? 0 : 1;
 }
 
 /** @type {import('./main.js').Subcommand} */

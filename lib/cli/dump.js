@@ -19,7 +19,7 @@ async function dump(flags, file) {
     ),
   );
   printSummary(`Dumped ${counted(keys, 'key')}.`, client.stats());
-  return true;
+  return 0;
 }
 
 /** @type {import('./main.js').Subcommand} */

@@ -6,7 +6,8 @@ const { parseArgs } = require('node:util');
 const { setFlagsFromString } = require('node:v8');
 const { name, version } = require('../../package.json');
 const { loadEnvFile } = require('./env-file.js');
-const { printable } = require('./status.js');
+const { UsageError } = require('./options.js');
+const { complain } = require('./status.js');
 
 /**
  * @typedef {object} Subcommand
@@ -14,8 +15,8 @@ const { printable } = require('./status.js');
  * @property {string} summary
  * @property {string} help
  * @property {import('node:util').ParseArgsConfig['options']} options
- * @property {number} operands
- * @property {(options: any, ...operands: string[]) => Promise<boolean>} run false is a failure
+ * @property {number | 'a command'} operands
+ * @property {(options: any, ...operands: string[]) => Promise<number>} run which gives the exit status
  */
 
 /** @type {Map<string, Subcommand>} */
@@ -24,6 +25,8 @@ const SUBCOMMANDS = new Map([
   ['dump', require('./dump.js')],
   ['restore', require('./restore.js')],
   ['verify', require('./verify.js')],
+  ['run', require('./run.js')],
+  ['serve', require('./serve.js')],
 ]);
 
 const COMMON_OPTIONS = /** @type {const} */ ({
@@ -34,7 +37,7 @@ const COMMON_HELP = "  --env-file FILE  Take the database's URL and token from F
 
 const OVERVIEW = [
   `Usage: ${name} COMMAND [--help]\n`,
-  ...[...SUBCOMMANDS.values()].map(({ usage, summary }) => `  ${usage.padEnd(28)}${summary}`),
+  ...[...SUBCOMMANDS.values()].map(({ usage, summary }) => `  ${usage.padEnd(30)}${summary}`),
   '\nThe database is that of UPSTASH_REDIS_REST_URL and UPSTASH_REDIS_REST_TOKEN.',
 ].join('\n');
 
@@ -46,7 +49,8 @@ function print(text) {
 
 /** @param {string} problem @param {string} usage */
 function refuse(problem, usage) {
-  console.error(`${name}: ${printable(problem)}\n${usage}`);
+  complain(problem, 2);
+  console.error(usage);
   return 2;
 }
 
@@ -84,16 +88,17 @@ async function main([word, ...args]) {
   }
   const { values, positionals } = parsed;
   if (values.help) return print(`${usage}\n\n${subcommand.help}\n${COMMON_HELP}`);
-  if (positionals.length !== subcommand.operands) return refuse('wrong number of arguments', usage);
-  if (positionals.includes('')) return refuse('an argument is empty', usage);
+  const { operands } = subcommand;
+  if (operands === 'a command' ? positionals.length === 0 : positionals.length !== operands) {
+    return refuse('wrong number of arguments', usage);
+  }
+  if (positionals[0] === '') return refuse('an argument is empty', usage);
   try {
     if (values['env-file']) loadEnvFile(String(values['env-file']));
-    return (await subcommand.run(values, ...positionals)) ? 0 : 1;
+    return await subcommand.run(values, ...positionals);
   } catch (/** @type {any} */ error) {
-    console.error(
-      printable(`${name}: ${error.message}${error.cause ? ` (${error.cause.message})` : ''}`),
-    );
-    return 1;
+    if (error instanceof UsageError) return refuse(error.message, usage);
+    return complain(`${error.message}${error.cause ? ` (${error.cause.message})` : ''}`, 1);
   }
 }
 

@@ -1,5 +1,5 @@
 'use strict';
-// The options that `dump`, `restore` and `verify` share.
+// The options that several commands share, and how they are read.
 
 /**
  * @typedef {{ match?: string[], exclude?: string[], prefix?: string, 'keep-existing'?: boolean, 'no-expiry'?: boolean }} Flags
@@ -27,4 +27,20 @@ const settingsOf = ({ prefix }) => withoutUnset({ prefix });
 const choicesOf = ({ match, exclude, 'keep-existing': keepExisting, 'no-expiry': noExpiry }) =>
   withoutUnset({ match, exclude, keepExisting, noExpiry });
 
-module.exports = { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf };
+/** The command is wrong, so the exit status is 2. */
+class UsageError extends Error {}
+
+/**
+ * @param {Record<string, unknown>} flags
+ * @param {string} name
+ * @param {string} wanted
+ * @param {(number: number) => boolean} [fits]
+ */
+function numberIn(flags, name, wanted, fits = () => true) {
+  if (flags[name] === undefined) return undefined;
+  const text = String(flags[name]).trim();
+  if (/^\d*\.?\d+$/.test(text) && fits(Number(text))) return Number(text);
+  throw new UsageError(`--${name} must be ${wanted}, and not ${text}`);
+}
+
+module.exports = { KEY_HELP, KEY_OPTIONS, UsageError, choicesOf, numberIn, settingsOf };

@@ -37,7 +37,7 @@ async function restore(flags, file) {
       client.restore(rows, { ...choices, onProgress: ({ done }) => show(done) }),
     );
     printSummary(summaryOf(stored, audit.counts, choices.keepExisting), client.stats());
-    return true;
+    return 0;
   } catch (/** @type {any} */ error) {
     if (error.mayHaveRun)
       printSummary(`Stopped after ${counted(error.writtenCount, 'key')}.`, client.stats());

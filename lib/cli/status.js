@@ -2,6 +2,7 @@
 // What the commands say of their work. It goes to standard error, which is never the data.
 
 const { subscribe, unsubscribe } = require('node:diagnostics_channel');
+const { name } = require('../../package.json');
 
 const REDRAW_MS = 200;
 const CLEAR_LINE = '\r\x1b[K';
@@ -16,6 +17,12 @@ const printable = (text) =>
     /[\p{Cc}\p{Zl}\p{Zp}]/gu,
     (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
+
+/** Gives `status` back. @param {string} problem @param {number} status */
+function complain(problem, status) {
+  console.error(`${name}: ${printable(problem)}`);
+  return status;
+}
 
 /** Says once for each outage that the command is waiting. Gives the function that ends this. */
 function reportOutages() {
@@ -71,4 +78,4 @@ function printSummary(done, { billedCommands, requests, requestBytes, responseBy
   console.error(`${done} It cost ${cost}, ${megabytes} MB and ${process.uptime().toFixed(1)} s.`);
 }
 
-module.exports = { counted, printSummary, printable, withProgress };
+module.exports = { complain, counted, printSummary, printable, withProgress };

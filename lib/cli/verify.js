@@ -39,7 +39,7 @@ async function verify(flags, file) {
     `Compared ${counted(keys - expired, 'key')}${skipped}. ${verdict}`,
     runSync(addon.stats, [], client),
   );
-  return wrong === 0;
+  return wrong === 0 ? 0 : 1;
 }
 
 /** @type {import('./main.js').Subcommand} */
