@@ -46,10 +46,12 @@ impl History {
         // Only the default user is known to be allowed everything, and the list of commands is long.
         let cannot_check_transactions = !profile.checks_commands
             && (profile.acl != ALL_RIGHTS || profile.max_bytes < usize::MAX);
-        let is_suspended = self.requests[..number]
-            .iter()
-            .filter_map(|it| it.broke_guard_at)
-            .any(|at| call.started <= at + SUSPENSION + self.time_frozen(at, call.started));
+        let is_suspended = self.requests[..number].iter().any(|request| {
+            request.broke_guard_at.is_some_and(|at| {
+                let heard_at = at + self.wait_for_other_copy(request);
+                call.started <= heard_at + SUSPENSION + self.time_frozen(at, call.started)
+            })
+        });
         // A transaction waits for the server's list of commands.
         let was_probe_refused = || {
             self.requests[..number]
@@ -61,6 +63,28 @@ impl History {
             || (call.is_transaction && (cannot_check_transactions || was_probe_refused()))
             || is_suspended
             || self.was_guard_refused(step, number)
+    }
+
+    /// A hedged attempt fails only once all its copies have, and the server may have stalled one of them.
+    fn wait_for_other_copy(&self, request: &SentRequest) -> Duration {
+        let is_stalled_copy = |other: &SentRequest| {
+            other.stalls && other.guard_numbers.first() == request.guard_numbers.first()
+        };
+        if self.requests.iter().any(is_stalled_copy) { LONGEST_STALL } else { Duration::ZERO }
+    }
+
+    /// A write that leaves the guard runs again. A write that followed it on its key in one request must
+    /// then run again too, or the older value would stand. `keeps_its_guard` checks why the first left.
+    fn follows_a_plain_repeat(&self, first_run: usize, second_run: usize) -> bool {
+        let first = &self.executions[first_run];
+        let leaders =
+            self.executions[..first_run].iter().rev().take_while(|it| it.landing == first.landing);
+        leaders.filter(|leader| leader.words[1] == first.words[1]).any(|leader| {
+            (first_run..second_run).any(|run| {
+                self.executions[run].words == leader.words
+                    && self.request_of(run).1.form == Form::Plain
+            })
+        })
     }
 
     /// A retry that only asks for results has none of the step's words, but names its earlier request.
@@ -110,5 +134,6 @@ impl History {
             || self.has_evicted_between(first_run, second_run)
             || first.sent_at.abs_diff(second.sent_at) >= RETRY_WINDOW
             || self.was_guard_refused(step, first_number.max(second_number))
+            || self.follows_a_plain_repeat(first_run, second_run)
     }
 }
