@@ -52,8 +52,8 @@ impl dyn Observer + '_ {
 
     /// Gives the server's own words, for a helper that turns `error` into null or false.
     pub fn explain_refusal(&self, error: &Error) {
-        if let Some(words) = error.kind.server_words() {
-            self.warn(format_args!("Reason: {words}"));
+        if let Some(argv) = error.kind.server_message() {
+            self.warn(format_args!("Reason: {argv}"));
         }
     }
 
@@ -61,7 +61,7 @@ impl dyn Observer + '_ {
     pub fn explain(&self, error: &Error) {
         match &*error.kind {
             ErrorKind::Aborted | ErrorKind::MissingCredentials => {}
-            kind if kind.server_words().is_some() => self.explain_refusal(error),
+            kind if kind.server_message().is_some() => self.explain_refusal(error),
             _ => self.warn(format_args!("Reason: {}", error.with_cause())),
         }
     }

@@ -219,8 +219,8 @@ impl Call {
         &*self.retrier.observer
     }
 
-    pub fn redacted(&self, words: &str) -> String {
-        redact(words, &self.sender.token)
+    pub fn redacted(&self, message: &str) -> String {
+        redact(message, &self.sender.token)
     }
 
     pub fn unique_id(&self) -> String {

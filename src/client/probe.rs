@@ -88,7 +88,7 @@ fn is_needed_before(call: &Call, part: &Part) -> bool {
 }
 
 fn needs_commands(call: &Call, part: &Part) -> bool {
-    part.unguarded == Some(Unguarded::UnsureTransaction) && call.abilities().commands.is_none()
+    part.unguarded == Some(Unguarded::UncheckedTransaction) && call.abilities().commands.is_none()
 }
 
 /// With no arguments the guard is only loaded, so nothing here writes.

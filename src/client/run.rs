@@ -20,7 +20,7 @@ use super::pace::Pace;
 use super::plan::decide::{Next, Situation, decide};
 use super::plan::event::{Event, Evidence, Failure, Outcome};
 use super::plan::join::may_join;
-use super::plan::ledger::{Change, CommandState, Ledger};
+use super::plan::ledger::{CommandState, Ledger, LedgerChange};
 use super::plan::part::{ExactlyOnce, Part, PriorRequest};
 use super::probe::{Answers, Probe};
 use super::report::Report;
@@ -46,9 +46,9 @@ pub struct Execution {
 }
 
 /// Leaves an attempt's request on drop, however the wait for it ends.
-struct Awaited(Arc<Attempt>);
+struct LeaveOnDrop(Arc<Attempt>);
 
-impl Drop for Awaited {
+impl Drop for LeaveOnDrop {
     fn drop(&mut self) {
         self.0.leave();
     }
@@ -174,9 +174,10 @@ impl Execution {
             };
             match (error, only_attempt) {
                 (Some(error), Some(_)) => return Err(error),
-                (Some(error), None) => {
-                    self.ledger.give_up(self.call.conclude(error, number)).map_or(Ok(()), Err)?
-                }
+                (Some(error), None) => self
+                    .ledger
+                    .abandon_part(self.call.conclude(error, number))
+                    .map_or(Ok(()), Err)?,
                 (None, _) => {}
             }
             (number, self.resends, self.probe) = (only_attempt.unwrap_or(1), 0, Probe::default());
@@ -191,8 +192,10 @@ impl Execution {
             Situation { abilities: call.abilities(), resends: *resends, is_last_attempt };
         let (next, change) = decide(ledger, event, &situation);
         match change {
-            Change::Unmerge { for_good: true } => call.database().lacks_mset.store(true, Relaxed),
-            Change::SuspendGuard => call.sender.knowledge.note_lacking(Ability::SoundGuard),
+            LedgerChange::Unmerge { for_good: true } => {
+                call.database().lacks_mset.store(true, Relaxed)
+            }
+            LedgerChange::SuspendGuard => call.sender.knowledge.note_lacking(Ability::SoundGuard),
             _ => {}
         }
         ledger.apply(change);
@@ -257,7 +260,7 @@ impl Execution {
             sent: Default::default(),
             relayed: Default::default(),
         };
-        let Awaited(attempt) = &Awaited(Arc::new(attempt));
+        let LeaveOnDrop(attempt) = &LeaveOnDrop(Arc::new(attempt));
         let sent = call.retrier.bounded(async {
             tokio::select! {
                 biased;
@@ -429,7 +432,7 @@ fn ask(
     only_attempt: Option<u32>,
 ) -> BoxFuture<'static, Answers> {
     let mut asking = Execution::new(call, Operation { has_prefix: true, ..questions });
-    asking.ledger.apply(Change::JoinAtMost(1));
+    asking.ledger.apply(LedgerChange::JoinAtMost(1));
     Box::pin(async move {
         let outcome = asking.drive(only_attempt).await;
         (

@@ -298,14 +298,14 @@ impl ErrorKind {
     }
 
     /// The status and what came with it, if the server said anything.
-    pub fn server_words(&self) -> Option<String> {
-        let words = match (self.refusal(), self) {
+    pub fn server_message(&self) -> Option<String> {
+        let message = match (self.refusal(), self) {
             (Some(refusal), _) => &refusal.text,
             (None, Self::Http(failure)) if !failure.body.is_empty() => &failure.body,
             _ => return None,
         };
         let status = self.status().unwrap_or(status::OK);
-        Some(format!("HTTP {status} — {}", cut(words, QUOTED_REFUSAL_CHARACTERS)))
+        Some(format!("HTTP {status} — {}", cut(message, QUOTED_REFUSAL_CHARACTERS)))
     }
 
     pub fn retry_after(&self) -> Option<Duration> {

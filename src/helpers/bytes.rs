@@ -90,10 +90,10 @@ fn lacks_raw_bodies(error: &Error) -> bool {
 
 /// For the failure of a command that is well formed, and has bytes.
 pub(super) fn explain_raw_body(feature: &str, error: Error) -> Error {
-    let Some(words) = error.kind.server_words().filter(|_| lacks_raw_bodies(&error)) else {
+    let Some(message) = error.kind.server_message().filter(|_| lacks_raw_bodies(&error)) else {
         return error;
     };
-    Error { kind: Box::new(ErrorKind::needs(feature, &format!("{RAW_BODY} ({words})"))), ..error }
+    Error { kind: Box::new(ErrorKind::needs(feature, &format!("{RAW_BODY} ({message})"))), ..error }
 }
 
 /// For the failure of a read in base64.

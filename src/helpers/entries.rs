@@ -13,7 +13,7 @@ use crate::protocol::{Command, Decoded};
 
 /// What one page hands on to the next.
 #[derive(Deserialize, Serialize)]
-pub struct Position(Collection, Bookmark);
+pub struct NextPage(Collection, Bookmark);
 
 struct Reader {
     call: Arc<Call>,
@@ -26,21 +26,21 @@ struct Reader {
 pub fn entries_page(
     context: &Context,
     key: String,
-    position: Option<Position>,
+    position: Option<NextPage>,
     wants_bytes: bool,
-) -> impl Future<Output = Result<(Vec<Member>, Option<Position>)>> + use<> {
+) -> impl Future<Output = Result<(Vec<Member>, Option<NextPage>)>> + use<> {
     let call = context.call(STANDARD);
     let reader = Reader { place: call.reserve_reads([&*key].into_iter()), call, key, wants_bytes };
     async move {
-        let Position(collection, bookmark) = match position {
+        let NextPage(collection, bookmark) = match position {
             Some(position) => position,
             None => match reader.collection().await? {
-                Some(collection) => Position(collection, Bookmark::first(FIRST_MEMBERS)),
+                Some(collection) => NextPage(collection, Bookmark::first(FIRST_MEMBERS)),
                 None => return Ok((Vec::new(), None)),
             },
         };
         let (members, next) = reader.page(collection, bookmark).await?;
-        Ok((members, next.map(|bookmark| Position(collection, bookmark))))
+        Ok((members, next.map(|bookmark| NextPage(collection, bookmark))))
     }
 }
 
@@ -63,9 +63,9 @@ impl Reader {
 
     async fn page(&self, collection: Collection, mut bookmark: Bookmark) -> Result<Page> {
         loop {
-            let (name, arguments) = collection.page_words(&bookmark);
-            let words = [name, &self.key].into_iter().chain(arguments.iter().map(String::as_str));
-            let command = Command::of_texts(&words.collect::<Vec<_>>());
+            let (name, arguments) = collection.page_command(&bookmark);
+            let argv = [name, &self.key].into_iter().chain(arguments.iter().map(String::as_str));
+            let command = Command::of_texts(&argv.collect::<Vec<_>>());
             match self.read(command, |reply| collection.page_in(reply, &bookmark)).await {
                 Err(error) if error.kind.is_too_large() => {
                     bookmark = bookmark.halved().ok_or(error)?;

@@ -75,10 +75,10 @@ pub fn forward(
         let size_refusal = report.size_refusal().map(|refusal| refusal.text.clone());
         let response = report.into_response()?;
         // A caller that looks only at the status and the result takes this for a missing key.
-        if let Some(words) = size_refusal.filter(|_| response.ok) {
-            let words = call.redacted(&words);
+        if let Some(argv) = size_refusal.filter(|_| response.ok) {
+            let argv = call.redacted(&argv);
             call.observer()
-                .warn(format_args!("WARNING: {label} was too large for the server: {words}"));
+                .warn(format_args!("WARNING: {label} was too large for the server: {argv}"));
         }
         Ok(Some(response).filter(|response| !response.status.is_some_and(status::is_redirect)))
     })

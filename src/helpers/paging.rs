@@ -88,7 +88,7 @@ impl Collection {
     }
 
     /// The name of the command that reads a page, and its arguments after the key.
-    pub fn page_words(self, bookmark: &Bookmark) -> (&'static str, Vec<String>) {
+    pub fn page_command(self, bookmark: &Bookmark) -> (&'static str, Vec<String>) {
         let (start, count) = (bookmark.start.clone(), bookmark.count.to_string());
         match self {
             Self::Hash => ("HSCAN", vec![start, "COUNT".into(), count]),
@@ -99,11 +99,12 @@ impl Collection {
         }
     }
 
-    /// `reply` answers the `page_words` for `bookmark`.
+    /// `reply` answers the `page_command` for `bookmark`.
     pub fn page_in(self, reply: Decoded, bookmark: &Bookmark) -> Result<Page, BadReply> {
         let (members, next_start) = match self {
             Self::List => {
-                let members: Vec<_> = reply.words()?.into_iter().map(Member::Element).collect();
+                let members: Vec<_> =
+                    reply.byte_strings()?.into_iter().map(Member::Element).collect();
                 let is_full = members.len() == bookmark.count;
                 (members, is_full.then(|| bookmark.advanced(bookmark.count).start))
             }
@@ -114,19 +115,19 @@ impl Collection {
                 (members, last.and_then(StreamId::next).map(|id| id.to_string()))
             }
             _ => {
-                let [cursor, words] = reply.tuple()?;
+                let [cursor, strings] = reply.tuple()?;
                 let cursor = Some(cursor.text()?).filter(|it| it != FIRST_AND_LAST_CURSOR);
-                (self.scanned_members(words.words()?)?, cursor)
+                (self.scanned_members(strings.byte_strings()?)?, cursor)
             }
         };
         let count = bookmark.count_after(&members);
         Ok((members, next_start.map(|start| Bookmark { start, count })))
     }
 
-    fn scanned_members(self, words: Vec<Vec<u8>>) -> Result<Vec<Member>, BadReply> {
-        let (mut words, mut members) = (words.into_iter(), Vec::new());
-        while let Some(name) = words.next() {
-            let mut second = || words.next().ok_or(BadReply::Unexpected);
+    fn scanned_members(self, strings: Vec<Vec<u8>>) -> Result<Vec<Member>, BadReply> {
+        let (mut strings, mut members) = (strings.into_iter(), Vec::new());
+        while let Some(name) = strings.next() {
+            let mut second = || strings.next().ok_or(BadReply::Unexpected);
             members.push(match self {
                 Self::Hash => Member::Field { name, value: second()?, expires_at: None },
                 Self::SortedSet => {
@@ -141,7 +142,7 @@ impl Collection {
 
 fn stream_entry(entry: Decoded) -> Result<Member, BadReply> {
     let [id, fields] = entry.tuple()?;
-    Ok(Member::Entry { id: id.parsed()?, fields: fields.words()? })
+    Ok(Member::Entry { id: id.parsed()?, fields: fields.byte_strings()? })
 }
 
 impl Member {

@@ -7,7 +7,7 @@ use super::bytes::may_be_garbled;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
 use crate::protocol::guard::{RECORD_PREFIX, is_own_key};
-use crate::protocol::{Command, Word, decode_base64, glob};
+use crate::protocol::{Argument, Command, decode_base64, glob};
 
 /// Redis's own default of 10 would spend a round trip on every few keys.
 const DEFAULT_COUNT: usize = 1000;
@@ -86,13 +86,13 @@ async fn request(
     filter: &Filter,
     count: usize,
 ) -> Result<(String, Vec<Vec<u8>>)> {
-    let mut words: Vec<Word> = vec!["SCAN".into(), cursor.into(), "COUNT".into(), count.into()];
+    let mut argv: Vec<Argument> = vec!["SCAN".into(), cursor.into(), "COUNT".into(), count.into()];
     let pattern = call.prefix().before_pattern(filter.selection.for_the_server());
     for (flag, value) in [("MATCH", &pattern), ("TYPE", &filter.kind)] {
-        words.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
+        argv.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
     }
     let scan =
-        Operation { in_base64: true, has_prefix: true, ..Operation::command(Command::new(&words)) };
+        Operation { in_base64: true, has_prefix: true, ..Operation::command(Command::new(&argv)) };
     let (value, attempts) = Execution::new(call, scan).value().await?;
     let unexpected = || Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts);
     let (cursor, keys): (String, Vec<String>) =

@@ -222,9 +222,9 @@ async fn a_forwarded_get_that_writes_is_not_repeated() {
     }
 }
 
-struct Unheeded;
+struct SilentSource;
 
-impl Source for Unheeded {
+impl Source for SilentSource {
     fn resume(&self, _: Demand) {}
     fn note_idle(&self) {}
 }
@@ -240,7 +240,7 @@ async fn a_feed_sends_what_a_slow_source_has_given() {
         feed.offer(Command::parse("DEL b"));
         feed.end(Ok(()));
     };
-    let ((totals, outcome), ()) = tokio::join!(feed.run(Unheeded), source);
+    let ((totals, outcome), ()) = tokio::join!(feed.run(SilentSource), source);
     assert_eq!((totals.sum, outcome.is_ok(), server.arrivals()), (2.0, true, vec![100, 5000]));
 }
 

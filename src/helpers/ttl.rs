@@ -6,7 +6,7 @@ use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Operation, Priority, Quirks};
 use crate::error::{Error, ErrorKind, RefusalKind, Result};
 use crate::observer::{Level, Observer};
-use crate::protocol::{Command, Effect, Route, Ttl, Value, Word};
+use crate::protocol::{Argument, Command, Effect, Route, Ttl, Value};
 use crate::retry::Policy;
 
 const CONTRACT: Policy = Policy::with_timeout_secs(10);
@@ -133,8 +133,9 @@ async fn send(batch: &Batch, commands: Vec<Command>) -> Vec<Result<Value>> {
 }
 
 fn expire(key: &str, ttl: Ttl, flag: Option<&str>) -> Command {
-    let words = ["EXPIRE".into(), key.into(), ttl.into()].into_iter().chain(flag.map(Word::from));
-    Command::new(&words.collect::<Vec<_>>())
+    let argv =
+        ["EXPIRE".into(), key.into(), ttl.into()].into_iter().chain(flag.map(Argument::from));
+    Command::new(&argv.collect::<Vec<_>>())
 }
 
 fn number_in(result: &Result<Value>) -> Option<f64> {

@@ -83,9 +83,9 @@ async fn swap(
     old_hash: Option<&str>,
     new: &str,
 ) -> Result<bool> {
-    let mut words = vec!["EVAL".into(), SWAP_SCRIPT.into(), 1.into(), key.into(), new.into()];
-    words.extend(old_hash.map(Into::into));
-    let mut script = Command::new(&words);
+    let mut argv = vec!["EVAL".into(), SWAP_SCRIPT.into(), 1.into(), key.into(), new.into()];
+    argv.extend(old_hash.map(Into::into));
+    let mut script = Command::new(&argv);
     script.names_all_its_keys = true;
     let swap = Operation {
         label: label(key),

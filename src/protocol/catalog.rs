@@ -143,14 +143,14 @@ impl Facts {
         !matches!(self.keys, Anywhere) && !matches!(self.name, "" | "SORT" | "SORT_RO")
     }
 
-    pub fn takes(&self, words: usize) -> bool {
-        arity_allows(self.arity.into(), words)
+    pub fn takes(&self, argv: usize) -> bool {
+        arity_allows(self.arity.into(), argv)
     }
 }
 
-pub fn arity_allows(arity: i64, words: usize) -> bool {
+pub fn arity_allows(arity: i64, argv: usize) -> bool {
     let needed = arity.unsigned_abs() as usize;
-    if arity < 0 { words >= needed } else { words == needed }
+    if arity < 0 { argv >= needed } else { argv == needed }
 }
 
 /// A module's command is doubtful too.
@@ -177,7 +177,7 @@ impl Keys {
         let all = 0..arguments.len();
         let count = |at: usize| arguments.get(at).and_then(|count| count.parse().ok()).unwrap_or(0);
         let counted = |at: usize| all.clone().skip(at + 1).take(count(at));
-        let is_at = |at: usize, word| arguments[at].eq_ignore_ascii_case(word);
+        let is_at = |at: usize, argument| arguments[at].eq_ignore_ascii_case(argument);
         match self {
             Nowhere | Anywhere => Vec::new(),
             First => all.take(1).collect(),

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
+use super::argument::{Argument, Ttl, swells_in_json};
 use super::catalog::{Facts, is_doubtful_in_transactions, is_free};
 use super::effect::{Effect, is_conditional};
-use super::pieces::{MOST_WORDS_IN_A_SCRIPT, Pieces};
+use super::pieces::{MOST_ARGUMENTS_IN_A_SCRIPT, Pieces};
 use super::script::{KEY_LOCKING, Script};
-use super::url_words::check_binary;
-use super::word::{Ttl, Word, swells_in_json};
+use super::url_arguments::check_binary;
 use crate::error::{Refusal, RefusalKind, Result};
 
 /// Stands for a word that is not UTF-8, where a command's words are judged.
@@ -37,7 +37,7 @@ pub struct Command {
     pub blocks: bool,
     /// Redis knows the name, and the number of words is right.
     pub is_well_formed: bool,
-    pub word_count: usize,
+    pub argc: usize,
     /// How the guard runs it, if it is too wide for one call.
     pub(super) pieces: Option<Pieces>,
     pub(super) encoding: Encoding,
@@ -56,32 +56,32 @@ pub(super) enum Encoding {
 }
 
 impl Command {
-    pub fn new(words: &[Word]) -> Self {
-        let room = words.iter().map(Word::room_needed).sum::<usize>();
-        let mut json = Vec::with_capacity(room + words.len() + 1);
+    pub fn new(argv: &[Argument]) -> Self {
+        let room = argv.iter().map(Argument::room_needed).sum::<usize>();
+        let mut json = Vec::with_capacity(room + argv.len() + 1);
         json.push(b'[');
-        for (index, word) in words.iter().enumerate() {
+        for (index, argument) in argv.iter().enumerate() {
             if index > 0 {
                 json.push(b',');
             }
-            word.write_json(&mut json);
+            argument.write_json(&mut json);
         }
         json.push(b']');
         json.shrink_to_fit();
-        let words: Vec<_> = words.iter().map(Word::as_str).collect();
-        Self::encoded(&words, Encoding::Json(json.into()))
+        let argv: Vec<_> = argv.iter().map(Argument::as_str).collect();
+        Self::encoded(&argv, Encoding::Json(json.into()))
     }
 
     /// A command with one word of any bytes. Text goes as JSON, unless that would swell it.
     pub fn with_bytes(before: Vec<String>, bytes: Bytes, after: Vec<String>) -> Self {
         let text = str::from_utf8(&bytes).ok();
-        let words = words_around(&before, text.unwrap_or(NOT_TEXT), &after);
+        let argv = argv_around(&before, text.unwrap_or(NOT_TEXT), &after);
         let fits = || check_binary(&before, &after).is_ok();
         if text.is_some_and(|text| !swells_in_json(text) || !fits()) {
-            return Self::of_texts(&words);
+            return Self::of_texts(&argv);
         }
         let (before, bytes, after) = (before.clone(), bytes.clone(), after.clone());
-        let mut command = Self::encoded(&words, Encoding::Binary { before, bytes, after });
+        let mut command = Self::encoded(&argv, Encoding::Binary { before, bytes, after });
         // The guard would have to name such a key a second time.
         command.runs_in_scripts &=
             !command.keys.iter().any(|key| **key == *text.unwrap_or(NOT_TEXT));
@@ -91,11 +91,11 @@ impl Command {
     /// The JSON form of a binary command whose bytes are text after all.
     pub fn as_text(&self) -> Option<Self> {
         let Encoding::Binary { before, bytes, after } = &self.encoding else { return None };
-        Some(Self::of_texts(&words_around(before, str::from_utf8(bytes).ok()?, after)))
+        Some(Self::of_texts(&argv_around(before, str::from_utf8(bytes).ok()?, after)))
     }
 
-    pub fn of_texts(words: &[&str]) -> Self {
-        Self::new(&words.iter().copied().map(Word::from).collect::<Vec<_>>())
+    pub fn of_texts(argv: &[&str]) -> Self {
+        Self::new(&argv.iter().copied().map(Argument::from).collect::<Vec<_>>())
     }
 
     pub fn check_fits_a_url(&self) -> Result<()> {
@@ -127,26 +127,26 @@ impl Command {
         let mut json =
             Vec::with_capacity(commands.clone().map(Self::bytes).sum::<usize>() + name.len());
         json.extend(format!("[\"{name}\"").bytes());
-        let (mut keys, mut word_count) = (Vec::new(), 1);
+        let (mut keys, mut argc) = (Vec::new(), 1);
         for command in commands {
             if let Encoding::Json(own) = &command.encoding {
                 json.extend_from_slice(&own["[\"\"".len() + command.name.len()..own.len() - 1]);
                 keys.extend_from_slice(&command.keys);
-                word_count += command.word_count - 1;
+                argc += command.argc - 1;
             }
         }
         json.push(b']');
         let bare = Self::encoded(&[name], Encoding::Json(json.into()));
-        Self { keys, word_count, is_well_formed: true, ..bare }
+        Self { keys, argc, is_well_formed: true, ..bare }
     }
 
-    fn encoded(words: &[&str], encoding: Encoding) -> Self {
-        let (name, arguments) = words.split_first().unwrap_or((&"", &[]));
+    fn encoded(argv: &[&str], encoding: Encoding) -> Self {
+        let (name, arguments) = argv.split_first().unwrap_or((&"", &[]));
         let known = Facts::of(name);
         let facts = known.unwrap_or(Facts::UNKNOWN);
         let blocks = match facts.name {
             "XREAD" | "XREADGROUP" => {
-                arguments.iter().any(|word| word.eq_ignore_ascii_case("BLOCK"))
+                arguments.iter().any(|argument| argument.eq_ignore_ascii_case("BLOCK"))
             }
             name => ["BL", "BR", "BZ"].iter().any(|prefix| name.starts_with(prefix)),
         };
@@ -158,9 +158,8 @@ impl Command {
             ("SCRIPT", [action, text], _) if action.eq_ignore_ascii_case("LOAD") => Some(text),
             _ => None,
         };
-        let pieces =
-            Pieces::of(facts.name, words).filter(|_| matches!(encoding, Encoding::Json(_)));
-        let fits_a_script = words.len() <= MOST_WORDS_IN_A_SCRIPT || pieces.is_some();
+        let pieces = Pieces::of(facts.name, argv).filter(|_| matches!(encoding, Encoding::Json(_)));
+        let fits_a_script = argv.len() <= MOST_ARGUMENTS_IN_A_SCRIPT || pieces.is_some();
         let script = script.map(|text| Script::new(text));
         let evaluated = script.as_ref().filter(|_| facts.name == "EVAL");
         let effect = match evaluated {
@@ -180,8 +179,8 @@ impl Command {
             is_conditional: effect != Effect::Read && is_conditional(facts.name, arguments),
             script,
             blocks,
-            is_well_formed: facts.takes(words.len()),
-            word_count: words.len(),
+            is_well_formed: facts.takes(argv.len()),
+            argc: argv.len(),
             pieces,
             encoding,
         }
@@ -193,17 +192,17 @@ impl Command {
         find: impl FnOnce(&str) -> Option<Arc<Script>>,
     ) -> Option<Self> {
         let ending = self.name.strip_prefix("EVALSHA")?;
-        let mut words = Some(self.words()).filter(|words| words.len() > 2)?;
-        let script = find(&words[1].as_str().to_ascii_lowercase())?;
-        words.splice(..2, [["EVAL", ending].concat().into(), script.text.to_string().into()]);
-        Some(Self::new(&words))
+        let mut argv = Some(self.argv()).filter(|argv| argv.len() > 2)?;
+        let script = find(&argv[1].as_str().to_ascii_lowercase())?;
+        argv.splice(..2, [["EVAL", ending].concat().into(), script.text.to_string().into()]);
+        Some(Self::new(&argv))
     }
 
     /// Reads its JSON again, so it is for rare cases. A binary command has none.
-    pub(super) fn words(&self) -> Vec<Word<'static>> {
+    pub(super) fn argv(&self) -> Vec<Argument<'static>> {
         let Encoding::Json(json) = &self.encoding else { return Vec::new() };
-        let words: Vec<&RawValue> = serde_json::from_slice(json).unwrap_or_default();
-        words.into_iter().filter_map(Word::from_json).collect()
+        let argv: Vec<&RawValue> = serde_json::from_slice(json).unwrap_or_default();
+        argv.into_iter().filter_map(Argument::from_json).collect()
     }
 
     /// What it adds to a request's body.
@@ -254,23 +253,23 @@ impl Command {
     }
 }
 
-pub(super) fn words_around<'a>(
+pub(super) fn argv_around<'a>(
     before: &'a [String],
     middle: &'a str,
     after: &'a [String],
 ) -> Vec<&'a str> {
     before
         .iter()
-        .map(|word| &**word)
+        .map(|argument| &**argument)
         .chain([middle])
-        .chain(after.iter().map(|word| &**word))
+        .chain(after.iter().map(|argument| &**argument))
         .collect()
 }
 
 #[cfg(test)]
 impl Command {
     pub fn parse(line: &str) -> Self {
-        Self::new(&line.split(' ').map(Word::from).collect::<Vec<_>>())
+        Self::new(&line.split(' ').map(Argument::from).collect::<Vec<_>>())
     }
 }
 

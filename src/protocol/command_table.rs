@@ -47,11 +47,11 @@ impl CommandTable {
     /// Whether the server has `command` with this many arguments, and lets a script call it.
     pub fn accepts(&self, command: &Command) -> bool {
         let of_subcommand = || {
-            let subcommand = command.words().get(1)?.as_str().to_ascii_uppercase();
+            let subcommand = command.argv().get(1)?.as_str().to_ascii_uppercase();
             *self.arities.get(&format!("{}|{subcommand}", command.name))?
         };
         let arity = self.arities.get(&*command.name).and_then(|arity| arity.or_else(of_subcommand));
-        command.script.is_some() || arity.is_some_and(|it| arity_allows(it, command.word_count))
+        command.script.is_some() || arity.is_some_and(|it| arity_allows(it, command.argc))
     }
 
     fn add_all(&mut self, descriptions: &Json) {

@@ -72,7 +72,7 @@ impl Decoded {
     }
 
     /// A number gives its digits.
-    pub fn word(self) -> Result<Vec<u8>, BadReply> {
+    pub fn bytes(self) -> Result<Vec<u8>, BadReply> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
             Self::Other(Json::Number(number)) => Ok(number.to_string().into()),
@@ -80,12 +80,12 @@ impl Decoded {
         }
     }
 
-    pub fn words(self) -> Result<Vec<Vec<u8>>, BadReply> {
-        self.items()?.into_iter().map(Self::word).collect()
+    pub fn byte_strings(self) -> Result<Vec<Vec<u8>>, BadReply> {
+        self.items()?.into_iter().map(Self::bytes).collect()
     }
 
     pub fn text(self) -> Result<String, BadReply> {
-        String::from_utf8(self.word()?).or(Err(Unexpected))
+        String::from_utf8(self.bytes()?).or(Err(Unexpected))
     }
 
     pub fn parsed<T: FromStr>(self) -> Result<T, BadReply> {

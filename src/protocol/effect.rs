@@ -39,7 +39,8 @@ impl Effect {
     /// The catalog's effect for `name`, corrected for these arguments.
     pub(super) fn with_flags(self, name: &str, arguments: &[&str]) -> Self {
         let has = |wanted| has_flag(name, arguments, wanted);
-        let is_action = |wanted| arguments.first().is_some_and(|word| is_one_of(word, wanted));
+        let is_action =
+            |wanted| arguments.first().is_some_and(|argument| is_one_of(argument, wanted));
         match (name, arguments) {
             ("SET", _) if has("NX GET IFEQ IFNE IFDEQ IFDNE") => Self::NotIdempotent,
             ("SET", _) if has("XX") => Self::Idempotent,
@@ -86,16 +87,17 @@ fn has_flag(name: &str, arguments: &[&str], wanted: &str) -> bool {
         "RESTORE" => 3,
         _ => 1,
     };
-    let ends_the_flags = |word: &str| match name {
-        "ZADD" | "GEOADD" => word.parse::<f64>().is_ok(),
-        _ => name == "HSETEX" && is_one_of(word, "FIELDS"),
+    let ends_the_flags = |argument: &str| match name {
+        "ZADD" | "GEOADD" => argument.parse::<f64>().is_ok(),
+        _ => name == "HSETEX" && is_one_of(argument, "FIELDS"),
     };
-    let mut flags = arguments.iter().skip(first_flag).take_while(|word| !ends_the_flags(word));
+    let mut flags =
+        arguments.iter().skip(first_flag).take_while(|argument| !ends_the_flags(argument));
     flags.any(|flag| is_one_of(flag, wanted))
 }
 
-fn is_one_of(word: &str, wanted: &str) -> bool {
-    wanted.split(' ').any(|each| word.eq_ignore_ascii_case(each))
+fn is_one_of(argument: &str, wanted: &str) -> bool {
+    wanted.split(' ').any(|each| argument.eq_ignore_ascii_case(each))
 }
 
 fn is_root(path: &str) -> bool {

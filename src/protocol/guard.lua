@@ -5,7 +5,7 @@
 --       carried its commands, and the locks. The commands' own keys follow, and are only declared.
 -- ARGV: the numbers that `read_request` names, the list to store, and then each part: the numbers
 --       that `read_part` names, its lock's holder if it has a lock, and its commands. A command is
---       a count of words, and the words. An EVAL has an index into `scripts`, the callers' scripts,
+--       a count of arguments, and the arguments. An EVAL has an index into `scripts`, the callers' scripts,
 --       which guard.rs puts before this text.
 --
 -- The answer is the number of billed commands, and then LATE, or the text of a failure that came
@@ -51,7 +51,7 @@ end
 
 local function numbers_in(text)
   local numbers = {}
-  for word in string.gmatch(text, '%d+') do numbers[#numbers + 1] = tonumber(word) end
+  for digits in string.gmatch(text, '%d+') do numbers[#numbers + 1] = tonumber(digits) end
   return numbers
 end
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use foldhash::HashSet;
 use serde_json::value::RawValue;
 
+use super::argument::Argument;
 use super::command::{Command, Encoding};
 use super::pieces::Pieces;
 use super::prefix::Prefix;
 use super::request::Request;
 use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, without_comments};
-use super::word::Word;
 use crate::limits::{KIB, PROXY_BODY_BYTES};
 
 pub const RECORD_PREFIX: &str = "seed-guard:";
@@ -165,7 +165,7 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
     locks.sort_unstable();
     locks.dedup();
 
-    let mut keys: Vec<Word> = position.map(|it| own_keys(it, &records)).unwrap_or_default();
+    let mut keys: Vec<Argument> = position.map(|it| own_keys(it, &records)).unwrap_or_default();
     let first_lock = keys.len() + 1;
     let commands = parts.iter().flat_map(|part| &part.commands);
     let flushes = commands.clone().any(|command| command.name.starts_with("FLUSH"));
@@ -174,7 +174,7 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
     let declared =
         commands.clone().filter(|it| it.is_well_formed).flat_map(|it| &it.keys).map(|key| &**key);
     keys.extend(
-        locks.iter().copied().chain(declared.filter(|key| seen.insert(*key))).map(Word::from),
+        locks.iter().copied().chain(declared.filter(|key| seen.insert(*key))).map(Argument::from),
     );
     let mut head = vec![call[0].into(), call[1].into(), keys.len().into()];
     head.extend(keys);
@@ -183,27 +183,27 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
         position.and_then(list_text).unwrap_or_else(|| "-".into()).into(),
     ]);
 
-    let head_of = |part: &Guarded| -> Vec<Word> {
+    let head_of = |part: &Guarded| -> Vec<Argument> {
         let lock = part.lock.and_then(|(key, _)| locks.binary_search(&key).ok());
         let numbers = part_numbers(part, lock.map_or(0, |index| first_lock + index), &records);
         let holder = part.lock.map(|(_, holder)| holder.to_owned());
-        [numbers].into_iter().chain(holder).map(Word::from).collect()
+        [numbers].into_iter().chain(holder).map(Argument::from).collect()
     };
     if let [part] = parts
         && let [command] = part.commands[..]
         && let Encoding::Binary { before, bytes, after } = &command.encoding
     {
-        let words = head.into_iter().chain(head_of(part)).chain([command.word_count.into()]);
-        let words = words.map(|word| word.as_str().to_owned()).chain(before.iter().cloned());
-        return Request::binary(&words.collect::<Vec<_>>(), bytes, after);
+        let argv = head.into_iter().chain(head_of(part)).chain([command.argc.into()]);
+        let argv = argv.map(|argument| argument.as_str().to_owned()).chain(before.iter().cloned());
+        return Request::binary(&argv.collect::<Vec<_>>(), bytes, after);
     }
 
     let size = commands.clone().map(|command| bytes_of(command)).sum::<usize>() + 64 * parts.len();
     let (mut body, embedded) =
         (Vec::with_capacity(size + head[1].room_needed() + KIB), embedded_in(commands.copied()));
-    write_words(&head, &mut body);
+    write_arguments(&head, &mut body);
     for part in parts {
-        write_words(&head_of(part), &mut body);
+        write_arguments(&head_of(part), &mut body);
         part.commands.iter().for_each(|command| write_command(command, &embedded, &mut body));
     }
     body.push(b']');
@@ -211,11 +211,11 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
 }
 
 /// The list, the request's own slot, and the slots of `earlier`.
-fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Word<'static>> {
+fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Argument<'static>> {
     let list = position.list_key.to_owned();
     let slots =
         [&position.record].into_iter().chain(earlier).map(|it| format!("{list}:{}", it.slot));
-    [list.clone()].into_iter().chain(slots).map(Word::from).collect()
+    [list.clone()].into_iter().chain(slots).map(Argument::from).collect()
 }
 
 /// As `read_request` takes them. A request that `flushes` the database stores the list again.
@@ -265,11 +265,11 @@ fn write_command(command: &Command, embedded: &[&Script], body: &mut Vec<u8>) {
     if let Some(pieces) = command.pieces {
         return write_pieces(json, pieces, body);
     }
-    write_words(&[command.word_count.into()], body);
+    write_arguments(&[command.argc.into()], body);
     if let Some(script) = &command.script {
         let index = embedded.partition_point(|other| other.hash < script.hash) + 1;
-        write_words(&["EVAL".into(), index.into()], body);
-        write_words(&command.words()[2..], body);
+        write_arguments(&["EVAL".into(), index.into()], body);
+        write_arguments(&command.argv()[2..], body);
     } else {
         body.push(b',');
         body.extend_from_slice(&json[1..json.len() - 1]);
@@ -277,21 +277,21 @@ fn write_command(command: &Command, embedded: &[&Script], body: &mut Vec<u8>) {
 }
 
 fn write_pieces(json: &[u8], pieces: Pieces, body: &mut Vec<u8>) {
-    let words: Vec<&RawValue> = serde_json::from_slice(json).expect("a command is a JSON array");
-    let (head, rest) = words.split_at(pieces.head);
+    let argv: Vec<&RawValue> = serde_json::from_slice(json).expect("a command is a JSON array");
+    let (head, rest) = argv.split_at(pieces.head);
     for tail in rest.chunks(pieces.tail) {
-        write_words(&[(head.len() + tail.len()).into()], body);
-        for word in head.iter().chain(tail) {
+        write_arguments(&[(head.len() + tail.len()).into()], body);
+        for argument in head.iter().chain(tail) {
             body.push(b',');
-            body.extend_from_slice(word.get().as_bytes());
+            body.extend_from_slice(argument.get().as_bytes());
         }
     }
 }
 
-fn write_words(words: &[Word], body: &mut Vec<u8>) {
-    for word in words {
+fn write_arguments(argv: &[Argument], body: &mut Vec<u8>) {
+    for argument in argv {
         body.push(if body.is_empty() { b'[' } else { b',' });
-        word.write_json(body);
+        argument.write_json(body);
     }
 }
 

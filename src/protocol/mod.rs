@@ -1,5 +1,6 @@
 //! Upstash's REST protocol: what to send, what is safe to send twice, and what a reply means.
 
+mod argument;
 pub mod big_integers;
 mod catalog;
 mod command;
@@ -17,10 +18,10 @@ mod request;
 pub mod ruling;
 pub mod script;
 mod split;
-mod url_words;
+mod url_arguments;
 mod value;
-mod word;
 
+pub use argument::{Argument, Ttl};
 pub use command::{Command, Key};
 pub use command_table::CommandTable;
 pub use decoded::Decoded;
@@ -32,4 +33,3 @@ pub use reply::{Entry, entry_json};
 pub use request::{Request, Route};
 pub use split::{DEFAULT_MAX_BYTES, MAX_COMMANDS, Tally, split};
 pub use value::{Stored, Value, decode_base64};
-pub use word::{Ttl, Word};

@@ -1,7 +1,7 @@
 //! A command with more arguments than Lua can pass on runs inside the guard as several commands.
 
 /// `unpack` ends near 5,000 values in gopher-lua, which Upstash seems to use.
-pub const MOST_WORDS_IN_A_SCRIPT: usize = 4000;
+pub const MOST_ARGUMENTS_IN_A_SCRIPT: usize = 4000;
 /// The limits of `GEOADD`, in degrees.
 const LONGITUDE: f64 = 180.0;
 const LATITUDE: f64 = 85.051_128_78;
@@ -27,14 +27,14 @@ pub struct Pieces {
 impl Pieces {
     /// `None` if the command needs none, or if its pieces would not do what the whole command does.
     /// Redis checks all of a command's arguments before it writes, so no piece may be invalid.
-    pub fn of(name: &str, words: &[&str]) -> Option<Self> {
-        if words.len() <= MOST_WORDS_IN_A_SCRIPT {
+    pub fn of(name: &str, argv: &[&str]) -> Option<Self> {
+        if argv.len() <= MOST_ARGUMENTS_IN_A_SCRIPT {
             return None;
         }
-        let is_flag = |word: &&&str| {
-            ["NX", "XX", "GT", "LT", "CH"].iter().any(|flag| word.eq_ignore_ascii_case(flag))
+        let is_flag = |argument: &&&str| {
+            ["NX", "XX", "GT", "LT", "CH"].iter().any(|flag| argument.eq_ignore_ascii_case(flag))
         };
-        let after_flags = 2 + words[2..].iter().take(5).take_while(is_flag).count();
+        let after_flags = 2 + argv[2..].iter().take(5).take_while(is_flag).count();
         let any: fn(&[&str]) -> bool = |_| true;
         let (head, words_an_item, fold, is_valid) = match name {
             "DEL" | "UNLINK" => (1, 1, Fold::Sum, any),
@@ -50,9 +50,9 @@ impl Pieces {
             "XACK" => (3, 1, Fold::Sum, is_stream_id as _),
             _ => return None,
         };
-        let tail = (MOST_WORDS_IN_A_SCRIPT - head) / words_an_item * words_an_item;
-        let mut items = words[head..].chunks(words_an_item);
-        let count = (words.len() - head).div_ceil(tail);
+        let tail = (MOST_ARGUMENTS_IN_A_SCRIPT - head) / words_an_item * words_an_item;
+        let mut items = argv[head..].chunks(words_an_item);
+        let count = (argv.len() - head).div_ceil(tail);
         let is_whole = items.all(|item| item.len() == words_an_item && is_valid(item));
         is_whole.then_some(Self { head, tail, count, fold })
     }
@@ -67,7 +67,8 @@ fn has_score(item: &[&str]) -> bool {
 }
 
 fn has_position(item: &[&str]) -> bool {
-    let is_within = |word: &str, limit| word.parse::<f64>().is_ok_and(|it| it.abs() <= limit);
+    let is_within =
+        |argument: &str, limit| argument.parse::<f64>().is_ok_and(|it| it.abs() <= limit);
     is_within(item[0], LONGITUDE) && is_within(item[1], LATITUDE)
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::catalog::{Facts, gives_key_names};
-use super::command::{Command, Encoding, Key, words_around};
+use super::command::{Command, Encoding, Key, argv_around};
 use super::effect::Effect;
 use crate::error::{Error, Result, cut};
 
@@ -61,22 +61,22 @@ impl Prefix {
     /// The same command, with the prefix before each of its keys.
     pub fn apply(&self, command: &Command) -> Result<Command> {
         self.check(command)?;
-        let key_places = |words: &[&str]| {
+        let key_places = |argv: &[&str]| {
             let keys = Facts::of(&command.name).unwrap_or(Facts::UNKNOWN).keys;
-            let mut is_key = vec![false; words.len()];
-            keys.places(&words[1..]).into_iter().for_each(|at| is_key[at + 1] = true);
+            let mut is_key = vec![false; argv.len()];
+            keys.places(&argv[1..]).into_iter().for_each(|at| is_key[at + 1] = true);
             is_key
         };
         let encoding = match &command.encoding {
             Encoding::Json(json) => Encoding::Json(self.in_json(json, key_places)),
             Encoding::Binary { before, bytes, after } => {
-                let is_key = key_places(&words_around(before, "", after));
-                let prefixed = |words: &[String], first: usize| {
-                    let word = |(word, &is_key): (&String, _)| match is_key {
-                        true => self.before(word),
-                        false => word.clone(),
+                let is_key = key_places(&argv_around(before, "", after));
+                let prefixed = |argv: &[String], first: usize| {
+                    let argument = |(argument, &is_key): (&String, _)| match is_key {
+                        true => self.before(argument),
+                        false => argument.clone(),
                     };
-                    words.iter().zip(&is_key[first..]).map(word).collect()
+                    argv.iter().zip(&is_key[first..]).map(argument).collect()
                 };
                 let bytes = match is_key[before.len()] {
                     true => [self.0.as_bytes(), bytes].concat().into(),
@@ -93,16 +93,15 @@ impl Prefix {
 
     /// The words stay in their JSON form, so that a large value is copied once and never unescaped.
     fn in_json(&self, json: &[u8], key_places: impl Fn(&[&str]) -> Vec<bool>) -> Bytes {
-        let words: Vec<&RawValue> =
-            serde_json::from_slice(json).expect("a command is a JSON array");
-        let unquoted: Vec<_> = words.iter().map(|word| unquote(word.get())).collect();
+        let argv: Vec<&RawValue> = serde_json::from_slice(json).expect("a command is a JSON array");
+        let unquoted: Vec<_> = argv.iter().map(|argument| unquote(argument.get())).collect();
         let quoted_prefix = serde_json::Value::from(&*self.0).to_string();
         let mut text = String::with_capacity(json.len() + quoted_prefix.len());
-        for ((word, inner), is_key) in words.iter().zip(&unquoted).zip(key_places(&unquoted)) {
+        for ((argument, inner), is_key) in argv.iter().zip(&unquoted).zip(key_places(&unquoted)) {
             text.push(if text.is_empty() { '[' } else { ',' });
             match is_key {
                 true => text.extend(["\"", unquote(&quoted_prefix), inner, "\""]),
-                false => text.push_str(word.get()),
+                false => text.push_str(argument.get()),
             }
         }
         (text + "]").into()
@@ -116,8 +115,10 @@ fn unquote(json: &str) -> &str {
 
 fn why_it_reaches_past(command: &Command) -> Option<&'static str> {
     let has_patterns = || {
-        let is_flag = |word: &str| ["BY", "GET"].iter().any(|flag| flag.eq_ignore_ascii_case(word));
-        command.is_binary() || command.words().iter().skip(2).any(|word| is_flag(word.as_str()))
+        let is_flag =
+            |argument: &str| ["BY", "GET"].iter().any(|flag| flag.eq_ignore_ascii_case(argument));
+        command.is_binary()
+            || command.argv().iter().skip(2).any(|argument| is_flag(argument.as_str()))
     };
     match &*command.name {
         name if Facts::of(name).is_none() => Some("this package does not know where its keys are"),

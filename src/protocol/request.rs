@@ -6,9 +6,9 @@ use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use serde_json::value::RawValue;
 
+use super::argument::Argument;
 use super::command::{Command, Encoding};
-use super::url_words::{fits_a_path, is_ambiguous, path_of, query_of};
-use super::word::Word;
+use super::url_arguments::{fits_a_path, is_ambiguous, path_of, query_of};
 
 const PIPELINE: &str = "/pipeline";
 const TRANSACTION: &str = "/multi-exec";
@@ -72,7 +72,7 @@ impl Request {
     }
 
     pub(super) fn binary(before: &[String], bytes: &Bytes, after: &[String]) -> Self {
-        let target = path_of(before.iter().map(|word| &**word)) + &query_of(after);
+        let target = path_of(before.iter().map(|argument| &**argument)) + &query_of(after);
         Self { target: target.into(), body: Some(bytes.clone()), is_binary: true }
     }
 
@@ -84,7 +84,7 @@ impl Request {
     pub fn commands(&self) -> Option<(Route, Vec<Command>)> {
         let list = |route| {
             let lists: Vec<Vec<&RawValue>> = serde_json::from_slice(self.body.as_ref()?).ok()?;
-            let commands: Option<Vec<_>> = lists.iter().map(|words| from_json(words)).collect();
+            let commands: Option<Vec<_>> = lists.iter().map(|argv| from_json(argv)).collect();
             Some((route, commands.filter(|commands| !commands.is_empty())?))
         };
         let command = match Route::at(&self.target) {
@@ -100,25 +100,26 @@ impl Request {
     /// Other paths, such as `/subscribe`, answer with a stream.
     fn command_in_path(&self) -> Option<Command> {
         let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
-        let decode = |word| Some(percent_decode_str(word).decode_utf8().ok()?.into_owned());
+        let decode = |argument| Some(percent_decode_str(argument).decode_utf8().ok()?.into_owned());
         let before: Vec<_> = path.split('/').skip(1).map(decode).collect::<Option<_>>()?;
         let after = query.split(['&', '=']).filter(|_| !query.is_empty());
         let after: Vec<_> = after.map(decode).collect::<Option<_>>()?;
         // Servers differ on `+` too.
-        if before.iter().chain(&after).any(|word| is_ambiguous(word)) || query.contains('+') {
+        if before.iter().chain(&after).any(|argument| is_ambiguous(argument)) || query.contains('+')
+        {
             return None;
         }
         let command = match self.body.clone().filter(|body| !body.is_empty()) {
             Some(body) => Command::with_bytes(before, body, after),
-            None => {
-                Command::new(&before.into_iter().chain(after).map(Word::from).collect::<Vec<_>>())
-            }
+            None => Command::new(
+                &before.into_iter().chain(after).map(Argument::from).collect::<Vec<_>>(),
+            ),
         };
         Some(command).filter(|command| command.is_well_formed)
     }
 }
 
-fn from_json(words: &[&RawValue]) -> Option<Command> {
-    let words: Vec<_> = words.iter().copied().map(Word::from_json).collect::<Option<_>>()?;
-    matches!(words.first(), Some(Word::Text(_))).then(|| Command::new(&words))
+fn from_json(argv: &[&RawValue]) -> Option<Command> {
+    let argv: Vec<_> = argv.iter().copied().map(Argument::from_json).collect::<Option<_>>()?;
+    matches!(argv.first(), Some(Argument::Text(_))).then(|| Command::new(&argv))
 }

@@ -138,11 +138,11 @@ impl RequestId {
     }
 
     /// The part at `place` runs again, so the record no longer shows the outcome of the later parts.
-    pub fn disown_after(&self, place: usize) {
+    pub fn distrust_results_after(&self, place: usize) {
         self.first_repeated.fetch_min(place, Relaxed);
     }
 
-    pub fn is_disowned(&self, place: usize) -> bool {
+    pub fn has_outdated_result(&self, place: usize) -> bool {
         place > self.first_repeated.load(Relaxed)
     }
 

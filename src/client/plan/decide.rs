@@ -1,7 +1,7 @@
 //! The one place that says whether a command may go again. `tests.rs` has it as a table.
 
 use super::event::{Event, Failure, Outcome, Rejected};
-use super::ledger::{Change, Ledger};
+use super::ledger::{Ledger, LedgerChange};
 use super::part::Unguarded;
 use crate::client::database::abilities::{Abilities, Ability};
 use crate::client::operation::Form;
@@ -32,30 +32,30 @@ pub enum Next {
 }
 
 /// `ledger` has taken `event`.
-pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, Change) {
+pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, LedgerChange) {
     let failed = |problem| Next::Fail(Error::reply(&ledger.operation.label, problem));
     let (next, change) = match event.outcome {
         Outcome::Answered { repeats_in_chain, .. } => after_answer(ledger, repeats_in_chain),
         Outcome::Failed(failure) => after_failure(ledger, failure, situation),
         Outcome::TransactionRefused => {
-            (Next::SendAgain, Change::Unguard(Unguarded::UnsureTransaction))
+            (Next::SendAgain, LedgerChange::Unguard(Unguarded::UncheckedTransaction))
         }
         Outcome::LockNotHeld => {
-            (fail_with(ledger.fence.as_ref().map(|it| it.error())), Change::None)
+            (fail_with(ledger.fence.as_ref().map(|it| it.error())), LedgerChange::None)
         }
-        _ if may_go_again(ledger) => (Next::SendAgain, Change::None),
-        Outcome::ResultsLost => (failed(BadReply::ResultsLost), Change::None),
-        _ => (fail_with(ledger.doubt().cloned()), Change::None),
+        _ if may_be_sent_again(ledger) => (Next::SendAgain, LedgerChange::None),
+        Outcome::ResultsLost => (failed(BadReply::ResultsLost), LedgerChange::None),
+        _ => (fail_with(ledger.doubt().cloned()), LedgerChange::None),
     };
     match next {
         Next::SendAgain if situation.resends >= MOST_RESENDS => {
-            (failed(BadReply::TurnedBack), Change::None)
+            (failed(BadReply::TurnedBack), LedgerChange::None)
         }
         next => (next, change),
     }
 }
 
-fn may_go_again(ledger: &Ledger) -> bool {
+fn may_be_sent_again(ledger: &Ledger) -> bool {
     ledger.can_ask_guard() || ledger.is_harmless_to_repeat()
 }
 
@@ -63,13 +63,13 @@ fn fail_with(error: Option<Error>) -> Next {
     Next::Fail(error.unwrap_or_else(|| BadReply::Unexpected.into()))
 }
 
-fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (Next, Change) {
+fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (Next, LedgerChange) {
     // A retry would break the guard again, and the commands are not safe to send without it.
     if failure.has_broken_the_guard() && !ledger.is_harmless_to_repeat() {
-        return (Next::Fail(failure.error), Change::SuspendGuard);
+        return (Next::Fail(failure.error), LedgerChange::SuspendGuard);
     }
-    if !may_go_again(ledger) {
-        return (Next::Fail(failure.error), Change::None);
+    if !may_be_sent_again(ledger) {
+        return (Next::Fail(failure.error), LedgerChange::None);
     }
     if let Some(change) = plainer_form(ledger, &failure, situation) {
         return (Next::SendAgain, change);
@@ -79,21 +79,21 @@ fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (N
         return (Next::SendAgain, change);
     }
     // The others in its request may be what made it slow.
-    let goes_alone = error.is_timeout() && parts > 1 && ledger.is_harmless_to_repeat();
+    let is_retried_alone = error.is_timeout() && parts > 1 && ledger.is_harmless_to_repeat();
     // The caller's own `fetch` will follow a redirect.
     let is_redirected = ledger.operation.forwarded.is_some()
         && error.kind.status().is_some_and(status::is_redirect);
     let is_too_much_data =
         error.kind.is_too_large() && ledger.latest().any(|(_, command, _)| command.returns_data());
     match error.kind.is_permanent() || is_redirected || is_too_much_data {
-        true => (Next::Fail(error), Change::None),
-        false if goes_alone => (Next::RetryLater(error), Change::JoinAtMost(1)),
-        false => (Next::RetryLater(error), Change::None),
+        true => (Next::Fail(error), LedgerChange::None),
+        false if is_retried_alone => (Next::RetryLater(error), LedgerChange::JoinAtMost(1)),
+        false => (Next::RetryLater(error), LedgerChange::None),
     }
 }
 
 /// Some failures are the doing of the form that we chose for a request, and not of the call.
-fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Option<Change> {
+fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Option<LedgerChange> {
     let Failure { error: Error { kind, .. }, parts, rejected, .. } = failure;
     let is_one_parts_fault = kind.status() == Some(status::BAD_REQUEST)
         && kind
@@ -102,17 +102,19 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
     let is_last_chance = situation.is_last_attempt || kind.is_permanent();
     let why = match rejected {
         Some(Rejected::Detail) if situation.resends < MOST_GUARDED_RESENDS => {
-            return Some(Change::None);
+            return Some(LedgerChange::None);
         }
         Some(Rejected::Record) => Unguarded::NoRecord,
-        Some(Rejected::Script(_)) if *parts > 1 => return Some(Change::JoinAtMost(1)),
+        Some(Rejected::Script(_)) if *parts > 1 => return Some(LedgerChange::JoinAtMost(1)),
         Some(Rejected::Script(_) | Rejected::Detail) => Unguarded::Refused,
         Some(_) if failure.has_broken_the_guard() || is_last_chance => Unguarded::Suspended,
         Some(_) => return None,
-        None if *parts > 1 && kind.is_too_large() => return Some(Change::JoinAtMost(parts / 2)),
-        None if *parts > 1 && is_one_parts_fault => return Some(Change::JoinAtMost(1)),
+        None if *parts > 1 && kind.is_too_large() => {
+            return Some(LedgerChange::JoinAtMost(parts / 2));
+        }
+        None if *parts > 1 && is_one_parts_fault => return Some(LedgerChange::JoinAtMost(1)),
         None if kind.is_too_large() && ledger.half().is_some() => {
-            return ledger.half().map(Change::CommandsAtMost);
+            return ledger.half().map(LedgerChange::CommandsAtMost);
         }
         // One result is too large, and the commands around it have run.
         None if kind.is_too_large() && ledger.fetches_in_slices() => return None,
@@ -125,22 +127,22 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         && situation.abilities.has_shown(Ability::Scripts)
         && !ledger.keeps_script(why);
     let may_leave = ledger.was_in_script() && ledger.is_harmless_to_repeat() && !must_stay;
-    may_leave.then_some(Change::Unguard(why))
+    may_leave.then_some(LedgerChange::Unguard(why))
 }
 
 /// The server may lack `MSET`, or refuse only one of its keys.
-fn unmerged(ledger: &Ledger, refusal: Option<&Refusal>) -> Option<Change> {
+fn unmerged(ledger: &Ledger, refusal: Option<&Refusal>) -> Option<LedgerChange> {
     let kind = refusal.filter(|refusal| !refusal.is_about_any_request())?.kind;
     let for_good = matches!(kind, RefusalKind::Forbidden | RefusalKind::NotInScript);
     (ledger.operation.form == Form::Merged("MSET") && !ledger.can_ask_guard())
-        .then_some(Change::Unmerge { for_good })
+        .then_some(LedgerChange::Unmerge { for_good })
 }
 
-fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Change) {
+fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, LedgerChange) {
     let (operation, latest) = (&ledger.operation, ledger.latest());
     if repeats_in_chain != Some(true) && latest.clone().all(|(.., state)| state.refusal().is_none())
     {
-        return (Next::Done, Change::Keep(Vec::new()));
+        return (Next::Done, LedgerChange::Keep(Vec::new()));
     }
     if let Some(change) = unmerged(ledger, latest.clone().find_map(|(.., state)| state.refusal())) {
         return (Next::SendAgain, change);
@@ -148,24 +150,24 @@ fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Chang
     let (mut kept, mut retried, mut refused) = (Vec::new(), None, None);
     for ((index, _, state), repeats) in latest.zip(repeats(ledger, repeats_in_chain)) {
         // What the script could not call goes outside it, for the server's own answer.
-        let goes_outside = ledger.was_in_script()
+        let is_sent_unguarded = ledger.was_in_script()
             && !operation.is_atomic()
             && !ledger.needs_script()
             && state.is_malformed();
         let error = || state.refusal().map(|refusal| operation.refused(index, refusal.clone()));
-        match (repeats, goes_outside) {
+        match (repeats, is_sent_unguarded) {
             (_, true) => {}
             (true, _) => retried = retried.or_else(error),
             (false, _) => refused = refused.or_else(error),
         }
-        kept.extend((repeats || goes_outside).then_some(index));
+        kept.extend((repeats || is_sent_unguarded).then_some(index));
     }
     match (retried, refused) {
         // In a list, a refusal is that command's result.
-        (_, Some(error)) if !operation.is_list() => (Next::Fail(error), Change::None),
-        (Some(error), _) => (Next::RetryLater(error), Change::Keep(kept)),
-        _ if kept.is_empty() => (Next::Done, Change::Keep(kept)),
-        _ => (Next::SendAgain, Change::Keep(kept)),
+        (_, Some(error)) if !operation.is_list() => (Next::Fail(error), LedgerChange::None),
+        (Some(error), _) => (Next::RetryLater(error), LedgerChange::Keep(kept)),
+        _ if kept.is_empty() => (Next::Done, LedgerChange::Keep(kept)),
+        _ => (Next::SendAgain, LedgerChange::Keep(kept)),
     }
 }
 

@@ -18,7 +18,7 @@ const EARLIER_REQUEST_BYTES: usize = 100;
 
 /// What the parts of one request add up to.
 #[derive(Default)]
-pub struct Load {
+pub struct RequestSize {
     pub tally: Tally,
     parts: usize,
     most_parts: Option<usize>,
@@ -37,7 +37,7 @@ pub fn may_join(part: &Part) -> bool {
         && (part.guard.is_some() || !part.needs_script())
 }
 
-impl Load {
+impl RequestSize {
     pub fn has_room_for(&self, part: &Part) -> bool {
         // Data can make the reply too large, and all that has run is then sent again.
         let clashes = (self.has_unrepeatable_result && part.returns_data())

@@ -32,7 +32,7 @@ pub enum CommandState {
 
 /// How the next part is to differ from the last.
 #[derive(Debug, PartialEq)]
-pub enum Change {
+pub enum LedgerChange {
     None,
     /// Of its commands, only these go again.
     Keep(Vec<usize>),
@@ -275,22 +275,22 @@ impl Ledger {
         }
     }
 
-    pub fn apply(&mut self, change: Change) {
+    pub fn apply(&mut self, change: LedgerChange) {
         match change {
-            Change::None | Change::SuspendGuard => {}
-            Change::Keep(kept) => {
+            LedgerChange::None | LedgerChange::SuspendGuard => {}
+            LedgerChange::Keep(kept) => {
                 let has = |list: &[usize], index: &usize| list.binary_search(index).is_ok();
                 self.pending.retain(|index| !has(&self.latest, index) || has(&kept, index));
                 (self.most_joined, self.unguarded) = (usize::MAX, None);
                 self.needs_new_connection = false;
             }
-            Change::JoinAtMost(parts) => self.most_joined = parts,
-            Change::CommandsAtMost(count) => self.most_commands = count,
-            Change::Unguard(why) => {
+            LedgerChange::JoinAtMost(parts) => self.most_joined = parts,
+            LedgerChange::CommandsAtMost(count) => self.most_commands = count,
+            LedgerChange::Unguard(why) => {
                 self.start_afresh();
                 self.unguarded = Some(why);
             }
-            Change::Unmerge { .. } => {
+            LedgerChange::Unmerge { .. } => {
                 Arc::make_mut(&mut self.operation).form = Form::Plain(Route::Pipeline);
                 self.unguarded = None;
             }
@@ -299,7 +299,7 @@ impl Ledger {
 
     /// There is no further attempt at the latest part. Gives `error` back if that ends the whole
     /// operation, which a refused command does not, nor in a batch one that is too large.
-    pub fn give_up(&mut self, error: Error) -> Option<Error> {
+    pub fn abandon_part(&mut self, error: Error) -> Option<Error> {
         // The commands after a slice may have run with it, and must not go as if they were new.
         let stands_alone = !self.fetches_in_slices();
         self.stop_asking();
@@ -312,7 +312,7 @@ impl Ledger {
         let is_refusal =
             self.was_answered && self.operation.is_list() && error.kind.refusal().is_some();
         if stands_alone && is_refusal && self.is_harmless_to_repeat() {
-            self.apply(Change::Keep(Vec::new()));
+            self.apply(LedgerChange::Keep(Vec::new()));
             return None;
         }
         let is_its_own = stands_alone && self.latest.len() == 1 && error.kind.is_too_large();
@@ -362,7 +362,7 @@ impl Ledger {
     fn start_afresh(&mut self) {
         let earlier = self.recorded.iter().flat_map(|recorded| &recorded.guard.earlier);
         let followed = earlier.filter(|prior| prior.has_followers && self.is_harmless_to_repeat());
-        followed.for_each(|prior| prior.request.disown_after(prior.place));
+        followed.for_each(|prior| prior.request.distrust_results_after(prior.place));
         self.stop_asking();
     }
 

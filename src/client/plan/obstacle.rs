@@ -39,7 +39,7 @@ pub fn obstacle(
     if !commands.iter().all(|command| command.runs_in_scripts) {
         Some(Unguarded::NotInScripts)
     } else if is_atomic && !is_sure() {
-        Some(Unguarded::UnsureTransaction)
+        Some(Unguarded::UncheckedTransaction)
     } else if !commands.iter().all(|command| fits_guard(command, abilities)) {
         Some(Unguarded::Malformed)
     } else {
@@ -80,7 +80,7 @@ impl Unguarded {
             (Self::TooLarge, name) => {
                 format!(" for a request with {name} that is too large for a script")
             }
-            (Self::UnsureTransaction, _) => {
+            (Self::UncheckedTransaction, _) => {
                 let name = name_of(|command| !command.is_sure_to_be_queued());
                 format!(
                     " for a transaction with {name}, since a script cannot tell whether all of it would run"

@@ -67,7 +67,7 @@ pub enum Unguarded {
     /// The server would not store the guard's record.
     NoRecord,
     /// A `MULTI` might refuse one of its commands, and then run none.
-    UnsureTransaction,
+    UncheckedTransaction,
     /// The server refused the script because of these commands or their keys.
     Refused,
     /// The script could not call it, so it is sent alone for the server's own answer.

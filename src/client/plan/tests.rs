@@ -149,7 +149,7 @@ fn giving_up_on_a_slice_ends_the_operation() {
     let mut ledger = Ledger::new(transaction, ExactlyOnce::On, None);
     meet(&mut ledger, ReplyTooLarge, 0);
     let Next::RetryLater(error) = meet(&mut ledger, Refuses(0, READONLY), 0) else { panic!() };
-    assert!(ledger.give_up(error).is_some() && ledger.may_have_run());
+    assert!(ledger.abandon_part(error).is_some() && ledger.may_have_run());
 }
 
 fn meet(ledger: &mut Ledger, meets: Meets, resends: u32) -> Next {

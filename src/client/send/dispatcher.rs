@@ -16,7 +16,7 @@ use super::exchange::exchange;
 use crate::client::database::Database;
 use crate::client::database::admission::{Permit, Priority};
 use crate::client::plan::event::Event;
-use crate::client::plan::join::{Load, REQUEST_BYTES};
+use crate::client::plan::join::{REQUEST_BYTES, RequestSize};
 use crate::error::Error;
 use crate::protocol::Sequence;
 
@@ -41,7 +41,7 @@ struct Queued {
 #[derive(Default)]
 struct Group {
     queued: Vec<Queued>,
-    load: Load,
+    load: RequestSize,
 }
 
 impl Dispatcher {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::attempt::{Attempt, Sent};
-use super::hedge::{Race, Sequel, race};
+use super::hedge::{OnCopyFailure, Race, race};
 use super::receipt::Receipt;
 use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
@@ -47,7 +47,7 @@ pub async fn exchange(
     let is_too_old = |attempt: &Arc<Attempt>| {
         let mut earlier = attempt.part.guard.iter().flat_map(|guard| &guard.earlier);
         expiry_of(attempt).is_some_and(|at| at <= now)
-            || earlier.any(|it| it.request.is_disowned(it.place))
+            || earlier.any(|it| it.request.has_outdated_result(it.place))
     };
     if attempts.iter().any(is_too_old) {
         // None goes, or one could overtake the part that it was to follow.
@@ -140,19 +140,19 @@ impl Exchange {
     /// Also says whether any other copy may have run, or may still.
     async fn send_hedged(&self, permit: Permit, delay: Duration) -> (Outcomes, bool) {
         let hedge = || async { Some(self.send_copy(self.permit_for_hedge(delay).await?, true)) };
-        let sequel_of = |Failure { error, rejected, .. }: &Failure| {
+        let on_copy_failure = |Failure { error, rejected, .. }: &Failure| {
             let is_throttled = error.kind.status() == Some(status::TOO_MANY_REQUESTS);
             match rejected {
                 // The other copy has the same form, and the next request will name it.
-                Some(Rejected::Detail) if self.wire.id().is_some() => Sequel::End,
+                Some(Rejected::Detail) if self.wire.id().is_some() => OnCopyFailure::End,
                 None if !(is_throttled || error.is_timeout() || error.kind.is_permanent()) => {
-                    Sequel::AnotherCopy
+                    OnCopyFailure::AnotherCopy
                 }
-                _ => Sequel::WaitForTheOther,
+                _ => OnCopyFailure::WaitForTheOther,
             }
         };
         let Race { success, failures, has_slower_copy } =
-            race(self.send_copy(permit, false), hedge, sequel_of).await;
+            race(self.send_copy(permit, false), hedge, on_copy_failure).await;
         let has_open_copy = has_slower_copy || failures.iter().any(|it| it.may_have_run);
         // A refusal or a request to slow down must not be lost.
         let gravity = |it: &Failure| (it.error.kind.is_permanent(), it.error.kind.retry_after());

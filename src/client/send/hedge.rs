@@ -15,7 +15,7 @@ pub struct Race<T, E> {
 
 /// What follows the failure of one copy.
 #[derive(PartialEq)]
-pub enum Sequel {
+pub enum OnCopyFailure {
     AnotherCopy,
     WaitForTheOther,
     End,
@@ -25,17 +25,21 @@ pub enum Sequel {
 pub async fn race<Copy, Hedge, T, E>(
     first: Copy,
     hedge: impl Fn() -> Hedge,
-    sequel_of: impl Fn(&E) -> Sequel,
+    on_copy_failure: impl Fn(&E) -> OnCopyFailure,
 ) -> Race<T, E>
 where
     Copy: Future<Output = Result<T, E>>,
     Hedge: Future<Output = Option<Copy>>,
 {
     let (mut copies, mut failures) = (FuturesUnordered::from_iter([first]), Vec::new());
-    while !copies.is_empty() && failures.last().is_none_or(|last| sequel_of(last) != Sequel::End) {
+    while !copies.is_empty()
+        && failures.last().is_none_or(|last| on_copy_failure(last) != OnCopyFailure::End)
+    {
         let wants_hedge = copies.len() == 1
             && failures.len() < MOST_HEDGES
-            && failures.iter().all(|failure| sequel_of(failure) == Sequel::AnotherCopy);
+            && failures
+                .iter()
+                .all(|failure| on_copy_failure(failure) == OnCopyFailure::AnotherCopy);
         tokio::select! {
             biased;
             Some(outcome) = copies.next() => match outcome {

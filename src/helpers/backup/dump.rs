@@ -10,7 +10,7 @@ use super::large_key::LargeKey;
 use super::reader::Reader;
 use super::row::{Content, Row};
 use super::shape::Shape;
-use super::small_keys::{Harvest, Queue};
+use super::small_keys::{Queue, ReadKeys};
 use crate::client::{Context, Pace};
 use crate::error::{Error, Result};
 use crate::helpers::locks::LOCK_PREFIX;
@@ -30,11 +30,11 @@ pub struct DumpError {
 }
 
 /// The cursor of its page, and then its first rows with the keys that are left.
-type Group = (String, AbortOnDropHandle<Result<(Harvest, Queue)>>);
+type Group = (String, AbortOnDropHandle<Result<(ReadKeys, Queue)>>);
 
 /// What the latest group suggests for the next.
 #[derive(Clone)]
-struct Forecast {
+struct NextGroup {
     keys: usize,
     shape: Option<Shape>,
 }
@@ -84,7 +84,7 @@ where
     Deliver: Fn(Vec<Row>) -> Delivered,
     Delivered: Future<Output = Result<bool>>,
 {
-    async fn group(&self, (mut harvest, mut queue): (Harvest, Queue)) -> Result<bool> {
+    async fn group(&self, (mut harvest, mut queue): (ReadKeys, Queue)) -> Result<bool> {
         loop {
             harvest.rows.retain(|row| self.wants_locks || !is_lock(row));
             let mut lists = split(harvest.rows, 2 * GROUP_BYTES, Row::bytes);
@@ -144,7 +144,7 @@ async fn start_reads(
     filter: Filter,
     groups: mpsc::Sender<Group>,
 ) -> Option<()> {
-    let forecast = Arc::new(Mutex::new(Forecast { keys: FIRST_GROUP_KEYS, shape: None }));
+    let next_group = Arc::new(Mutex::new(NextGroup { keys: FIRST_GROUP_KEYS, shape: None }));
     let ready = |cursor: &str, outcome| groups.send((cursor.into(), spawn(async { outcome })));
     loop {
         let page = read_page(&reader.call, &cursor, &filter).await.and_then(|page| {
@@ -156,16 +156,16 @@ async fn start_reads(
             Err(error) => return ready(&cursor, Err(error)).await.ok(),
         };
         if keys.len() == 0 {
-            ready(&cursor, Ok((Harvest::default(), Queue::new([], None)))).await.ok()?;
+            ready(&cursor, Ok((ReadKeys::default(), Queue::new([], None)))).await.ok()?;
         }
         while keys.len() > 0 {
             let place = groups.reserve().await.ok()?;
-            let Forecast { keys: count, shape } = forecast.lock().clone();
+            let NextGroup { keys: count, shape } = next_group.lock().clone();
             let mut queue = Queue::new(keys.by_ref().take(count), shape);
-            let (reader, forecast) = (reader.clone(), forecast.clone());
+            let (reader, next_group) = (reader.clone(), next_group.clone());
             let read = async move {
                 let harvest = queue.harvest(&reader).await?;
-                *forecast.lock() = Forecast::after(&harvest);
+                *next_group.lock() = NextGroup::after(&harvest);
                 Ok((harvest, queue))
             };
             place.send((cursor.clone(), spawn(read)));
@@ -174,9 +174,9 @@ async fn start_reads(
     }
 }
 
-impl Forecast {
+impl NextGroup {
     /// As many keys like these as fill a group.
-    fn after(Harvest { rows, guess, .. }: &Harvest) -> Self {
+    fn after(ReadKeys { rows, guess, .. }: &ReadKeys) -> Self {
         let bytes: usize = rows.iter().map(Row::bytes).sum();
         let most = (FIRST_GROUP_KEYS * rows.len()).clamp(1, MAX_COMMANDS);
         Self {

@@ -23,7 +23,7 @@ const RENEW_AFTER: Duration = Duration::from_secs(30);
 const MOST_READS: usize = 8;
 
 pub struct LargeKey<'a> {
-    pieces: Pieces<'a>,
+    pieces: PieceReader<'a>,
     check: Check,
 }
 
@@ -34,7 +34,7 @@ enum Check {
 }
 
 /// The pieces of whatever a key holds while they are read.
-struct Pieces<'a> {
+struct PieceReader<'a> {
     reader: &'a Reader,
     key: String,
     /// The key itself, or its copy.
@@ -50,7 +50,7 @@ impl<'a> LargeKey<'a> {
     /// `None` if the key has gone.
     pub async fn open(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
         if has_room_for_a_copy(reader).await? {
-            match Pieces::of_copy(reader, key).await {
+            match PieceReader::of_copy(reader, key).await {
                 Err(error) if is_refusal(&error) => {}
                 pieces => {
                     let check = Check::Copy { renewed_at: Instant::now() };
@@ -60,12 +60,12 @@ impl<'a> LargeKey<'a> {
         }
         let Some(first) = digest_in_place(reader, key).await? else { return Ok(None) };
         let check = Check::SecondReading { first, second: Digest::default() };
-        Ok(Pieces::in_place(reader, key).await?.map(|pieces| Self { pieces, check }))
+        Ok(PieceReader::in_place(reader, key).await?.map(|pieces| Self { pieces, check }))
     }
 
     pub async fn next(&mut self) -> Result<Option<Row>> {
         let Some(row) = self.pieces.next().await? else { return Ok(None) };
-        let Pieces { reader, key, source, .. } = &self.pieces;
+        let PieceReader { reader, key, source, .. } = &self.pieces;
         match &mut self.check {
             Check::SecondReading { first, second } => {
                 second.add(&row);
@@ -96,7 +96,7 @@ impl<'a> LargeKey<'a> {
 
 /// `None` if the key is missing.
 pub async fn digest_in_place(reader: &Reader, key: &str) -> Result<Option<Digest>> {
-    let Some(mut pieces) = Pieces::in_place(reader, key).await? else { return Ok(None) };
+    let Some(mut pieces) = PieceReader::in_place(reader, key).await? else { return Ok(None) };
     let mut digest = Digest::default();
     while let Some(row) = pieces.next().await? {
         digest.add(&row);
@@ -121,7 +121,7 @@ fn renewal(copy: &str) -> Command {
     Command::of_texts(&["EXPIRE", copy, &RECORD_LIFE.as_secs().to_string()])
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> PieceReader<'a> {
     async fn of_copy(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
         let copy = temporary_key(&reader.call.unique_id());
         let mut commands = Self::questions(key);

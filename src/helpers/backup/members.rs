@@ -17,7 +17,7 @@ pub struct Base64<'a>(pub &'a [u8]);
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Group {
+pub struct ConsumerGroup {
     pub name: Text,
     pub last_delivered_id: StreamId,
     #[serde(default)]
@@ -61,7 +61,7 @@ pub fn members_in(
     list.into_iter().enumerate().map(member).collect()
 }
 
-pub fn groups_in(list: Json) -> Option<Vec<Group>> {
+pub fn groups_in(list: Json) -> Option<Vec<ConsumerGroup>> {
     serde_json::from_value(list).ok()
 }
 

@@ -15,15 +15,15 @@ local function field_with_hash(hash)
   return ''
 end
 
-local function word_for(word)
-  if word == '-' then return KEYS[1] end
-  if string.sub(word, 1, 1) == '#' then return field_with_hash(string.sub(word, 2)) end
-  return (string.gsub(word, '..', function (hex) return string.char(tonumber(hex, 16)) end))
+local function argument_for(argument)
+  if argument == '-' then return KEYS[1] end
+  if string.sub(argument, 1, 1) == '#' then return field_with_hash(string.sub(argument, 2)) end
+  return (string.gsub(argument, '..', function (hex) return string.char(tonumber(hex, 16)) end))
 end
 
-local words = {}
-for at = 3, #ARGV do words[at - 2] = word_for(ARGV[at]) end
-local result = redis.call(unpack(words))
+local argv = {}
+for at = 3, #ARGV do argv[at - 2] = argument_for(ARGV[at]) end
+local result = redis.call(unpack(argv))
 if ARGV[1] == '0' then return result end
 
 local parts = {}

@@ -148,7 +148,7 @@ impl Reader {
                 }
                 outcome => outcome?.tuple()?,
             };
-            text.extend(slice.word()?);
+            text.extend(slice.bytes()?);
             if text.len() >= length.parsed()? {
                 return match hash_of(&text) == hash.text()? {
                     true => Ok(Decoded::of_resp(&mut &text[..]).ok_or(BadReply::Unexpected)?),
@@ -215,27 +215,27 @@ impl Read {
     }
 
     pub fn command(&self, key: &str) -> Command {
-        let arguments = self.arguments.iter().map(|word| str::from_utf8(word).ok());
-        let words = self.name.split(' ').chain([key]).map(Some).chain(arguments);
-        match words.collect::<Option<Vec<_>>>() {
-            Some(words) => Command::of_texts(&words),
+        let arguments = self.arguments.iter().map(|argument| str::from_utf8(argument).ok());
+        let argv = self.name.split(' ').chain([key]).map(Some).chain(arguments);
+        match argv.collect::<Option<Vec<_>>>() {
+            Some(argv) => Command::of_texts(&argv),
             None => self.in_script(key, 0, 0),
         }
     }
 
     fn in_script(&self, key: &str, first: usize, last: usize) -> Command {
-        let mut words = vec!["EVAL_RO".into(), SCRIPT.as_str().into(), 1.into(), key.into()];
-        words.extend([first.into(), last.into()]);
-        words.extend(self.name.split(' ').map(|word| hex::encode(word).into()));
-        words.push("-".into());
+        let mut argv = vec!["EVAL_RO".into(), SCRIPT.as_str().into(), 1.into(), key.into()];
+        argv.extend([first.into(), last.into()]);
+        argv.extend(self.name.split(' ').map(|argument| hex::encode(argument).into()));
+        argv.push("-".into());
         // Finding a field by its hash is slow, so that is left to the reads that have proved too large.
-        let argument = |word: &Vec<u8>| match self.name {
-            "HPEXPIRETIME" if first > 0 && word.len() > LARGE_BYTES => {
-                format!("#{}", hash_of(word))
+        let encoded = |argument: &Vec<u8>| match self.name {
+            "HPEXPIRETIME" if first > 0 && argument.len() > LARGE_BYTES => {
+                format!("#{}", hash_of(argument))
             }
-            _ => hex::encode(word),
+            _ => hex::encode(argument),
         };
-        words.extend(self.arguments.iter().map(|word| argument(word).into()));
-        Command::new(&words)
+        argv.extend(self.arguments.iter().map(|argument| encoded(argument).into()));
+        Command::new(&argv)
     }
 }

@@ -4,9 +4,9 @@
 -- ARGV: 1 to leave existing keys alone, and then each part of a key: the indexes in KEYS of that key
 --       and of its temporary key, 1 if an earlier part has begun the temporary key, the ending, the
 --       number of commands, and the commands. The ending is MORE, NEVER or the key's expiry. A command
---       is a count of words, and the words.
+--       is a count of arguments, and the arguments.
 --
--- A word that starts with a tilde stands for another: see `word_for`.
+-- An argument that starts with a tilde stands for another: see `argument_for`.
 --
 -- The answer is the number of commands that ran, and a list with a 1 for each part that stored its key
 -- and a 0 for each other part. After a failure, the failed command's name and its error follow.
@@ -34,13 +34,13 @@ local function expect(is_there)
 end
 
 -- ~t is the temporary key. ~s is the scratch key, which follows that key in KEYS, and which collects
--- words that are too large for one request. ~r is a range of the scratch key, and ~h is hex.
-local function word_for(word)
-  local kind = string.sub(word, 2, 2)
+-- arguments that are too large for one request. ~r is a range of the scratch key, and ~h is hex.
+local function argument_for(argument)
+  local kind = string.sub(argument, 2, 2)
   if kind == 't' then return KEYS[state.temporary] end
   if kind == 's' then return KEYS[state.temporary + 1] end
   if kind == 'r' then
-    local first, last = string.match(word, '(%d+),(%d+)')
+    local first, last = string.match(argument, '(%d+),(%d+)')
     local bytes = call('GETRANGE', KEYS[state.temporary + 1], first, last)
     expect(#bytes == last - first + 1)
     return bytes
@@ -49,17 +49,17 @@ local function word_for(word)
     state.bytes = {}
     for byte = 0, 255 do state.bytes[string.format('%02x', byte)] = string.char(byte) end
   end
-  return (string.gsub(string.sub(word, 3), '..', state.bytes))
+  return (string.gsub(string.sub(argument, 3), '..', state.bytes))
 end
 
 local function run_command()
-  local words, count = {}, tonumber(take())
+  local argv, count = {}, tonumber(take())
   for index = 1, count do
-    local word = ARGV[state.at + index]
-    words[index] = string.byte(word) == TILDE and word_for(word) or word
+    local argument = ARGV[state.at + index]
+    argv[index] = string.byte(argument) == TILDE and argument_for(argument) or argument
   end
   state.at = state.at + count
-  call(unpack(words))
+  call(unpack(argv))
 end
 
 local function rename(temporary, key)

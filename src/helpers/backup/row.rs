@@ -4,7 +4,7 @@ use std::mem::take;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::members::{Base64, Group, as_text};
+use super::members::{Base64, ConsumerGroup, as_text};
 use crate::helpers::paging::{Collection, Member, StreamId};
 
 pub const STRING: &str = "string";
@@ -45,7 +45,7 @@ pub enum Content {
 pub struct Stream {
     pub entries: Vec<Member>,
     pub last_id: StreamId,
-    pub groups: Vec<Group>,
+    pub groups: Vec<ConsumerGroup>,
 }
 
 impl Row {

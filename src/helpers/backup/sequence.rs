@@ -15,7 +15,7 @@ pub struct Choices {
 }
 
 #[derive(Default)]
-pub struct Sequence {
+pub struct RowFilter {
     choices: Choices,
     unfinished: Option<Unfinished>,
     counts: Counts,
@@ -36,7 +36,7 @@ struct Unfinished {
     counts: bool,
 }
 
-impl Sequence {
+impl RowFilter {
     pub fn new(choices: Choices) -> Self {
         Self { choices, ..Self::default() }
     }

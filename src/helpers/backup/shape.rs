@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::members::{Group, Pending, Text};
+use super::members::{ConsumerGroup, Pending, Text};
 use super::reader::{Read, Server};
 use super::row::{Content, JSON, STRING, Stream};
 use crate::error::{BadReply, Result};
@@ -57,7 +57,7 @@ impl Shape {
             Self::Json => Read::bare("JSON.GET"),
             Self::Other(_) => Read::bare("DUMP"),
             Self::Collection(collection, _) => {
-                let (name, arguments) = collection.page_words(bookmark);
+                let (name, arguments) = collection.page_command(bookmark);
                 Read::new(name, arguments)
             }
         }
@@ -67,7 +67,7 @@ impl Shape {
     pub fn page_in(&self, reply: Decoded, bookmark: &Bookmark) -> Result<Page, BadReply> {
         let (content, next) = match self {
             Self::String => {
-                let mut bytes = reply.word()?;
+                let mut bytes = reply.bytes()?;
                 let is_full = bytes.len() == bookmark.count;
                 if is_full {
                     bytes.truncate(end_of_characters(&bytes));
@@ -84,7 +84,7 @@ impl Shape {
                     _ => (Content::Members(*collection, members), next),
                 }
             }
-            _ => (self.blob(reply.word()?), None),
+            _ => (self.blob(reply.bytes()?), None),
         };
         Ok(Page { content, next })
     }
@@ -186,7 +186,7 @@ fn add_groups(
     let mut groups = Vec::new();
     for group in detail()?.items()? {
         let [name, last_delivered_id] = group.fields(["name", "last-delivered-id"])?;
-        groups.push((name.word()?, last_delivered_id.parsed()?));
+        groups.push((name.bytes()?, last_delivered_id.parsed()?));
     }
     groups.sort();
     if !groups.iter().map(|(name, _)| name).eq(asked) {
@@ -198,7 +198,12 @@ fn add_groups(
         let consumers =
             detail()?.items()?.into_iter().map(consumer_in).collect::<Result<_, _>>()?;
         let pending = detail()?.items()?.into_iter().map(pending_in).collect::<Result<_, _>>()?;
-        stream.groups.push(Group { name: Text(name), last_delivered_id, consumers, pending });
+        stream.groups.push(ConsumerGroup {
+            name: Text(name),
+            last_delivered_id,
+            consumers,
+            pending,
+        });
     }
     end_at_first_full_list(stream, next, bookmark);
     Ok(None)
@@ -218,14 +223,14 @@ fn end_at_first_full_list(stream: &mut Stream, next: &mut Option<Bookmark>, book
 
 fn consumer_in(reply: Decoded) -> Result<Text, BadReply> {
     let [name] = reply.fields(["name"])?;
-    name.word().map(Text)
+    name.bytes().map(Text)
 }
 
 fn pending_in(reply: Decoded) -> Result<Pending, BadReply> {
     let [id, consumer, idle_ms, deliveries] = reply.tuple()?;
     Ok(Pending {
         id: id.parsed()?,
-        consumer: Text(consumer.word()?),
+        consumer: Text(consumer.bytes()?),
         idle_ms: idle_ms.parsed()?,
         deliveries: deliveries.parsed()?,
     })

@@ -25,7 +25,7 @@ const MOST_READS: u8 = 8;
 pub struct Queue(VecDeque<Wanted>);
 
 #[derive(Default)]
-pub struct Harvest {
+pub struct ReadKeys {
     /// A key that has gone has no row.
     pub rows: Vec<Row>,
     pub large_keys: Vec<String>,
@@ -61,8 +61,8 @@ impl Queue {
     }
 
     /// Stops early once it holds a reply's worth of rows.
-    pub async fn harvest(&mut self, reader: &Reader) -> Result<Harvest> {
-        let (mut harvest, mut bytes, mut most_keys) = (Harvest::default(), 0, self.0.len());
+    pub async fn harvest(&mut self, reader: &Reader) -> Result<ReadKeys> {
+        let (mut harvest, mut bytes, mut most_keys) = (ReadKeys::default(), 0, self.0.len());
         let mut last_shape = None;
         while !self.is_empty() && bytes < WANTED_REPLY_BYTES {
             let mut keys: Vec<_> = self.0.drain(..most_keys.min(self.0.len())).collect();
@@ -187,7 +187,7 @@ impl Wanted {
             Ok(reply) if reply.is_null() => return Ok(Outcome::Again),
             Ok(reply) if shape == Shape::String => {
                 self.shape = Some(shape);
-                return Ok(Outcome::Whole(Content::String(reply.word()?), expiry.time()?));
+                return Ok(Outcome::Whole(Content::String(reply.bytes()?), expiry.time()?));
             }
             reply => shape.page_in(reply?, &self.bookmark)?,
         };

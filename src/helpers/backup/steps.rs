@@ -4,24 +4,24 @@ use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 use std::sync::Arc;
 
-use super::members::{Group, Text, as_text};
+use super::members::{ConsumerGroup, Text, as_text};
 use super::row::{Content, Row, Stream};
 use crate::client::Call;
 use crate::helpers::paging::{Collection, Member, StreamId};
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
-use crate::protocol::{Command, DEFAULT_MAX_BYTES, Prefix, Word};
+use crate::protocol::{Argument, Command, DEFAULT_MAX_BYTES, Prefix};
 
 /// These two stand for keys, as `restore.lua` explains.
 const TEMPORARY: &str = "~t";
 const SCRATCH: &str = "~s";
 /// Few enough for Lua's `unpack`.
-const WORDS_IN_A_COMMAND: usize = 2000;
+const ARGUMENTS_IN_A_COMMAND: usize = 2000;
 /// The quotes, the comma and the mark of hex.
-const BYTES_AROUND_A_WORD: usize = 5;
+const BYTES_AROUND_AN_ARGUMENT: usize = 5;
 /// The numbers and the ending before the commands of a part.
 const BYTES_OF_A_HEAD: usize = 32;
 
-pub enum Write {
+pub enum RowWrite {
     /// A string that is text, and fits one request.
     Set(Command),
     Steps(Steps),
@@ -36,7 +36,7 @@ pub struct Steps {
     pub has_begun: bool,
     pub ending: Ending,
     pub commands: usize,
-    pub words: Vec<Word<'static>>,
+    pub argv: Vec<Argument<'static>>,
     pub bytes: usize,
     /// What does the same on a server without scripts, if anything does.
     pub without_script: Option<Vec<Command>>,
@@ -55,14 +55,14 @@ pub struct Planner {
     call: Arc<Call>,
     max_bytes: usize,
     keeps_existing: bool,
-    key: KeyState,
+    key: KeyProgress,
     part: Steps,
     full_parts: Vec<Steps>,
 }
 
 /// What the earlier rows of the current key have done.
 #[derive(Default)]
-struct KeyState {
+struct KeyProgress {
     own_keys: Option<[String; 2]>,
     has_begun: bool,
     scratch_bytes: usize,
@@ -87,13 +87,13 @@ impl Planner {
         Self { call, max_bytes, keeps_existing, key, part, full_parts }
     }
 
-    pub fn writes_for(&mut self, row: Row) -> Vec<Write> {
+    pub fn writes_for(&mut self, row: Row) -> Vec<RowWrite> {
         let plain = self.plain_command(&row);
         if let (Content::String(_), Some(set)) = (&row.content, &plain)
             && !set.is_binary()
             && set.bytes() <= DEFAULT_MAX_BYTES.max(self.max_bytes)
         {
-            return plain.into_iter().map(Write::Set).collect();
+            return plain.into_iter().map(RowWrite::Set).collect();
         }
         self.add_content(&row);
         if row.is_last() {
@@ -114,7 +114,7 @@ impl Planner {
         if row.is_last() {
             (self.key, self.part) = Default::default();
         }
-        parts.into_iter().map(Write::Steps).collect()
+        parts.into_iter().map(RowWrite::Steps).collect()
     }
 
     /// The one command that stores a whole row, if there is such a command.
@@ -172,19 +172,19 @@ impl Planner {
         }
         self.add_to_scratch(bytes);
         if row.is_last() {
-            self.push_from_scratch(head, vec![range_word(0, self.key.scratch_bytes)]);
+            self.push_from_scratch(head, vec![range_argument(0, self.key.scratch_bytes)]);
         }
     }
 
     fn add_members(&mut self, collection: Collection, members: &[Member]) {
         let scores: Vec<_> =
             members.iter().filter_map(|it| Some(format!("{:?}", it.score()?))).collect();
-        let (mut words, mut by_expiry) = (Vec::new(), BTreeMap::<_, Vec<&[u8]>>::new());
+        let (mut argv, mut by_expiry) = (Vec::new(), BTreeMap::<_, Vec<&[u8]>>::new());
         for (at, member) in members.iter().enumerate() {
-            words.extend(scores.get(at).map(String::as_bytes));
-            words.push(member.name());
+            argv.extend(scores.get(at).map(String::as_bytes));
+            argv.push(member.name());
             if let Member::Field { name, value, expires_at } = member {
-                words.push(value);
+                argv.push(value);
                 expires_at.map(|time| by_expiry.entry(time).or_default().push(name));
             }
         }
@@ -194,14 +194,14 @@ impl Planner {
             Collection::Set => ("SADD", 1),
             _ => ("RPUSH", 1),
         };
-        for run in self.runs_of(&words, width) {
+        for run in self.runs_of(&argv, width) {
             self.add(&[name, TEMPORARY], run);
         }
         for (time, fields) in by_expiry {
             for run in self.runs_of(&fields, 1) {
                 let [time, count] = [time.to_string(), run.len().to_string()];
-                let words = [&[time.as_bytes(), b"FIELDS", count.as_bytes()], run].concat();
-                self.add(&["HPEXPIREAT", TEMPORARY], &words);
+                let argv = [&[time.as_bytes(), b"FIELDS", count.as_bytes()], run].concat();
+                self.add(&["HPEXPIREAT", TEMPORARY], &argv);
             }
         }
     }
@@ -223,7 +223,7 @@ impl Planner {
         let no_fields = vec![Vec::new(); 2];
         for (id, fields) in &by_id {
             let id = id.to_string();
-            let fields = fields.unwrap_or(&no_fields).iter().map(|word| &word[..]);
+            let fields = fields.unwrap_or(&no_fields).iter().map(|argument| &argument[..]);
             self.add(
                 &["XADD", TEMPORARY],
                 &[id.as_bytes()].into_iter().chain(fields).collect::<Vec<_>>(),
@@ -239,7 +239,10 @@ impl Planner {
         }
     }
 
-    fn add_group(&mut self, Group { name, last_delivered_id, consumers, pending }: &Group) {
+    fn add_group(
+        &mut self,
+        ConsumerGroup { name, last_delivered_id, consumers, pending }: &ConsumerGroup,
+    ) {
         if self.key.groups.insert(name.clone()) {
             let id = last_delivered_id.to_string();
             self.add(&["XGROUP", "CREATE", TEMPORARY], &[&name.0, id.as_bytes(), b"MKSTREAM"]);
@@ -254,59 +257,59 @@ impl Planner {
                 "0 {} IDLE {} RETRYCOUNT {} FORCE JUSTID",
                 entry.id, entry.idle_ms, entry.deliveries
             );
-            let words = [&name.0[..], &entry.consumer.0]
+            let argv = [&name.0[..], &entry.consumer.0]
                 .into_iter()
                 .chain(rest.split(' ').map(str::as_bytes));
-            self.add(&["XCLAIM", TEMPORARY], &words.collect::<Vec<_>>());
+            self.add(&["XCLAIM", TEMPORARY], &argv.collect::<Vec<_>>());
         }
     }
 
     /// Adds a command on the temporary key. If the command is too large for a request, its
     /// arguments travel ahead.
     fn add(&mut self, head: &[&'static str], arguments: &[&[u8]]) {
-        if arguments.iter().map(|word| bytes_of(word)).sum::<usize>() <= self.max_bytes {
-            self.push(head, arguments.iter().map(|word| word_of(word)).collect());
+        if arguments.iter().map(|argument| bytes_of(argument)).sum::<usize>() <= self.max_bytes {
+            self.push(head, arguments.iter().map(|argument| argument_of(argument)).collect());
             self.key.has_begun = true;
             return;
         }
-        let ahead = |word: &&[u8]| {
-            if bytes_of(word) * arguments.len() <= self.max_bytes {
-                return word_of(word);
+        let ahead = |argument: &&[u8]| {
+            if bytes_of(argument) * arguments.len() <= self.max_bytes {
+                return argument_of(argument);
             }
-            self.add_to_scratch(word);
-            range_word(self.key.scratch_bytes - word.len(), self.key.scratch_bytes)
+            self.add_to_scratch(argument);
+            range_argument(self.key.scratch_bytes - argument.len(), self.key.scratch_bytes)
         };
-        let words = arguments.iter().map(ahead).collect();
-        self.push_from_scratch(head, words);
+        let argv = arguments.iter().map(ahead).collect();
+        self.push_from_scratch(head, argv);
     }
 
     fn add_to_scratch(&mut self, bytes: &[u8]) {
         for chunk in self.chunks_of(bytes) {
-            self.push(&["APPEND", SCRATCH], vec![word_of(chunk)]);
+            self.push(&["APPEND", SCRATCH], vec![argument_of(chunk)]);
             // In the same part, so that the scratch key never outlives a restore that is killed.
             self.write(&["EXPIRE", SCRATCH], vec![RECORD_LIFE.as_secs().to_string().into()]);
         }
         self.key.scratch_bytes += bytes.len();
     }
 
-    fn push_from_scratch(&mut self, head: &[&'static str], words: Vec<Word<'static>>) {
-        self.push(head, words);
+    fn push_from_scratch(&mut self, head: &[&'static str], argv: Vec<Argument<'static>>) {
+        self.push(head, argv);
         self.write(&["DEL", SCRATCH], Vec::new());
         (self.key.has_begun, self.key.scratch_bytes) = (true, 0);
     }
 
-    fn push(&mut self, head: &[&'static str], words: Vec<Word<'static>>) {
-        if self.part.commands > 0 && self.part.bytes + bytes_of_all(&words) > self.max_bytes {
+    fn push(&mut self, head: &[&'static str], argv: Vec<Argument<'static>>) {
+        if self.part.commands > 0 && self.part.bytes + bytes_of_all(&argv) > self.max_bytes {
             self.close_part();
         }
-        self.write(head, words);
+        self.write(head, argv);
     }
 
-    fn write(&mut self, head: &[&'static str], words: Vec<Word<'static>>) {
-        let start = self.part.words.len();
-        self.part.words.push((head.len() + words.len()).into());
-        self.part.words.extend(head.iter().map(|&word| Word::from(word)).chain(words));
-        self.part.bytes += bytes_of_all(&self.part.words[start..]);
+    fn write(&mut self, head: &[&'static str], argv: Vec<Argument<'static>>) {
+        let start = self.part.argv.len();
+        self.part.argv.push((head.len() + argv.len()).into());
+        self.part.argv.extend(head.iter().map(|&argument| Argument::from(argument)).chain(argv));
+        self.part.bytes += bytes_of_all(&self.part.argv[start..]);
         self.part.commands += 1;
     }
 
@@ -317,46 +320,50 @@ impl Planner {
 
     /// Each chunk fits a request, even in hex.
     fn chunks_of<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        bytes.chunks((self.max_bytes.saturating_sub(BYTES_AROUND_A_WORD) / 2).max(1))
+        bytes.chunks((self.max_bytes.saturating_sub(BYTES_AROUND_AN_ARGUMENT) / 2).max(1))
     }
 
-    /// Cuts `words` into the arguments of several commands. Each member has `width` words.
-    fn runs_of<'a, 'b>(&self, mut words: &'a [&'b [u8]], width: usize) -> Vec<&'a [&'b [u8]]> {
+    /// Cuts `argv` into the arguments of several commands. Each member has `width` words.
+    fn runs_of<'a, 'b>(&self, mut argv: &'a [&'b [u8]], width: usize) -> Vec<&'a [&'b [u8]]> {
         let mut runs = Vec::new();
-        while !words.is_empty() {
+        while !argv.is_empty() {
             let mut bytes = 0;
-            let fitting = words.iter().take(WORDS_IN_A_COMMAND).take_while(|word| {
-                bytes += bytes_of(word);
+            let fitting = argv.iter().take(ARGUMENTS_IN_A_COMMAND).take_while(|argument| {
+                bytes += bytes_of(argument);
                 bytes <= self.max_bytes
             });
             let count = (fitting.count() / width).max(1) * width;
-            runs.extend(words.split_off(..count));
+            runs.extend(argv.split_off(..count));
         }
         runs
     }
 }
 
 /// `None` for a word that travels as hex. JSON takes six bytes for most control characters.
-fn plain_text(word: &[u8]) -> Option<&str> {
+fn plain_text(argument: &[u8]) -> Option<&str> {
     let is_costly = |byte: &u8| *byte < b' ' && !matches!(byte, b'\n' | b'\r' | b'\t');
-    str::from_utf8(word).ok().filter(|text| !text.starts_with('~') && !word.iter().any(is_costly))
+    str::from_utf8(argument)
+        .ok()
+        .filter(|text| !text.starts_with('~') && !argument.iter().any(is_costly))
 }
 
-fn word_of(word: &[u8]) -> Word<'static> {
-    plain_text(word).map_or_else(|| ["~h", &hex::encode(word)].concat(), String::from).into()
+fn argument_of(argument: &[u8]) -> Argument<'static> {
+    plain_text(argument)
+        .map_or_else(|| ["~h", &hex::encode(argument)].concat(), String::from)
+        .into()
 }
 
-fn range_word(start: usize, end: usize) -> Word<'static> {
+fn range_argument(start: usize, end: usize) -> Argument<'static> {
     format!("~r{start},{}", end.saturating_sub(1)).into()
 }
 
-/// What `word` adds to a request.
-fn bytes_of(word: &[u8]) -> usize {
-    plain_text(word).map_or(2 * word.len() + BYTES_AROUND_A_WORD, bytes_in_json)
+/// What `argument` adds to a request.
+fn bytes_of(argument: &[u8]) -> usize {
+    plain_text(argument).map_or(2 * argument.len() + BYTES_AROUND_AN_ARGUMENT, bytes_in_json)
 }
 
-fn bytes_of_all(words: &[Word]) -> usize {
-    words.iter().map(|word| bytes_in_json(word.as_str())).sum()
+fn bytes_of_all(argv: &[Argument]) -> usize {
+    argv.iter().map(|argument| bytes_in_json(argument.as_str())).sum()
 }
 
 fn bytes_in_json(text: &str) -> usize {

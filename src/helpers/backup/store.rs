@@ -11,7 +11,7 @@ use crate::error::{BadReply, Error, ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::bytes::explain_raw_body;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::script::without_comments;
-use crate::protocol::{Command, Decoded, Value, Word};
+use crate::protocol::{Argument, Command, Decoded, Value};
 
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
     without_comments(include_str!("restore.lua"))
@@ -73,12 +73,12 @@ impl Store {
         };
         let (answer, attempts) = self.prepare(script).value().await?;
         let mut answer = Decoded::of_value(&answer, false)?.items()?.into_iter().skip(1);
-        let stored = answer.next().ok_or(BadReply::Unexpected)?.words()?;
+        let stored = answer.next().ok_or(BadReply::Unexpected)?.byte_strings()?;
         let mut outcomes: Vec<_> = stored.iter().map(|outcome| Ok(outcome == b"1")).collect();
         if let Some(failed) = parts.get(stored.len()) {
-            let (name, words) = answer.next().zip(answer.next()).ok_or(BadReply::Unexpected)?;
+            let (name, message) = answer.next().zip(answer.next()).ok_or(BadReply::Unexpected)?;
             let refusal =
-                Refusal::new(self.call.redacted(&String::from_utf8_lossy(&words.word()?)));
+                Refusal::new(self.call.redacted(&String::from_utf8_lossy(&message.bytes()?)));
             outcomes.push(Err(refused(&failed.key, &name.text()?, refusal).after(attempts)));
         }
         Ok(outcomes)
@@ -87,12 +87,12 @@ impl Store {
     fn script_for(&self, parts: &[Steps]) -> Command {
         let shared_key = temporary_key(&self.call.unique_id());
         let (mut keys, mut arguments) =
-            (vec![Word::from(&*shared_key)], vec![usize::from(self.keeps_existing).into()]);
+            (vec![Argument::from(&*shared_key)], vec![usize::from(self.keeps_existing).into()]);
         for part in parts {
             keys.push((*part.key).into());
             let (key, temporary) =
                 (keys.len(), part.own_keys.as_ref().map_or(1, |_| keys.len() + 1));
-            keys.extend(part.own_keys.iter().flatten().map(|key| Word::from(&**key)));
+            keys.extend(part.own_keys.iter().flatten().map(|key| Argument::from(&**key)));
             let ending = match part.ending {
                 Ending::More => "MORE".into(),
                 Ending::Last { expires_at: None } => "NEVER".into(),
@@ -105,7 +105,7 @@ impl Store {
                 ending,
                 part.commands.into(),
             ]);
-            arguments.extend(part.words.iter().map(|word| Word::from(word.as_str())));
+            arguments.extend(part.argv.iter().map(|argument| Argument::from(argument.as_str())));
         }
         let head = vec!["EVAL".into(), SCRIPT.as_str().into(), keys.len().into()];
         let mut script =

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, RefusalKind, Result, cut};
 use crate::helpers::STANDARD;
 use crate::helpers::command::{CommandOptions, run_command};
 use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
-use crate::protocol::{Command, Ttl, Word, entry_json};
+use crate::protocol::{Argument, Command, Ttl, entry_json};
 
 pub const TTL: Ttl = Ttl::new(60);
 
@@ -88,11 +88,13 @@ impl Trial {
 
     /// `@name` is one of our keys, and `TTL` their time to live.
     fn parse(&self, line: &str) -> Command {
-        let word = |word| match word {
-            "TTL" => Word::from(TTL),
-            word => word.strip_prefix('@').map_or(word.into(), |name| self.key(name).into()),
+        let argument = |argument| match argument {
+            "TTL" => Argument::from(TTL),
+            argument => {
+                argument.strip_prefix('@').map_or(argument.into(), |name| self.key(name).into())
+            }
         };
-        Command::new(&line.split(' ').map(word).collect::<Vec<_>>())
+        Command::new(&line.split(' ').map(argument).collect::<Vec<_>>())
     }
 }
 

@@ -18,9 +18,9 @@ use tokio::time::{Instant, sleep_until};
 
 pub use self::plans::Plan;
 use self::plans::{Group, Item, Load};
-use self::totals::Tallied;
+use self::totals::LoadOutcome;
 pub use self::totals::Totals;
-use super::backup::{self, Planner, Row, Write};
+use super::backup::{self, Planner, Row, RowWrite};
 use super::batch::{Batch, BatchOptions};
 use super::{PATIENT, STANDARD};
 use crate::client::{Context, Execution, Pace};
@@ -144,15 +144,15 @@ impl Feed {
     }
 
     /// A group's commands are sent before its steps, so a command must not follow steps on its key.
-    fn add_write(&self, state: &mut State, position: usize, write: Write) {
+    fn add_write(&self, state: &mut State, position: usize, write: RowWrite) {
         match write {
-            Write::Set(set) => {
+            RowWrite::Set(set) => {
                 if state.group.keys_of_steps.contains(&*set.keys[0]) {
                     self.close_group(state);
                 }
                 self.add_command(state, position, set);
             }
-            Write::Steps(work) => {
+            RowWrite::Steps(work) => {
                 self.make_room(state, position, work.bytes_in_request(self.batch.call.prefix()));
                 state.group.keys_of_steps.insert(work.key.clone());
                 state.group.steps.push(Item { position, work });
@@ -261,7 +261,7 @@ impl Feed {
     async fn send(&self, load: Load<Sending>) -> u32 {
         // The report holds the load's place in the batch until its progress has been reported.
         let mut report;
-        let tallied = match load.work {
+        let outcome = match load.work {
             Sending::Commands(execution) => {
                 report = execution.report().await;
                 // `SET … NX` gives null for a key that it leaves alone.
@@ -272,7 +272,7 @@ impl Feed {
         };
         let (done, resume_at) = {
             let totals = &mut self.state.lock().totals;
-            (totals.finish(&load.positions, load.superseded, tallied), totals.resume_at())
+            (totals.finish(&load.positions, load.superseded, outcome), totals.resume_at())
         };
         self.batch.advance(done, Some(resume_at)).await;
         load.weight
@@ -285,11 +285,11 @@ impl Feed {
         results: &[Result<T>],
         is_done: impl Fn(&T) -> bool,
         number: fn(&T) -> Option<f64>,
-    ) -> Tallied {
+    ) -> LoadOutcome {
         if let Some(error) = results.iter().find_map(|result| result.as_ref().err()) {
             self.batch.pace.stop(error.clone());
         }
-        Tallied {
+        LoadOutcome {
             done: results.iter().flatten().filter(|result| is_done(result)).count(),
             sum: results.iter().flatten().filter_map(number).sum(),
             failed: results.iter().position(Result::is_err),

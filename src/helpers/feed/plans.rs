@@ -83,7 +83,7 @@ impl Plan {
 /// For `SET`s. Those with no flags go in an `MSET`, which is billed as one command.
 fn replacements(mut group: Vec<Item<Command>>, call: &Call, name: &str) -> Vec<Load<Operation>> {
     let may_merge = !call.lacks_mset();
-    let merges = |item: &Item<Command>| may_merge && item.work.word_count == 3;
+    let merges = |item: &Item<Command>| may_merge && item.work.argc == 3;
     let count = group.len();
     // Loads that go different ways could not keep the order of a repeated key.
     if group.iter().any(|item| merges(item) != merges(&group[0])) {

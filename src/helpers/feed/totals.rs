@@ -15,7 +15,7 @@ pub struct Totals {
 
 /// What became of the items of one load.
 #[derive(Default)]
-pub struct Tallied {
+pub struct LoadOutcome {
     pub done: usize,
     pub sum: f64,
     /// The index of the first item that failed.
@@ -44,13 +44,13 @@ impl Totals {
         &mut self,
         positions: &[usize],
         superseded: usize,
-        tallied: Tallied,
+        outcome: LoadOutcome,
     ) -> usize {
         self.end(positions[0]);
-        tallied.failed.inspect(|&index| self.begin(positions[index]));
-        let done = tallied.done + tallied.failed.map_or(superseded, |_| 0);
+        outcome.failed.inspect(|&index| self.begin(positions[index]));
+        let done = outcome.done + outcome.failed.map_or(superseded, |_| 0);
         self.done += done;
-        self.sum += tallied.sum;
+        self.sum += outcome.sum;
         done
     }
 }

@@ -10,7 +10,7 @@ use crate::client::{Call, Execution, Fence, Operation, Priority};
 use crate::error::{Error, RefusalKind, Result};
 use crate::observer::Observer;
 use crate::protocol::script::{RELEASE_LOCK, RENEW_LOCK};
-use crate::protocol::{Command, Effect, Route, Ttl, Value, Word};
+use crate::protocol::{Argument, Command, Effect, Route, Ttl, Value};
 use crate::retry::Policy;
 
 pub const LOCK_PREFIX: &str = "seed-lock:";
@@ -25,7 +25,7 @@ const SLOW_REPLY: Duration = Duration::from_millis(250);
 
 pub struct Lock {
     pub(super) key: String,
-    pub(super) run_id: Word<'static>,
+    pub(super) run_id: Argument<'static>,
 }
 
 /// What a release found.
@@ -38,7 +38,7 @@ pub(super) enum Released {
 
 /// A change that only the lock's holder may make.
 #[derive(Clone, Copy)]
-pub(super) enum Change {
+pub(super) enum LockChange {
     Renew(Ttl),
     Release,
 }
@@ -48,7 +48,7 @@ pub fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {
 }
 
 impl Lock {
-    pub fn new(domain: &str, run_id: Word<'static>) -> Self {
+    pub fn new(domain: &str, run_id: Argument<'static>) -> Self {
         Self { key: format!("{LOCK_PREFIX}{domain}"), run_id }
     }
 
@@ -76,7 +76,7 @@ impl Lock {
         ttl: Ttl,
         retried_since: &OnceLock<Instant>,
     ) -> Result<Option<Instant>> {
-        let words = [
+        let argv = [
             "SET".into(),
             (*self.key).into(),
             self.run_id.clone(),
@@ -84,7 +84,7 @@ impl Lock {
             "PX".into(),
             ttl.into(),
         ];
-        let (set, started) = (Mutex::new(prepare(call, Command::new(&words))), Instant::now());
+        let (set, started) = (Mutex::new(prepare(call, Command::new(&argv))), Instant::now());
         let attempt = async |number| {
             let (sent, earliest) = (Instant::now(), *retried_since.get().unwrap_or(&started));
             let mut set = set.lock().await;
@@ -125,7 +125,7 @@ impl Lock {
 
     /// One attempt. False means that the lock is not ours.
     pub(super) async fn renew(&self, call: &Arc<Call>, ttl: Ttl, attempt: u32) -> Result<bool> {
-        let change = Change::Renew(ttl);
+        let change = LockChange::Renew(ttl);
         let mut script = Execution::new(call, self.script(change));
         if let Some(renewed) = change_by_script(call, &mut script, attempt).await? {
             return Ok(renewed);
@@ -148,7 +148,7 @@ impl Lock {
     /// Without a script, a lock with less than `margin` left is not deleted: it could expire and be
     /// taken by another run before the `DEL` arrives. For that reason too there is only one `DEL`.
     pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<Released> {
-        let script = Mutex::new(Execution::new(call, self.script(Change::Release)));
+        let script = Mutex::new(Execution::new(call, self.script(LockChange::Release)));
         let by_script =
             async |number| change_by_script(call, &mut *script.lock().await, number).await;
         let was_ours = call.retry(&by_script).await?;
@@ -167,7 +167,7 @@ impl Lock {
         let lasts = seconds_left.is_some_and(|left| left == -1.0 || left >= margin.as_secs_f64());
         let is_ours = holder.is_text(self.run_id.as_str());
         if is_ours && lasts {
-            prepare(call, self.command(Change::Release)).try_once(1).await?;
+            prepare(call, self.command(LockChange::Release)).try_once(1).await?;
         }
         Ok(found(is_ours))
     }
@@ -177,22 +177,24 @@ impl Lock {
         Ok(get.try_once(attempt).await?.is_text(self.run_id.as_str()))
     }
 
-    fn command(&self, change: Change) -> Command {
+    fn command(&self, change: LockChange) -> Command {
         match change {
-            Change::Renew(ttl) => Command::new(&["PEXPIRE".into(), (*self.key).into(), ttl.into()]),
-            Change::Release => Command::on_key("DEL", &self.key),
+            LockChange::Renew(ttl) => {
+                Command::new(&["PEXPIRE".into(), (*self.key).into(), ttl.into()])
+            }
+            LockChange::Release => Command::on_key("DEL", &self.key),
         }
     }
 
-    fn script(&self, change: Change) -> Operation {
+    fn script(&self, change: LockChange) -> Operation {
         let (script, ttl) = match change {
-            Change::Renew(ttl) => (RENEW_LOCK, Some(ttl)),
-            Change::Release => (RELEASE_LOCK, None),
+            LockChange::Renew(ttl) => (RENEW_LOCK, Some(ttl)),
+            LockChange::Release => (RELEASE_LOCK, None),
         };
-        let mut words =
+        let mut argv =
             vec!["EVAL".into(), script.into(), 1.into(), (*self.key).into(), self.run_id.clone()];
-        words.extend(ttl.map(Word::from));
-        let mut script = Command::new(&words);
+        argv.extend(ttl.map(Argument::from));
+        let mut script = Command::new(&argv);
         script.names_all_its_keys = true;
         // A repeated release finds no lock, which `release` allows for.
         Operation { declared_effect: Some(Effect::Repeatable), ..step(script) }

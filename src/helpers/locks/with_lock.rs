@@ -112,16 +112,17 @@ async fn wait_for(
     ttl: Ttl,
     wait: Duration,
 ) -> Result<Option<Instant>> {
-    let (call, give_up_at, mut pause) = (context.call(STANDARD), Instant::now() + wait, FIRST_POLL);
+    let (call, wait_ends_at, mut pause) =
+        (context.call(STANDARD), Instant::now() + wait, FIRST_POLL);
     let retried_since = OnceLock::new();
     loop {
         let lease_start = lock.acquire(&call, ttl, &retried_since).await?;
-        if lease_start.is_some() || Instant::now() >= give_up_at {
+        if lease_start.is_some() || Instant::now() >= wait_ends_at {
             return Ok(lease_start);
         }
         // Chance keeps the runs that wait from asking in step.
         let next_try = Instant::now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
-        let pausing = call.retrier.bounded(sleep_until(next_try.min(give_up_at)));
+        let pausing = call.retrier.bounded(sleep_until(next_try.min(wait_ends_at)));
         pausing.await.map_err(|error| call.failed(error))?;
         pause = SLOWEST_POLL.min(2 * pause);
     }

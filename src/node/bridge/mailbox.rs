@@ -15,8 +15,8 @@ use napi::bindgen_prelude::Unknown;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use super::doorbell::Doorbell;
 use super::raw::{apply, take_exception};
+use super::threadsafe_function::ThreadsafeFunction;
 
 /// Is given the `Call` that it is for.
 type JsTask = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>) + Send>;
@@ -26,7 +26,7 @@ type Listener = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>, Unknown) + Send>;
 /// Shared by the calls of one JavaScript thread.
 pub struct Mailbox {
     /// Its function finds a `Call` by its id.
-    doorbell: Arc<Doorbell>,
+    threadsafe_function: Arc<ThreadsafeFunction>,
     /// Each with the id of its call.
     tasks: Mutex<Vec<(u32, JsTask)>>,
     holders: AtomicU32,
@@ -35,9 +35,9 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
-    pub fn new(doorbell: Arc<Doorbell>) -> Arc<Self> {
+    pub fn new(threadsafe_function: Arc<ThreadsafeFunction>) -> Arc<Self> {
         Arc::new(Self {
-            doorbell,
+            threadsafe_function,
             tasks: Mutex::default(),
             holders: AtomicU32::new(0),
             listeners: Mutex::default(),
@@ -63,7 +63,7 @@ impl Mailbox {
             false => self.holders.fetch_sub(1, Relaxed) - 1,
         };
         if others == 0 {
-            self.doorbell.keep_loop_alive(env, is_added);
+            self.threadsafe_function.keep_loop_alive(env, is_added);
         }
     }
 
@@ -77,14 +77,17 @@ impl Mailbox {
         let mailbox = self.clone();
         match Handle::try_current() {
             // As a task, it rings after the others that are ready have posted too.
-            Ok(runtime) => drop(runtime.spawn(async move { mailbox.ring() })),
-            Err(_) => mailbox.ring(),
+            Ok(runtime) => drop(runtime.spawn(async move { mailbox.wake_javascript() })),
+            Err(_) => mailbox.wake_javascript(),
         }
     }
 
-    fn ring(self: Arc<Self>) {
+    fn wake_javascript(self: Arc<Self>) {
         let mailbox = self.clone();
-        if !self.doorbell.ring(Box::new(move |env, find_call| mailbox.deliver(env, find_call))) {
+        if !self
+            .threadsafe_function
+            .call(Box::new(move |env, find_call| mailbox.deliver(env, find_call)))
+        {
             // The thread is ending. A task may post when it is dropped, so not under the lock.
             let undeliverable = take(&mut *self.tasks.lock());
             drop(undeliverable);

@@ -1,7 +1,6 @@
 //! The two threads, and what passes between them.
 
 pub mod caller;
-pub mod doorbell;
 pub mod engine;
 pub mod fetch;
 pub mod mailbox;
@@ -9,4 +8,5 @@ mod raw;
 pub mod runtime;
 pub mod scope;
 pub mod thread;
+pub mod threadsafe_function;
 pub mod value;

@@ -7,14 +7,14 @@ use napi_derive::napi;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
-use crate::helpers::backup::{self, Expectations, Sequence};
+use crate::helpers::backup::{self, Expectations, RowFilter};
 use crate::node::input::argument::Arg;
 use crate::node::input::rows::{CHOICES, admit_row, choices_in};
 use crate::node::invocation::{JsCall, resolve};
 use crate::node::output::Output;
 
 struct Audit {
-    sequence: Sequence,
+    sequence: RowFilter,
     /// `None` if the rows are only checked.
     expectations: Option<Expectations>,
 }
@@ -23,7 +23,7 @@ struct Audit {
 pub fn open_audit(call: JsCall) {
     call.run_sync(|invocation| {
         let [compares, given] = invocation.arguments(["compares", "options"])?;
-        let sequence = Sequence::new(choices_in(&given, &invocation.options(&given, &CHOICES)?)?);
+        let sequence = RowFilter::new(choices_in(&given, &invocation.options(&given, &CHOICES)?)?);
         let audit = Audit { sequence, expectations: compares.flag()?.then(Expectations::default) };
         Ok(Output::with(|scope| scope.value(External::new(Arc::new(Mutex::new(audit))))))
     });

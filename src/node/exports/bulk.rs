@@ -8,7 +8,7 @@ use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 
 use crate::error::{ErrorKind, Result};
-use crate::helpers::backup::Sequence;
+use crate::helpers::backup::RowFilter;
 use crate::helpers::feed::{Demand, Feed, Plan, Source, Totals};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Scope;
@@ -18,7 +18,7 @@ use crate::node::input::items::entry_command;
 use crate::node::input::options::Options;
 use crate::node::input::rows::{CHOICES, admit_row, choices_in};
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
-use crate::node::output::{Failure, Output};
+use crate::node::output::{DetailedError, Output};
 use crate::node::values::Values;
 use crate::protocol::{Command, Effect, Prefix};
 
@@ -40,7 +40,7 @@ pub struct Sink {
     prefix: Prefix,
     position: Cell<usize>,
     /// Only `restore` has rows.
-    rows: RefCell<Sequence>,
+    rows: RefCell<RowFilter>,
 }
 
 #[derive(Clone)]
@@ -121,11 +121,11 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
     let (list, position) =
         (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
     let item = Arg { name: Name::Element(&list, position), value: Js::new(&scope, item) };
-    let (demand, goes_on) = match (sink.kind.offer)(sink, &item) {
+    let (demand, continues) = match (sink.kind.offer)(sink, &item) {
         Ok(demand) => (demand, demand != Demand::Stop),
         Err(error) => (Demand::Stop, feed.end(Err(error))),
     };
-    if goes_on {
+    if continues {
         caller.hold_process(&scope, true);
     }
     (demand != Demand::Wait).then_some(demand == Demand::More)
@@ -149,7 +149,7 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
         return Err(items.must_be("an iterable or an async iterable"));
     }
     let options = invocation.options(&given, &[&BATCH_OPTIONS, kind.options].concat())?;
-    let rows = Sequence::new(choices_in(&given, &options)?).into();
+    let rows = RowFilter::new(choices_in(&given, &options)?).into();
     let (context, total) =
         (invocation.context(&options)?, items.length().map(|total| total as usize));
     if context.cancelled.is_cancelled() {
@@ -176,7 +176,7 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
             ("readCount", Output::of(&totals.read)),
             ("resumeAt", Output::of(&totals.resume_at())),
         ];
-        Ok(Output::failure(Failure { error, fields, by_key: None }))
+        Ok(Output::failure(DetailedError { error, fields, by_key: None }))
     })
 }
 

@@ -9,7 +9,7 @@ use crate::helpers::pipeline::{PipelineError, PipelineOptions, run_pipeline};
 use crate::node::input::argument::Arg;
 use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
-use crate::node::output::{Failure, Output};
+use crate::node::output::{DetailedError, Output};
 use crate::protocol::{Command, Effect};
 
 const COMMAND_OPTIONS: [&str; 2] = ["label", "idempotent"];
@@ -114,7 +114,7 @@ pub fn start_pipeline(
                     ("unsentCount", Output::of(&unsent)),
                     ("results", Output::entries(results, integers)),
                 ];
-                Output::failure(Failure { error, fields, by_key: None })
+                Output::failure(DetailedError { error, fields, by_key: None })
             }
         })
     }))

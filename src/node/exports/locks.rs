@@ -21,7 +21,7 @@ pub fn acquire_lock(call: JsCall) {
     call.run(|invocation| {
         let [domain, run_id, ttl, options] =
             invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
-        let (lock, ttl) = (Lock::new(&domain.string()?, run_id.word()?), ttl.ttl()?);
+        let (lock, ttl) = (Lock::new(&domain.string()?, run_id.command_argument()?), ttl.ttl()?);
         resolve(locks::acquire_lock(invocation.plain_context(&options)?, lock, ttl), |won| {
             Output::of(&won)
         })
@@ -34,7 +34,7 @@ pub fn acquire_lock_safely(call: JsCall) {
         let [domain, run_id, ttl, options] =
             invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
         let domain = domain.string()?;
-        let (lock, ttl) = (Lock::new(&domain, run_id.word()?), ttl.ttl()?);
+        let (lock, ttl) = (Lock::new(&domain, run_id.command_argument()?), ttl.ttl()?);
         let mut options =
             invocation.established_options(&options, &["label", "maxRetries", "delayMs"])?;
         let label = options.get("label", Arg::string)?.filter(|label| !label.is_empty());
@@ -66,7 +66,7 @@ pub fn release_lock(call: JsCall) {
     call.run(|invocation| {
         let release = || {
             let [domain, run_id, options] = invocation.arguments(["domain", "runId", "options"])?;
-            let lock = Lock::new(&domain.string()?, run_id.word()?);
+            let lock = Lock::new(&domain.string()?, run_id.command_argument()?);
             resolve(locks::release_lock(&invocation.plain_context(&options)?, lock), |()| {
                 Output::undefined()
             })

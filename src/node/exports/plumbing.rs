@@ -5,9 +5,9 @@ use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 use tokio_util::sync::CancellationToken;
 
-use crate::node::bridge::doorbell::Doorbell;
 use crate::node::bridge::mailbox::Mailbox;
 use crate::node::bridge::thread::Thread;
+use crate::node::bridge::threadsafe_function::ThreadsafeFunction;
 use crate::node::client::Client;
 use crate::node::invocation::JsCall;
 
@@ -18,7 +18,7 @@ pub fn open_thread(
     find_call: Unknown,
     resource: Unknown,
 ) -> napi::Result<External<Client>> {
-    let mailbox = Mailbox::new(Doorbell::new(env, find_call, resource)?);
+    let mailbox = Mailbox::new(ThreadsafeFunction::new(env, find_call, resource)?);
     Ok(External::new(Client::top_level(Thread::new(mailbox))))
 }
 

@@ -16,7 +16,7 @@ use crate::node::input::argument::Arg;
 use crate::node::input::options::refuse_unset;
 use crate::node::input::rows::{SELECTION, selection_in};
 use crate::node::invocation::{Invocation, JsCall, resolve, task};
-use crate::node::output::{Failure, Output, to_json};
+use crate::node::output::{DetailedError, Output, to_json};
 
 #[napi]
 pub fn scan_page(call: JsCall) {
@@ -72,18 +72,21 @@ pub fn entries_page(call: JsCall) {
 }
 
 fn item_of(member: Member, wants_bytes: bool) -> Output {
-    let word = |bytes: Vec<u8>| match wants_bytes {
+    let text_or_bytes = |bytes: Vec<u8>| match wants_bytes {
         true => Output::buffer(bytes),
         false => Output::with(move |scope| scope.value(&*String::from_utf8_lossy(&bytes))),
     };
     Output::list(match member {
-        Member::Element(element) => return word(element),
-        Member::Field { name, value, .. } => vec![word(name), word(value)],
+        Member::Element(element) => return text_or_bytes(element),
+        Member::Field { name, value, .. } => vec![text_or_bytes(name), text_or_bytes(value)],
         Member::Scored { name, score } => {
-            vec![word(name), Output::with(move |scope| scope.value(score))]
+            vec![text_or_bytes(name), Output::with(move |scope| scope.value(score))]
         }
         Member::Entry { id, fields } => {
-            vec![Output::of(&id.to_string()), Output::list(fields.into_iter().map(word).collect())]
+            vec![
+                Output::of(&id.to_string()),
+                Output::list(fields.into_iter().map(text_or_bytes).collect()),
+            ]
         }
     })
 }
@@ -104,12 +107,20 @@ fn read_filter<'a>(
         count: options.get("count", Arg::size)?,
     };
     let cursor = options.get("cursor", |cursor| {
-        let word = cursor.word().map(|word| word.as_str().trim().to_owned());
-        word.ok().filter(|it| is_cursor(it)).ok_or_else(|| cursor.must_be("a failed scan's cursor"))
+        let argument =
+            cursor.command_argument().map(|argument| argument.as_str().trim().to_owned());
+        argument
+            .ok()
+            .filter(|it| is_cursor(it))
+            .ok_or_else(|| cursor.must_be("a failed scan's cursor"))
     })?;
     Ok((invocation.context(&options)?, cursor.unwrap_or(FIRST_AND_LAST_CURSOR.into()), filter))
 }
 
 fn failure_at(cursor: String, error: Error) -> Output {
-    Output::failure(Failure { error, fields: vec![("cursor", Output::of(&cursor))], by_key: None })
+    Output::failure(DetailedError {
+        error,
+        fields: vec![("cursor", Output::of(&cursor))],
+        by_key: None,
+    })
 }

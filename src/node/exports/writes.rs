@@ -14,7 +14,7 @@ use crate::node::input::argument::Arg;
 use crate::node::input::envelope;
 use crate::node::input::meta::{freshness_meta, seed_meta};
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
-use crate::node::output::{Failure, Output};
+use crate::node::output::{DetailedError, Output};
 
 const TTL: &str = "ttl";
 
@@ -48,7 +48,7 @@ pub fn write_extra_keys(call: JsCall) {
             };
             let written: Vec<_> = written.iter().map(|key| &**key).collect();
             let fields = vec![("writtenKeys", Output::of(&written))];
-            Ok(Output::failure(Failure { error, fields, by_key: Some(failures) }))
+            Ok(Output::failure(DetailedError { error, fields, by_key: Some(failures) }))
         }))
     });
 }

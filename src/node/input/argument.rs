@@ -11,7 +11,7 @@ use bytes::Bytes;
 use crate::error::{Error, Result};
 use crate::limits::{LIST_ITEMS, LONGEST_WAIT, MIB, VALUE_BYTES};
 use crate::node::bridge::value::{Js, Type};
-use crate::protocol::{Command, Ttl, Word};
+use crate::protocol::{Argument, Command, Ttl};
 
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 /// A longer time could overflow a clock.
@@ -174,9 +174,9 @@ impl<'a> Arg<'a> {
         Ok(Duration::from_millis(millis.ceil() as u64).min(CENTURY))
     }
 
-    pub fn word(&self) -> Result<Word<'static>> {
+    pub fn command_argument(&self) -> Result<Argument<'static>> {
         match self.kind() {
-            Type::String => self.string().map(Word::from),
+            Type::String => self.string().map(Argument::from),
             Type::BigInt => Ok(self.digits().unwrap_or_default().into()),
             Type::Boolean => self.literal(),
             _ => match self.number() {
@@ -192,30 +192,33 @@ impl<'a> Arg<'a> {
         }
     }
 
-    fn literal(&self) -> Result<Word<'static>> {
-        Ok(Word::Literal(self.scope.stringify(self.value)?.text().unwrap_or_default()))
+    fn literal(&self) -> Result<Argument<'static>> {
+        Ok(Argument::Literal(self.scope.stringify(self.value)?.text().unwrap_or_default()))
     }
 
     pub fn command(&self) -> Result<Command> {
-        let words = self.each(|word| word.word())?;
-        self.check_name(&words).map(|()| Command::new(&words))
+        let argv = self.each(|argument| argument.command_argument())?;
+        self.check_name(&argv).map(|()| Command::new(&argv))
     }
 
     /// One of its words may be bytes.
     pub fn lone_command(&self) -> Result<Command> {
         let found = RefCell::new(Vec::new());
-        let words = self.each(|word| {
-            let Some(bytes) = word.optional_bytes()? else { return word.word().map(Some) };
+        let argv = self.each(|argument| {
+            let Some(bytes) = argument.optional_bytes()? else {
+                return argument.command_argument().map(Some);
+            };
             found.borrow_mut().push(bytes);
             Ok(None)
         })?;
-        let place = words.iter().position(Option::is_none);
-        let words: Vec<_> = words.into_iter().flatten().collect();
-        self.check_name(&words[..place.unwrap_or(words.len())])?;
+        let place = argv.iter().position(Option::is_none);
+        let argv: Vec<_> = argv.into_iter().flatten().collect();
+        self.check_name(&argv[..place.unwrap_or(argv.len())])?;
         match (place, &found.into_inner()[..]) {
-            (None, _) => Ok(Command::new(&words)),
+            (None, _) => Ok(Command::new(&argv)),
             (Some(place), [bytes]) => {
-                let mut before: Vec<_> = words.iter().map(|word| word.as_str().into()).collect();
+                let mut before: Vec<_> =
+                    argv.iter().map(|argument| argument.as_str().into()).collect();
                 let after = before.split_off(place);
                 let command = Command::with_bytes(before, bytes.clone(), after);
                 command.check_fits_a_url().map(|()| command).map_err(|it| it.about(self.name))
@@ -224,9 +227,9 @@ impl<'a> Arg<'a> {
         }
     }
 
-    fn check_name(&self, words: &[Word]) -> Result<()> {
-        match words.first() {
-            Some(Word::Text(name)) if !name.is_empty() => Ok(()),
+    fn check_name(&self, argv: &[Argument]) -> Result<()> {
+        match argv.first() {
+            Some(Argument::Text(name)) if !name.is_empty() => Ok(()),
             _ => Err(Error::bad_input(format!("{} must start with a command's name", self.name))),
         }
     }

@@ -8,7 +8,7 @@ use super::items::refuse_other_expiry;
 use super::options::{Options, refuse_unset};
 use crate::error::{Error, Result};
 use crate::helpers::backup::{
-    Choices, Content, JSON, Piece, Row, STRING, Sequence, Stream, groups_in, is_time, members_in,
+    Choices, Content, JSON, Piece, Row, RowFilter, STRING, Stream, groups_in, is_time, members_in,
 };
 use crate::helpers::paging::{Collection, Member};
 use crate::helpers::scan::Selection;
@@ -39,7 +39,7 @@ pub fn choices_in(given: &Arg, options: &Options) -> Result<Choices> {
 }
 
 /// `None` is a row that does not count.
-pub fn admit_row(given: &Arg, sequence: &mut Sequence) -> Result<Option<Row>> {
+pub fn admit_row(given: &Arg, sequence: &mut RowFilter) -> Result<Option<Row>> {
     let (row, now) = (read_row(given)?, given.scope.now()?.number().unwrap_or_default());
     sequence.admit(row, now as u64).map_err(|error| error.about(given.name))
 }

@@ -31,7 +31,7 @@ pub enum Integers {
 }
 
 /// A failure with more to tell than its error.
-pub struct Failure {
+pub struct DetailedError {
     pub error: Error,
     pub fields: Vec<(&'static str, Output)>,
     pub by_key: Option<Vec<(Key, Error)>>,
@@ -127,7 +127,7 @@ impl Output {
     }
 
     /// Rejects. A field that cannot be made is left out, so that the error itself still arrives.
-    pub fn failure(failure: Failure) -> Self {
+    pub fn failure(failure: DetailedError) -> Self {
         Self::with(move |scope| {
             let fields = scope.object()?;
             for (name, output) in failure.fields {

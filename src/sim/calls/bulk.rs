@@ -114,7 +114,7 @@ impl Caller {
         let is_write = |step: &Words| done_if(!step[0].ends_with(b"RANGE"));
         let mut told: Vec<_> = self.steps.iter().flat_map(is_write).collect();
         self.plan(name, Some(Waits::ForWrites), async move {
-            let (totals, outcome) = feed.run(Unheeded).await;
+            let (totals, outcome) = feed.run(SilentSource).await;
             told.truncate(totals.resume_at());
             (told, outcome.err())
         })
@@ -174,7 +174,7 @@ impl Caller {
         }
         feed.end(Ok(()));
         self.plan("deleteMany", Some(Waits::ForWrites), async move {
-            let (totals, outcome) = feed.run(Unheeded).await;
+            let (totals, outcome) = feed.run(SilentSource).await;
             let result = |at| Told::Result(json!(u8::from(at < totals.sum as usize)));
             let is_whole = totals.sum == 0.0 || totals.sum == 3.0;
             let told =
@@ -199,9 +199,9 @@ impl Caller {
     }
 }
 
-struct Unheeded;
+struct SilentSource;
 
-impl Source for Unheeded {
+impl Source for SilentSource {
     fn resume(&self, _: Demand) {}
     fn note_idle(&self) {}
 }

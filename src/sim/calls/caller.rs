@@ -12,7 +12,7 @@ use crate::client::{Context, Fence};
 use crate::error::{Error, Result};
 use crate::helpers::write::Write;
 use crate::helpers::{BatchOptions, read};
-use crate::protocol::{Command, Stored, Ttl, Value, Word};
+use crate::protocol::{Argument, Command, Stored, Ttl, Value};
 use crate::sim::history::{Told, Waits};
 use crate::sim::network::{AGE_STEP, Network};
 use crate::sim::redis::{Words, words};
@@ -123,7 +123,7 @@ impl Caller {
 }
 
 pub fn command_of(words: Vec<String>) -> Command {
-    Command::new(&words.into_iter().map(Word::from).collect::<Vec<_>>())
+    Command::new(&words.into_iter().map(Argument::from).collect::<Vec<_>>())
 }
 
 pub fn told(outcome: Result<Vec<Told>>) -> Outcome {

@@ -12,7 +12,7 @@ const ESCAPED_AT_ONCE: usize = 4 * MIB;
 const TOLERATED_GROWTH: usize = 256 * KIB;
 
 #[derive(Clone, Debug)]
-pub enum Word<'a> {
+pub enum Argument<'a> {
     Text(Cow<'a, str>),
     /// A number or a boolean, as JavaScript writes it.
     Literal(String),
@@ -25,13 +25,13 @@ pub struct Ttl {
     pub quoted: bool,
 }
 
-impl Word<'_> {
+impl Argument<'_> {
     /// `None` for JSON that is no word.
-    pub fn from_json(raw: &RawValue) -> Option<Word<'static>> {
+    pub fn from_json(raw: &RawValue) -> Option<Argument<'static>> {
         match raw.get().as_bytes().first()? {
-            b'"' => serde_json::from_str::<String>(raw.get()).ok().map(Word::from),
+            b'"' => serde_json::from_str::<String>(raw.get()).ok().map(Argument::from),
             b'n' | b'[' | b'{' => None,
-            _ => Some(Word::Literal(raw.get().to_owned())),
+            _ => Some(Argument::Literal(raw.get().to_owned())),
         }
     }
 
@@ -84,25 +84,25 @@ fn write_in_parts(mut text: &str, json: &mut Vec<u8>) {
     json.push(b'"');
 }
 
-impl<'a> From<&'a str> for Word<'a> {
+impl<'a> From<&'a str> for Argument<'a> {
     fn from(text: &'a str) -> Self {
         Self::Text(text.into())
     }
 }
 
-impl From<String> for Word<'_> {
+impl From<String> for Argument<'_> {
     fn from(text: String) -> Self {
         Self::Text(text.into())
     }
 }
 
-impl From<usize> for Word<'_> {
+impl From<usize> for Argument<'_> {
     fn from(number: usize) -> Self {
         Self::Literal(number.to_string())
     }
 }
 
-impl From<Ttl> for Word<'_> {
+impl From<Ttl> for Argument<'_> {
     fn from(ttl: Ttl) -> Self {
         if ttl.quoted { ttl.to_string().into() } else { Self::Literal(ttl.to_string()) }
     }
@@ -124,6 +124,6 @@ impl Display for Ttl {
 fn long_text_is_cut_between_characters() {
     let text = "\"é東\n".repeat(ESCAPED_AT_ONCE / 3);
     let mut json = Vec::new();
-    Word::from(&*text).write_json(&mut json);
+    Argument::from(&*text).write_json(&mut json);
     assert!(serde_json::from_slice::<String>(&json).unwrap() == text);
 }

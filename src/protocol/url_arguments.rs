@@ -18,40 +18,40 @@ const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
 /// Common servers refuse a request line of about 8 KB.
 const LONGEST_PATH: usize = 4096;
 
-pub fn path_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    let segment = |word| ["/"].into_iter().chain(utf8_percent_encode(word, URI_COMPONENT));
-    words.into_iter().flat_map(segment).collect()
+pub fn path_of<'a>(argv: impl IntoIterator<Item = &'a str>) -> String {
+    let segment = |argument| ["/"].into_iter().chain(utf8_percent_encode(argument, URI_COMPONENT));
+    argv.into_iter().flat_map(segment).collect()
 }
 
 /// Its names and its values are both words.
-pub fn query_of(words: &[String]) -> String {
+pub fn query_of(argv: &[String]) -> String {
     let mut query = String::new();
-    for (index, word) in words.iter().enumerate() {
+    for (index, argument) in argv.iter().enumerate() {
         query.push(if index == 0 { '?' } else { ['&', '='][index % 2] });
-        query.extend(utf8_percent_encode(word, URI_COMPONENT));
+        query.extend(utf8_percent_encode(argument, URI_COMPONENT));
     }
     query
 }
 
-pub fn fits_a_path(word: &str) -> bool {
+pub fn fits_a_path(argument: &str) -> bool {
     // URL parsers resolve dots even when they are escaped.
-    let length = utf8_percent_encode(word, URI_COMPONENT).map(str::len).sum::<usize>();
-    !matches!(word, "" | "." | "..") && length <= LONGEST_PATH
+    let length = utf8_percent_encode(argument, URI_COMPONENT).map(str::len).sum::<usize>();
+    !matches!(argument, "" | "." | "..") && length <= LONGEST_PATH
 }
 
 /// Servers differ on an empty word, and in a query `_token` is no word at all.
-pub fn is_ambiguous(word: &str) -> bool {
-    matches!(word, "" | "_token")
+pub fn is_ambiguous(argument: &str) -> bool {
+    matches!(argument, "" | "_token")
 }
 
 /// For the words around a raw body. Under the guard, a key among the later ones is in the path too.
 pub fn check_binary(before: &[String], after: &[String]) -> Result<()> {
-    let misfit = before.iter().chain(after).position(|word| !fits_a_path(word));
+    let misfit = before.iter().chain(after).position(|argument| !fits_a_path(argument));
     let misfit =
         misfit.or_else(|| Some(before.len() + after.iter().position(|it| is_ambiguous(it))?));
     let Some(index) = misfit else { return Ok(()) };
     Err(Error::bad_input(format!(
-        "bytes put the other words and the key in a URL, so word {} cannot be empty, only dots, \
+        "bytes put the other arguments and the key in a URL, so argument {} cannot be empty, only dots, \
          _token, or over 4,096 bytes there",
         index + usize::from(index >= before.len())
     )))

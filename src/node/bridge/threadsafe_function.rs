@@ -12,25 +12,25 @@ use napi::{Env, JsValue, check_status, sys};
 use parking_lot::Mutex;
 
 /// Is given the JavaScript function that the doorbell was made with.
-type Visitor = Box<dyn FnOnce(Env, Unknown) + Send>;
+type Callback = Box<dyn FnOnce(Env, Unknown) + Send>;
 
 /// Empty once the thread is ending, after which Node frees the function.
 #[derive(Default)]
-pub struct Doorbell(Mutex<Option<Function>>);
+pub struct ThreadsafeFunction(Mutex<Option<Function>>);
 
 struct Function(sys::napi_threadsafe_function);
 
 // SAFETY: a thread-safe function may be called from any thread.
 unsafe impl Send for Function {}
 
-impl Doorbell {
+impl ThreadsafeFunction {
     /// At first it does not keep the event loop alive.
     pub fn new(env: Env, function: Unknown, resource: Unknown) -> napi::Result<Arc<Self>> {
         const NO_QUEUE_LIMIT: usize = 0;
         const OWNERS: usize = 1;
         // The network thread outlives a worker, so the worker's end must not unload our code.
         retain_current_module_for_unload_safety();
-        let (doorbell, mut raw) = (Arc::<Self>::default(), null_mut());
+        let (threadsafe_function, mut raw) = (Arc::<Self>::default(), null_mut());
         // SAFETY: the handles are live in this scope, and `disconnect` takes the `Arc` back.
         check_status!(unsafe {
             sys::napi_create_threadsafe_function(
@@ -40,16 +40,16 @@ impl Doorbell {
                 env.create_string("seed-redis")?.raw(),
                 NO_QUEUE_LIMIT,
                 OWNERS,
-                Arc::into_raw(doorbell.clone()).cast_mut().cast(),
+                Arc::into_raw(threadsafe_function.clone()).cast_mut().cast(),
                 Some(disconnect),
                 null_mut(),
-                Some(admit),
+                Some(run_callback),
                 &mut raw,
             )
         })?;
-        *doorbell.0.lock() = Some(Function(raw));
-        doorbell.keep_loop_alive(env, false);
-        Ok(doorbell)
+        *threadsafe_function.0.lock() = Some(Function(raw));
+        threadsafe_function.keep_loop_alive(env, false);
+        Ok(threadsafe_function)
     }
 
     pub fn keep_loop_alive(&self, env: Env, keeps: bool) {
@@ -63,41 +63,45 @@ impl Doorbell {
         }
     }
 
-    /// Has `visitor` run on JavaScript's thread, or gives false if that is ending.
-    pub fn ring(&self, visitor: Visitor) -> bool {
+    /// Has `callback` run on JavaScript's thread, or gives false if that is ending.
+    pub fn call(&self, callback: Callback) -> bool {
         let mut function = self.0.lock();
         let Some(Function(raw)) = *function else { return false };
-        let visitor = Box::into_raw(Box::new(visitor));
+        let callback = Box::into_raw(Box::new(callback));
         let mode = sys::ThreadsafeFunctionCallMode::nonblocking;
         // SAFETY: the lock keeps `disconnect` out, so the function has not been freed.
-        let status = unsafe { sys::napi_call_threadsafe_function(raw, visitor.cast(), mode) };
+        let status = unsafe { sys::napi_call_threadsafe_function(raw, callback.cast(), mode) };
         if status != sys::Status::napi_ok {
             *function = None;
             drop(function);
             // SAFETY: Node did not take it.
-            drop(unsafe { Box::from_raw(visitor) });
+            drop(unsafe { Box::from_raw(callback) });
         }
         status == sys::Status::napi_ok
     }
 }
 
 /// Node gives no `env` for the visitors that are left when the thread ends.
-unsafe extern "C" fn admit(
+unsafe extern "C" fn run_callback(
     env: sys::napi_env,
     function: sys::napi_value,
     _: *mut c_void,
-    visitor: *mut c_void,
+    callback: *mut c_void,
 ) {
-    // SAFETY: Node hands over each pointer from `ring` once, and `function` is live with `env`.
+    // SAFETY: Node hands over each pointer from `call` once, and `function` is live with `env`.
     unsafe {
-        let visitor = Box::from_raw(visitor.cast::<Visitor>());
+        let callback = Box::from_raw(callback.cast::<Callback>());
         if !env.is_null() {
-            visitor(Env::from_raw(env), Unknown::from_raw_unchecked(env, function));
+            callback(Env::from_raw(env), Unknown::from_raw_unchecked(env, function));
         }
     }
 }
 
-unsafe extern "C" fn disconnect(_: sys::napi_env, doorbell: *mut c_void, _: *mut c_void) {
+unsafe extern "C" fn disconnect(
+    _: sys::napi_env,
+    threadsafe_function: *mut c_void,
+    _: *mut c_void,
+) {
     // SAFETY: this is the `Arc` from `new`, and Node finalizes a function once.
-    *unsafe { Arc::from_raw(doorbell.cast::<Doorbell>()) }.0.lock() = None;
+    *unsafe { Arc::from_raw(threadsafe_function.cast::<ThreadsafeFunction>()) }.0.lock() = None;
 }
