@@ -19,7 +19,7 @@ const { readFileSync } = require('node:fs');
  * @property {(call: object, sink: object, failed: boolean, thrown: unknown) => void} endFeed
  */
 
-/** Only a hint: a sandbox may hide the file. `process.report` takes longer than a first write. */
+/** Only a hint, since a sandbox may hide the file. `process.report` would be too slow. */
 function seemsMusl() {
   try {
     return readFileSync('/usr/bin/ldd', 'latin1').includes('musl');
@@ -28,7 +28,7 @@ function seemsMusl() {
   }
 }
 
-/** The platform as napi spells it in a binary's name, the likeliest first. */
+/** The names that napi may give this platform's binary, with the most likely name first. */
 function platformNames() {
   const name = `${process.platform}-${process.arch}`;
   if (process.platform === 'win32') return [`${name}-msvc`];
@@ -43,7 +43,7 @@ function load() {
   const failures = [];
   for (const platform of platforms) {
     try {
-      // A variable, so that bundlers leave it alone.
+      // The path is in a variable so that bundlers do not try to resolve it.
       const file = `../seed-redis-native.${platform}.node`;
       return require(file);
     } catch (failure) {

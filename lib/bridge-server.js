@@ -1,6 +1,6 @@
 'use strict';
-// An HTTP server with no port, which hands each request to Rust. A caller of `http.request` connects
-// to it in memory, and so has a real `ClientRequest`. src/helpers/forward.rs decides what is sent.
+// An HTTP server with no port, which hands each request to Rust. Callers of `http.request` connect
+// in memory and get a real `ClientRequest`. src/helpers/forward.rs decides what is sent.
 
 const { createServer } = require('node:http');
 const { pipeline } = require('node:stream/promises');
@@ -18,9 +18,9 @@ const { MemorySocket } = require('./memory-socket.js');
  * @property {(head: Head) => import('node:http').ClientRequest} sendPlainly through Node's own client
  */
 
-/** These describe the real connection, or a body that has since been decoded. */
+/** These headers describe the real connection, or a body that has since been decoded. */
 const NOT_RELAYED = new Set(['connection', 'content-length', 'keep-alive', 'transfer-encoding']);
-/** The real server is the one to say that a path is too long. */
+/** The limit is generous so that the real server decides whether a path is too long. */
 const LONGEST_HEAD = 2 ** 24;
 
 /** @param {Caller} caller */
@@ -79,7 +79,10 @@ async function answer(caller, socket, request, response) {
   await pipeline(reply, response);
 }
 
-/** A caller of `http.request` expects the cause itself, with a `code` such as `ECONNRESET`. @param {any} error */
+/**
+ * A caller of `http.request` expects the cause itself, with a `code` such as `ECONNRESET`.
+ * @param {any} error
+ */
 function asSocketError(error) {
   const cause = error?.cause?.code ? error.cause : error;
   return error?.mayHaveRun ? Object.assign(cause, { mayHaveRun: true }) : cause;

@@ -1,6 +1,7 @@
 'use strict';
 // The JavaScript half of a call. Rust makes every decision, and uses the members below for whatever
-// needs the engine: JSON, the environment, callbacks, timers and exceptions. See src/node/bridge/engine.rs.
+// needs the engine: JSON, the environment, callbacks, timers and exceptions.
+// See src/node/bridge/engine.rs.
 
 const { AsyncResource } = require('node:async_hooks');
 const { channel } = require('node:diagnostics_channel');
@@ -19,14 +20,14 @@ const { asUpdate, isInsideUpdate } = require('./updates.js');
 const attempts = channel('seed-redis:attempt');
 /** @type {Map<number, Call>} */
 const pending = new Map();
-/** How to stop working on each open question, by ticket. @type {Map<number, () => void>} */
+/** Maps each pending ticket to a function that cancels its work. @type {Map<number, () => void>} */
 const withdrawals = new Map();
-/** Rust's half of each lock that a job was given. @type {WeakMap<object, object>} */
+/** The Rust `Fence` behind each lock that a job was given. @type {WeakMap<object, object>} */
 const fences = new WeakMap();
 let lastId = 0;
 const nextId = () => (lastId = (lastId % 0xffffffff) + 1);
 
-/** As an `AsyncResource`, it runs callbacks in the caller's `AsyncLocalStorage` context. */
+/** A call is an `AsyncResource`, so callbacks run in the caller's `AsyncLocalStorage` context. */
 class Call extends AsyncResource {
   id = nextId();
   env = process.env;
@@ -62,7 +63,7 @@ class Call extends AsyncResource {
     this.ownFetch = ownFetch;
   }
 
-  /** Tools that look for open handles ask this. */
+  /** Tools that look for open handles call this method. */
   hasRef() {
     return pending.has(this.id);
   }
@@ -118,7 +119,7 @@ class Call extends AsyncResource {
     try {
       await this.runInAsyncScope(() => logger !== false && (logger ?? console)[method](line));
     } catch {
-      // A broken logger must not cost a run.
+      // An exception from the logger must not fail the call.
     }
   }
 
@@ -258,7 +259,7 @@ class Call extends AsyncResource {
 
   /** @param {object} fence */
   createLock(fence) {
-    // The call's signal ends only the wait for the lock.
+    // The call's signal only aborts the wait for the lock, and that wait is over.
     if (this.signal) unwatch(this.signal);
     this.signal = undefined;
     this.lockController = new AbortController();
@@ -303,7 +304,7 @@ class Call extends AsyncResource {
 
   /** @param {number} ticket @param {number} ms */
   sleep(ticket, ms) {
-    // Set first, because a stub may fire the timer before it returns.
+    // The withdrawal is registered first, because a `setTimeout` stub may fire synchronously.
     withdrawals.set(ticket, () => clearTimeout(timer));
     const timer = this.runInAsyncScope(() => globalThis.setTimeout(() => this.answer(ticket), ms));
   }
@@ -321,13 +322,13 @@ class Call extends AsyncResource {
   }
 }
 
-// A request can outlive its call, as a hedge's slower copy does, and still have a trace to deliver.
+// A request, such as the slower copy of a hedge, can outlive its call and still deliver a trace.
 const findCall = (/** @type {number} */ id) => pending.get(id) ?? new Call(topLevel, []);
 /** @type {Client} */
 const topLevel = { native: addon.openThread(findCall, { hasRef: () => pending.size > 0 }) };
 
 /**
- * Runs an async export. Its error is made after the `await`, so the stack shows the caller.
+ * Runs an async export. The error is created after the `await`, so its stack shows the caller.
  * @param {Export} start
  * @param {unknown[]} args
  * @param {typeof fetch} [ownFetch]

@@ -6,7 +6,7 @@ const { asyncExport, runSync, syncExport, topLevel } = require('./call.js');
 const { dump, entries, scan } = require('./iterators.js');
 const { createRequester } = require('./requester.js');
 
-/** What the addon's exports take. @param {unknown} settings */
+/** Creates the client handle that the addon's exports take. @param {unknown} settings */
 function openClient(settings) {
   /** @type {import('./call.js').Client} */
   const client = { native: topLevel.native };

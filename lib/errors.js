@@ -1,5 +1,5 @@
 'use strict';
-// Exceptions on their way to Rust (src/error/thrown.rs) and back (src/node/output/description.rs).
+// Converts exceptions for Rust (src/error/thrown.rs) and back (src/node/output/description.rs).
 
 /**
  * @typedef {{ name: string, message: string, code?: string }} Shape
@@ -65,8 +65,8 @@ function addToCause({ cause }, text) {
 }
 
 /**
- * Takes the exceptions that `description` refers to, which Rust is about to let go, and gives a
- * function that makes the value to throw.
+ * Looks up the exceptions that `description` refers to before Rust releases them, and returns a
+ * function that creates the value to throw.
  * @param {Description} description
  * @returns {(signal?: AbortSignal, fields?: object) => unknown}
  */
@@ -83,7 +83,10 @@ function prepareThrow({ origin, tags, failures }) {
     if (typeof error !== 'object' || error === null) return error;
 
     const { mayHaveRun, ...plainTags } = tags;
-    /** Someone else's exception keeps the look that it had. It may also be in its own `failures`. */
+    /**
+     * On an exception that we did not create, the property is not enumerable. That exception then
+     * prints as before, even if it appears in its own `failures`.
+     */
     const addQuietly = (/** @type {string} */ name, /** @type {unknown} */ value) =>
       Reflect.defineProperty(error, name, {
         value,

@@ -1,10 +1,10 @@
 'use strict';
-// Goes through the iterable of a method such as `setMany`, as fast as Rust asks for items.
+// Iterates over the input of a method such as `setMany`, as fast as Rust asks for items.
 
 const { addon } = require('./addon.js');
 
 /**
- * The items of `source`, which can also be closed while the next is awaited, and is closed once.
+ * Wraps `source` so that it can be closed while `next()` is pending, and is closed only once.
  * @param {AsyncIterable<unknown>} source
  */
 function closable(source) {
@@ -36,7 +36,7 @@ async function feed(call, source, sink) {
         if (!(addon.offerItem(call, sink, item) ?? (await resumed()))) break;
       }
     } else {
-      // Not `for await`, so that a short list is taken whole inside the call, and keeps its order.
+      // Without `for await`, a short list is read synchronously, so its writes keep call order.
       for (const item of source) {
         if (!(addon.offerItem(call, sink, item) ?? (await resumed()))) break;
       }

@@ -1,6 +1,6 @@
 'use strict';
-// One request through `globalThis.fetch`, which may be a stub with half a response.
-// This only reports what happened. src/node/bridge/fetch.rs says what it means.
+// Sends one request through `globalThis.fetch`, which may be a stub with an incomplete response.
+// This file only reports what happened. src/node/bridge/fetch.rs interprets the report.
 
 /**
  * @typedef {object} FetchRequest
@@ -16,11 +16,11 @@
  * @typedef {{ onHead(report: HeadReport | Failure): void, onBody(report: BodyReport | Failure): void }} Listener
  */
 
-/** The signals of our own requests, by which a wrapped `fetch` knows to leave them alone. */
+/** The signals of our own requests. A wrapped `fetch` passes such requests straight through. */
 const ownSignals = new WeakSet();
 
 /**
- * Never rejects. Of several reports to one listener, the first counts.
+ * Never rejects. If a listener receives several reports, only the first report counts.
  * @param {typeof fetch | undefined} ownFetch
  * @param {FetchRequest} request
  * @param {AbortController} controller
@@ -32,7 +32,7 @@ async function fetchOnce(ownFetch, request, controller, listener) {
     listener.onHead(failure);
     listener.onBody(failure);
   };
-  // Rust times the attempt. This is for a test that replaces `AbortSignal.timeout` to end it sooner.
+  // Rust enforces the timeout. A test can replace `AbortSignal.timeout` to end the attempt early.
   const [timeout, started] = [AbortSignal.timeout(timeoutMs), performance.now()];
   const giveUp = () => {
     if (performance.now() - started > timeoutMs / 2) return;

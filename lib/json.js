@@ -1,5 +1,5 @@
 'use strict';
-// What a client's values need beyond `JSON.parse` and `JSON.stringify`. src/node/values.rs says when.
+// Extends `JSON.parse` and `JSON.stringify` for a client. src/node/values.rs says when it applies.
 
 /** An object of these classes loses nothing in JSON, even if it has no members. */
 const KEPT_CLASSES = new Set(['Object', 'Module', 'Number', 'String', 'Boolean']);
@@ -10,7 +10,10 @@ const parseMarked = (text, mark) =>
     typeof value === 'string' && value.startsWith(mark) ? BigInt(value.slice(mark.length)) : value,
   );
 
-/** Writes a `bigint` as its digits. A value with none takes the quick way. @param {unknown} value */
+/**
+ * Writes a `bigint` as its digits. A value without a `bigint` takes the fast path.
+ * @param {unknown} value
+ */
 function stringifyExactly(value) {
   try {
     return JSON.stringify(value);
@@ -24,7 +27,7 @@ function stringifyExactly(value) {
   }
 }
 
-/** Such as `Map` or `Object`. @param {unknown} value */
+/** Returns the value's class name, such as `Map` or `Object`. @param {unknown} value */
 const classOf = (value) => Object.prototype.toString.call(value).slice('[object '.length, -1);
 
 /**

@@ -9,7 +9,7 @@ class MemorySocket extends Duplex {
   #peer = this;
   /** @type {NodeJS.Timeout | undefined} */
   #idleTimer;
-  /** Lets the peer write on, once this end has room. @type {(() => void) | undefined} */
+  /** Resumes the peer's write once this end has room. @type {(() => void) | undefined} */
   #resumePeer;
 
   static pair() {
@@ -32,7 +32,7 @@ class MemorySocket extends Duplex {
   _write(chunk, _encoding, done) {
     const peer = this.#peer;
     for (const socket of [this, peer]) socket.#idleTimer?.refresh();
-    // A real socket never delivers inside the call that writes, and Node's parser relies on that.
+    // A real socket never delivers data synchronously, and Node's parser relies on that.
     queueMicrotask(() => {
       if (chunk.length === 0 || peer.destroyed || peer.push(chunk)) done();
       else peer.#resumePeer = done;

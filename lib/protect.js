@@ -1,5 +1,5 @@
 'use strict';
-// Puts the wrappers in place of `fetch` and of the functions of `http` and `https`. `register` is
+// Replaces `fetch` and the request functions of `http` and `https` with wrappers. `register` is
 // loaded into every process, so the addon is loaded only at the first request.
 
 const { syncBuiltinESMExports } = require('node:module');

@@ -1,13 +1,14 @@
 'use strict';
-// What `new Redis(…)` of `@upstash/redis` sends through. See src/node/exports/requester.rs.
+// The requester that `new Redis(…)` of `@upstash/redis` uses. See src/node/exports/requester.rs.
 
 const { addon } = require('./addon.js');
 const { run, runSync } = require('./call.js');
 const { isRedisError } = require('./errors.js');
 
 /**
- * The reply to a pipeline that was refused as a whole. Only the SDK can make an `UpstashError`, as
- * it does when it maps an entry with an error. Under `keepErrors` it makes none, so ours stands in.
+ * Builds the reply to a pipeline that was refused as a whole. Only the SDK can create an
+ * `UpstashError`, which it does when it maps an entry that has an error. Under `keepErrors` the SDK
+ * creates no error, so our error is thrown with only that name.
  * @param {import('../index.js').CaughtError} error
  */
 function refusedPipeline(error) {

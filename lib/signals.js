@@ -1,8 +1,8 @@
 'use strict';
-// All the calls that share a signal share one listener and one cancellation token. Cancelled one
-// by one, a write would hand its key to the next in the queue, which could leave before its own end.
+// Calls that share a signal share one listener and one cancellation token. With a token each, a
+// cancelled write could pass its key to the next write before that one was cancelled.
 
-// Not the global ones, which tests replace.
+// The timers are imported because tests replace the global timers.
 const { clearInterval, setInterval } = require('node:timers');
 const { addon } = require('./addon.js');
 
@@ -18,7 +18,7 @@ class Watch {
 
   handleEvent() {
     addon.cancel(this.token);
-    // A call that waited on the caller's code held nothing open, and has yet to reject.
+    // A call that awaits the caller's code does not keep the process alive, but must still reject.
     this.keepAlive ??= setInterval(() => {}, 60_000);
   }
 }

@@ -1,5 +1,5 @@
 'use strict';
-// Tells which calls the function of an `update` makes. src/client/database/key_order.rs says why.
+// Detects calls made inside an `update` callback. src/client/database/key_order.rs says why.
 
 const { AsyncLocalStorage } = require('node:async_hooks');
 

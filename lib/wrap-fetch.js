@@ -1,5 +1,5 @@
 'use strict';
-// `wrapFetch`: takes `fetch`'s many forms of argument apart, and makes a `Response` of the answer.
+// `wrapFetch`: normalises the arguments of `fetch`, and builds a `Response` from the answer.
 // src/helpers/forward.rs decides what happens in between.
 
 const { addon } = require('./addon.js');
@@ -11,7 +11,7 @@ const { ownSignals } = require('./fetch.js');
  * @typedef {import('../index.js').CallOptions} CallOptions
  */
 
-/** Only `fetch` itself can obey these. */
+/** Only `fetch` itself can honour these options. */
 const FETCH_ONLY = ['dispatcher', 'integrity', 'agent', 'proxy', 'tls', 'client'];
 
 /** @type {(url: unknown, options?: CallOptions) => boolean} */
@@ -47,7 +47,7 @@ async function forward(fetch, args, url, options) {
     parts = partsOf(...args);
     if (parts.body instanceof Promise) parts.body = await parts.body;
   } catch {
-    // `fetch` can either handle it, or say best what is wrong with it.
+    // The original `fetch` can either handle this request or report the best error for it.
     return fetch(...args);
   }
   const { method, headers, body } = parts;
@@ -56,12 +56,15 @@ async function forward(fetch, args, url, options) {
   const request = [url, method, [...headers], body, signal, options];
   const answer = await run(addon.forwardRequest, request, undefined, fetch);
   if (answer === null) return fetch(...args);
-  // Bytes, since a string would bring a `Content-Type` of its own.
+  // The body is passed as bytes, because a string would add a default `Content-Type`.
   const response = new Response(answer.body && Buffer.from(answer.body), answer);
   return withUrl(response, new URL(url).href);
 }
 
-/** A `Response` that `fetch` did not make has no URL. @param {Response} response @param {string} url */
+/**
+ * A `Response` that `fetch` did not make has no URL.
+ * @param {Response} response @param {string} url
+ */
 function withUrl(response, url) {
   const clone = response.clone.bind(response);
   return Object.defineProperties(response, {
@@ -71,7 +74,7 @@ function withUrl(response, url) {
 }
 
 /**
- * Throws for a request that cannot be taken apart. It leaves the arguments usable.
+ * Throws if the request cannot be split into parts. The arguments stay usable for `fetch`.
  * @param {Input} input
  * @param {RequestInit} [init]
  */
@@ -81,7 +84,7 @@ function partsOf(input, init) {
   /** @type {unknown} */
   let body = init?.body ?? undefined;
   if (body === undefined && request?.body) {
-    // This mode is refused for a body that is a stream, which nothing else reveals.
+    // The `no-cors` mode throws for a stream body, and nothing else can detect such a body.
     body = new Request(request.clone(), { mode: 'no-cors' }).arrayBuffer();
   } else if (body instanceof Blob) {
     body = body.arrayBuffer();

@@ -1,6 +1,6 @@
 'use strict';
-// Takes the many forms of argument of `request` and `get` apart, in `node:http` and `node:https`.
-// A request to the database gets a connection to lib/bridge-server.js in place of a real one.
+// Normalises the arguments of `request` and `get` in `node:http` and `node:https`. A request to the
+// database is connected to lib/bridge-server.js in place of the real server.
 
 const { urlToHttpOptions } = require('node:url');
 
@@ -9,7 +9,7 @@ const { urlToHttpOptions } = require('node:url');
  * @typedef {import('node:https').RequestOptions} RequestOptions
  */
 
-/** These say how to connect or whom to trust, and only Node's own client can obey them. */
+/** These options say how to connect or whom to trust, so only Node's own client can honour them. */
 const NODE_ONLY = `createConnection socketPath lookup localAddress localPort ca cert key pfx crl
   secureContext servername checkServerIdentity`.split(/\s+/);
 
@@ -41,7 +41,7 @@ function wrapHttp(module) {
 
       /** @param {import('./bridge-server.js').Head} head */
       const sendPlainly = (head) => original.request({ ...options, ...head, timeout: undefined });
-      // A request with no agent would miss the `timeout` event that an agent's own setting gives.
+      // The request is sent without its agent, so the agent's `timeout` setting is copied.
       const timeout = options.timeout ?? agentOf(options, module).options.timeout;
       const hasTimeout = () => Boolean(options.timeout) || request.listenerCount('timeout') > 0;
       const createConnection = () =>
@@ -63,7 +63,7 @@ function wrapHttp(module) {
 }
 
 /**
- * As `ClientRequest` reads them. There are no options for a URL that Node is going to refuse.
+ * Reads the arguments as `ClientRequest` does. Returns no options for a URL that Node will reject.
  * @param {any[]} args
  * @returns {{ options?: RequestOptions, callback?: () => void }}
  */

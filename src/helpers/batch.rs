@@ -1,4 +1,4 @@
-//! Many independent commands, in few requests that go out several at a time.
+//! Sends many independent commands in a few concurrent requests.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ impl Batch {
         Execution::new(&self.call, Operation { pace: Some(self.pace.clone()), ..operation })
     }
 
-    /// `operation` says how to send each group of the commands.
+    /// `operation` builds the operation that sends one group of the commands.
     pub fn prepare_all(
         &self,
         commands: impl IntoIterator<Item = Command>,
@@ -49,7 +49,7 @@ impl Batch {
         self.progress.advance(count, resume_at).await.unwrap_or_else(|error| self.pace.stop(error));
     }
 
-    /// A result for each command. One's failure does not stop the others.
+    /// Returns a result for each command. A failed command does not stop the other commands.
     pub async fn run_all(&self, executions: Vec<Execution>) -> Vec<Result<Value>> {
         let run = async |execution: Execution| {
             let mut report = execution.report().await;
@@ -61,7 +61,7 @@ impl Batch {
     }
 }
 
-/// For commands that each replace one key.
+/// Removes all but the last command for each key. Each command must replace one whole key.
 pub fn keep_last_for_each_key<T>(items: &mut Vec<T>, command_of: fn(&T) -> &Command) {
     let mut seen = HashSet::default();
     items.reverse();

@@ -1,4 +1,4 @@
-//! Values that are not text. They go in as a request's raw body, and come back in base64.
+//! Binary values. They are sent as a request's raw body, and are read back in base64.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,7 @@ use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
 use crate::protocol::{Command, Stored, Ttl, Value, decode_base64};
 
-/// A stored value could be base64 itself, so a known word shows whether the server encodes.
+/// A stored value could itself be base64, so echoing a known string shows if the server encodes.
 pub(super) const PROBE: &str = "bytes?";
 const RAW_BODY: &str = "takes a value as a raw body";
 const BASE64: &str = "allows ECHO and obeys Upstash-Encoding: base64";
@@ -29,7 +29,7 @@ pub fn set_bytes(
     let (call, label) = (context.call(STANDARD), ["Redis SET ", &key].concat());
     let (is_binary, as_text) = (set.is_binary(), set.as_text());
     let stored = store(&call, set, label.clone());
-    // Prepared now, so that it has the same place in the key's order.
+    // The fallback is prepared now, so that it keeps this call's place in the key's order.
     let second_try = as_text.map(|set| store(&call, set, label));
     Ok(async move {
         match (stored.await, second_try) {
@@ -40,7 +40,7 @@ pub fn set_bytes(
     })
 }
 
-/// Asks the server once whether its replies can be in base64. `feature` is what needs that.
+/// Checks once that the server can reply in base64. `feature` is named in the error if it cannot.
 pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
     if call.sends_base64().load(Relaxed) {
         return Ok(());
@@ -80,7 +80,7 @@ pub(super) async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Resul
     Ok(())
 }
 
-/// A server that ignores the body finds a word missing.
+/// A server that ignores the body reports a missing argument.
 fn lacks_raw_bodies(error: &Error) -> bool {
     error
         .kind
@@ -88,7 +88,7 @@ fn lacks_raw_bodies(error: &Error) -> bool {
         .is_some_and(|it| it.kind == RefusalKind::NoSuchEndpoint || it.is_about_arity())
 }
 
-/// For the failure of a command that is well formed, and has bytes.
+/// Reports missing support for raw bodies, if that is why a well-formed binary command failed.
 pub(super) fn explain_raw_body(feature: &str, error: Error) -> Error {
     let Some(message) = error.kind.server_message().filter(|_| lacks_raw_bodies(&error)) else {
         return error;
@@ -96,7 +96,7 @@ pub(super) fn explain_raw_body(feature: &str, error: Error) -> Error {
     Error { kind: Box::new(ErrorKind::needs(feature, &format!("{RAW_BODY} ({message})"))), ..error }
 }
 
-/// For the failure of a read in base64.
+/// If a base64 read was refused as too large, makes the error mention the encoding.
 pub(super) fn explain_size(mut error: Error) -> Error {
     if let Some(refusal) = error.kind.refusal().filter(|it| it.kind == RefusalKind::TooLarge)
         && let ErrorKind::Reply { label, .. } = &*error.kind
@@ -107,7 +107,7 @@ pub(super) fn explain_size(mut error: Error) -> Error {
     error
 }
 
-/// In a reply that is not in base64, this character stands for any bytes that are not UTF-8.
+/// In a reply that is not base64, U+FFFD replaces any bytes that are not valid UTF-8.
 pub(super) fn may_be_garbled(text: &str) -> bool {
     text.contains(char::REPLACEMENT_CHARACTER)
 }

@@ -1,4 +1,4 @@
-//! Any one command, retried wherever a repeat cannot do harm.
+//! Runs any single command, and retries it when a repeat is harmless.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `wrapFetch`: gives someone else's request to the database the retry contract.
+//! `wrapFetch`: applies the retry contract to a database request that other code has built.
 
 use std::time::Duration;
 
@@ -11,26 +11,26 @@ use crate::protocol::{Request, Route};
 use crate::retry::Policy;
 use crate::transport::{Header, HttpResponse};
 
-/// As long as Node's `fetch` waits for a reply. A shorter limit would fail a slow call that passes
-/// unwrapped, so it applies only where another attempt can follow and no signal sets the limit.
+/// How long Node's `fetch` waits for a reply. A shorter timeout would fail a slow call that
+/// succeeds unwrapped, so one is used only if a retry can follow and the caller has set no limit.
 const AS_FETCH_WAITS: Duration = Duration::from_secs(300);
-/// These describe a connection, a body or what can be decoded, so the transport sets its own.
+/// These headers describe the connection, the body or the encodings, so the transport sets them.
 const NOT_FORWARDED: [&str; 6] =
     ["accept-encoding", "connection", "content-length", "host", "keep-alive", "transfer-encoding"];
 
 pub struct Fetch {
     pub url: String,
     pub method: String,
-    /// With names in lower case.
+    /// The header names are in lower case.
     pub headers: Vec<Header>,
     pub body: Option<Bytes>,
     pub has_signal: bool,
-    /// That of `http.request`. It only tells the caller, who then ends the request or waits on.
+    /// The timeout of `http.request`. It only notifies the caller, who may abort or keep waiting.
     pub timeout: Option<Duration>,
 }
 
-/// Either `None` hands the request to the caller's own `fetch`: it was not understood, or it met a
-/// redirect.
+/// `None` hands the request to the caller's own `fetch`. The outer `None` means that the request
+/// was not understood, and the inner `None` that it received a redirect.
 pub fn forward(
     mut context: Context,
     fetch: Fetch,
@@ -74,7 +74,7 @@ pub fn forward(
         let report = execution.report().await;
         let size_refusal = report.size_refusal().map(|refusal| refusal.text.clone());
         let response = report.into_response()?;
-        // A caller that looks only at the status and the result takes this for a missing key.
+        // A caller that reads only the status and `result` would take this for a missing key.
         if let Some(argv) = size_refusal.filter(|_| response.ok) {
             let argv = call.redacted(&argv);
             call.observer()

@@ -32,7 +32,7 @@ pub use progress::OnProgress;
 
 use crate::retry::Policy;
 
-/// The retry contract of every helper that has none of its own.
+/// The default retry policy of the helpers.
 const STANDARD: Policy = Policy::with_timeout_secs(15);
-/// For backups. The waits add up to 63 s, so that a long job outlasts an outage of a minute.
+/// The policy for backups. Its waits add up to 63 s, so a long job survives a one-minute outage.
 const PATIENT: Policy = Policy { retries: 6, ..STANDARD };

@@ -19,7 +19,7 @@ pub struct PipelineOptions {
     pub keep_errors: bool,
 }
 
-/// `results` and the two counts cover the commands in order.
+/// The commands with `results` come first, then the `unconfirmed`, then the `unsent` commands.
 #[derive(Debug)]
 pub struct PipelineError {
     pub error: Error,
@@ -55,7 +55,7 @@ pub fn run_pipeline(
         keep_errors,
         progress: Progress::new(batch.on_progress, Some(commands.len())),
     };
-    // Starting over is harmful from the first command that makes the list so far not idempotent.
+    // Find the longest idempotent prefix. Once more than that has run, starting over is harmful.
     let is_harmful = |count| {
         effect_of_all(&commands[..count]).declared(declared_effect) == Effect::NotIdempotent
     };

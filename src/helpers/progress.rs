@@ -30,7 +30,7 @@ impl Progress {
         Self { listener, done: AtomicUsize::new(0), total, exception: OnceLock::new() }
     }
 
-    /// Fails once the listener has thrown, with its exception.
+    /// Once the listener has thrown, this always fails with the listener's exception.
     pub async fn advance(&self, count: usize, resume_at: Option<usize>) -> Result<()> {
         if let Some(listener) = &self.listener
             && count > 0

@@ -13,7 +13,7 @@ use crate::protocol::{Command, Ttl};
 
 const STAGING_TTL: Ttl = Ttl::new(300);
 
-/// Made before the hooks run, so that the deadline covers them too.
+/// A publisher is created before the hooks run, so that the deadline covers the hooks too.
 pub struct Publisher {
     pub call: Arc<Call>,
     is_staged: bool,
@@ -49,7 +49,7 @@ impl Publisher {
             let staged = call.retry(&attempt).await?;
             drop(set);
             if let Some((number, staging_key)) = staged {
-                // The data is published, and a staging key that is left behind expires.
+                // A failure is ignored: the data is published, and a leftover staging key expires.
                 let delete = Operation::command(Command::on_key("DEL", &staging_key));
                 Execution::new(&call, delete).try_once(number).await.ok();
             }

@@ -29,7 +29,7 @@ pub fn get(context: &Context, key: String) -> impl Future<Output = Result<Found>
     )
 }
 
-/// `None` is a refusal by the server, which has been logged.
+/// `None` means that the server refused the read. The refusal has been logged.
 pub fn read_canonical_value(
     context: &Context,
     key: String,
@@ -65,7 +65,7 @@ pub fn read_snapshot(
     async move { found.await.map_err(Error::final_if_retried) }
 }
 
-/// For the readers that give null in place of any error.
+/// Logs the error of a reader that returns null instead of failing.
 pub fn log_hidden_failure(observer: &dyn Observer, error: &Error) {
     match *error.kind {
         ErrorKind::BadInput(_) => {

@@ -1,4 +1,4 @@
-//! `getBytes`. Base64 adds a third, so a value that fitted one request may need several replies.
+//! `getBytes`. Base64 adds a third, so a value that fitted in one request may need several replies.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -58,7 +58,7 @@ impl Reader {
         bytes_in(value).map_err(|problem| self.failure(problem, attempts))
     }
 
-    /// The hash shows that the pieces are all of one value.
+    /// Reads the value in ranges. The hash shows whether the value changed between those reads.
     async fn in_pieces(&self) -> Result<Option<Vec<u8>>> {
         confirm_base64(&self.call, "getBytes").await?;
         for _ in 0..MOST_TRIES {

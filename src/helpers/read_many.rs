@@ -1,4 +1,4 @@
-//! `getMany`: many values in few requests, with only a few of those in memory at a time.
+//! `getMany`: reads many values in a few requests, and keeps only a few replies in memory.
 
 use std::iter::from_fn;
 
@@ -10,7 +10,7 @@ use crate::client::{Context, Operation, Pace};
 use crate::error::Result;
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Key, Stored, Tally};
 
-/// A list of keys in one piece of memory, since there may be millions.
+/// A list of keys that share one buffer, since there may be millions of keys.
 #[derive(Default)]
 pub struct KeyList {
     text: String,
@@ -44,8 +44,8 @@ impl KeyList {
     }
 }
 
-/// Hands each group of values to `take` as it arrives, with the position of its first key. So they
-/// are parsed while the rest is on its way, and their text is never all in memory.
+/// Passes each group of values to `take` as it arrives, with the index of its first key. A group is
+/// parsed while later groups are in flight, so all the text is never in memory at once.
 pub fn get_many<Take, Taken>(
     context: &Context,
     keys: KeyList,

@@ -12,7 +12,7 @@ use crate::retry::Policy;
 const CONTRACT: Policy = Policy::with_timeout_secs(10);
 pub const DEFAULT_TTL: Ttl = Ttl::new(600);
 
-/// The answers of `TTL` that are not a number of seconds.
+/// The results of `TTL` that are not a number of seconds.
 const NO_EXPIRY: f64 = -1.0;
 const NO_SUCH_KEY: f64 = -2.0;
 
@@ -45,7 +45,7 @@ pub fn extend_ttl(
             false => send(&batch, keys.iter().map(|key| expire(key, ttl, None)).collect()).await,
         };
         let errors = || results.iter().filter_map(|result| result.as_ref().err());
-        // A 2xx with an `error` is an answer, which leaves its keys unconfirmed.
+        // A 2xx reply with an `error` is not a failed request. It only leaves its keys unconfirmed.
         let is_answer =
             |error: &Error| error.kind.status().is_none() && error.kind.refusal().is_some();
         let (observer, failure) = (batch.call.observer(), errors().find(|error| !is_answer(error)));
@@ -90,15 +90,15 @@ pub fn log_failure(observer: &dyn Observer, error: &Error) {
     observer.explain_refusal(error);
 }
 
-/// Gives the results of `EXPIRE … GT` and of `TTL` for each key. The first answers 0 for a longer TTL,
-/// for none and for a missing key, and the second tells which. A script could do both, but not every
-/// server allows one.
+/// Returns the results of `EXPIRE … GT` and `TTL` for each key. `EXPIRE … GT` returns 0 for a key
+/// with a longer TTL, a key with no TTL and a missing key, and `TTL` tells these cases apart. A
+/// script could do both steps, but not every server allows scripts.
 async fn lengthen(batch: &Batch, keys: &[String], ttl: Ttl) -> Vec<Result<Value>> {
     let pairs =
         keys.iter().flat_map(|key| [expire(key, ttl, Some("GT")), Command::on_key("TTL", key)]);
     let mut results = send(batch, pairs.collect()).await;
 
-    // A server before Redis 7 refuses `GT`, so the TTL that it has reported decides.
+    // A server before Redis 7 refuses `GT`, so the reported TTL decides whether to send `EXPIRE`.
     let (mut short_lived, mut expires) = (Vec::new(), Vec::new());
     for (key, [extension, seconds_left]) in keys.iter().zip(results.as_chunks_mut().0) {
         match number_in(seconds_left).filter(|_| extension.as_ref().is_err_and(is_about_the_flag)) {
@@ -125,7 +125,7 @@ async fn send(batch: &Batch, commands: Vec<Command>) -> Vec<Result<Value>> {
     let executions = batch.prepare_all(commands, |group| Operation {
         quirks: Quirks::TtlExtension,
         priority: Priority::CleanUp,
-        // `EXPIRE … GT` may answer otherwise the second time, but its key is judged the same.
+        // A repeated `EXPIRE … GT` may return another result, but the key's state is the same.
         declared_effect: Some(Effect::Repeatable),
         ..Operation::list(Route::Pipeline, group, "TTL extension pipeline")
     });

@@ -1,5 +1,5 @@
-//! `update`: a change that is stored only if the key still holds what it was made from. REST has no
-//! `WATCH`, so a script compares.
+//! `update`: stores a new value only if the key still holds the value that was read. The REST API
+//! has no `WATCH`, so a script does the comparison.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Stored};
 
-/// It takes the old value's hash, so that the request is no larger than that of a `set`.
+/// The script takes the old value's hash, so the request is about as large as that of a `set`.
 const SWAP_SCRIPT: &str = "local old = redis.call('GET', KEYS[1]) \
     if (old and redis.sha1hex(old)) ~= (ARGV[2] or false) then return 0 end \
     redis.call('SET', KEYS[1], ARGV[1], 'KEEPTTL') return 1";
@@ -22,7 +22,7 @@ const MOST_TRIES: u32 = 64;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-/// `change` gives the text to store, and what the call is then to give.
+/// `change` returns the text to store, and the result of the call.
 pub fn update<T, Change, Changed>(
     context: &Context,
     key: String,
@@ -53,7 +53,7 @@ where
                 return Ok(outcome);
             }
             call.note_no_effect();
-            // Chance keeps the rivals from trying in step.
+            // Jitter keeps competing updates from retrying at the same moment.
             call.retrier.bounded(sleep(pause.mul_f64(fastrand::f64()))).await?;
             (refused, pause) = (old, LONGEST_PAUSE.min(2 * pause));
         }
@@ -90,7 +90,7 @@ async fn swap(
     let swap = Operation {
         label: label(key),
         order: Order::Strict,
-        // Unguarded, a retry could not tell its own first attempt from another's change.
+        // Without the guard, a retry could not tell its first attempt from another client's write.
         needs_script: true,
         ..Operation::command(script).reading_then_writing()
     };

@@ -41,7 +41,7 @@ pub(super) fn store(
 
 pub fn set(context: &Context, write: Write) -> impl Future<Output = Result<()>> + use<> {
     let label = ["Redis SET ", &write.key].concat();
-    // Joined `set`s of one key share a request even where there is no guard, as commands do.
+    // Like other commands, joined `set`s of one key share a request even without the guard.
     let order = if context.settings.auto_pipeline == Some(true) {
         Order::WhenPipelined
     } else {
@@ -68,7 +68,7 @@ pub fn extra_key_label(key: &str) -> String {
     ["Extra key ", key].concat()
 }
 
-/// False is an HTTP failure.
+/// Returns false if the server answered with an HTTP error.
 pub fn write_seed_meta(
     context: &Context,
     meta: Write,
@@ -119,14 +119,14 @@ pub fn freshness_key(domain: &str, resource: &str) -> String {
     format!("{META_PREFIX}{domain}:{resource}")
 }
 
-/// `seed-meta:` and the data's key, less a trailing `:v<digits>`.
+/// Returns `seed-meta:` followed by the data's key, without any trailing `:v<digits>`.
 pub fn meta_key_of(key: &str) -> String {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let versioned = key.rsplit_once(":v").filter(|(_, version)| is_number(version));
     [META_PREFIX, versioned.map_or(key, |(name, _)| name)].concat()
 }
 
-/// The meta outlives its data, so that a health check can tell stale from never seeded.
+/// The meta key outlives its data, so a health check can tell stale data from data never seeded.
 pub fn a_week_or_longer(seconds: f64) -> Ttl {
     Ttl::new(ONE_WEEK.amount.max(seconds.ceil() as u64))
 }

@@ -50,7 +50,7 @@ pub fn write_extra_keys(
         if let count @ 1.. = written.len() {
             batch.call.observer().log(Level::Log, format_args!("Extra keys: {count} written"));
         }
-        // What the caller brought about comes before what the server did.
+        // An abort or an exception from `onProgress` takes precedence over a server error.
         let errors = || failures.iter().map(|(_, error)| error);
         let aborted = errors().find(|error| error.is_aborted()).cloned();
         match aborted.or(batch.pace.check().err()).or_else(|| errors().next().cloned()) {

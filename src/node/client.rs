@@ -42,7 +42,7 @@ impl Client {
         Self { thread, config: RefCell::default(), meter: Arc::default(), is_top_level: false }
     }
 
-    /// Another client on the same thread, which shares none of this one's settings.
+    /// Creates another client on the same thread. The new client inherits no settings.
     pub fn sibling(&self, settings: &Arg) -> Result<Self> {
         let client = Self::on(self.thread.clone());
         if !settings.is_nullish() {
@@ -67,8 +67,8 @@ impl Client {
         Ok(client)
     }
 
-    /// Merges `options` into the settings, or changes nothing if one of them is bad.
-    /// `own_names` are those that not every client takes.
+    /// Merges `options` into the settings, or changes nothing if any option is invalid. `own_names`
+    /// are the options that this client takes beyond the common options.
     pub fn configure(&self, options: &Arg, own_names: &[&str]) -> Result<()> {
         let mut config = self.config.borrow().clone();
         let mut logger = None;

@@ -1,8 +1,8 @@
 //! What an export is handed when JavaScript calls it, and how its work is started.
 //!
-//! An async export has two parts. The first runs inside the JavaScript call: it reads the arguments
-//! and calls a helper. It returns the second, a task for the network thread. An error from either
-//! part rejects the promise.
+//! An async export has two parts. The first part runs inside the JavaScript call: it reads the
+//! arguments and calls a helper. It returns the second part, a task for the network thread. An
+//! error from either part rejects the promise.
 
 use std::array;
 use std::cell::Cell;
@@ -73,8 +73,8 @@ impl JsCall<'_> {
         );
     }
 
-    /// Runs the first part before it returns, so that values are those of the moment of the call,
-    /// and calls queue in the order in which they were made.
+    /// Runs the export's first part synchronously, so that values are captured at the moment of the
+    /// call, and calls queue in the order in which they were made.
     pub fn run(self, export: fn(&Invocation) -> Result<Task>) {
         let scope = self.scope();
         let invocation = match self.invocation(&scope) {
@@ -102,7 +102,7 @@ impl JsCall<'_> {
                     runtime.spawn(task);
                 }
             }
-            // A helper that never rejects has its failure value ready.
+            // With no network thread, a helper that never rejects still has its fallback ready.
             Err(error) => {
                 conclude(task.now_or_never().and_then(|ran| ran.ok()).unwrap_or(Err(error)))
             }
@@ -145,7 +145,7 @@ impl<'a> Invocation<'a> {
         self.no_options().and(&self.client.thread, options, own_names, Err)
     }
 
-    /// Only warns of an unknown option, for the objects that existing seeders already pass.
+    /// Only warns of an unknown option, because existing seeders already pass these objects.
     pub fn established_options(
         &self,
         options: &Arg<'a>,
@@ -201,7 +201,7 @@ impl<'a> Invocation<'a> {
             shut_down: self.client.thread.ended.clone(),
             fence,
             sleep_cap: sleep_cap(self.scope)?,
-            // The top-level helpers do, as the originals did.
+            // Only the top-level helpers log retries, as the original JavaScript helpers do.
             logs_retries: self.client.is_top_level,
             is_inside_update: self.scope.is_inside_update()?,
             may_have_run: Default::default(),
@@ -226,7 +226,7 @@ impl<'a> Invocation<'a> {
         self.client.config.borrow().values
     }
 
-    /// On the fetch transport, `json()` has rounded them before we see them.
+    /// On the fetch transport, `json()` has already rounded large integers.
     pub fn integers(&self) -> Integers {
         if self.client.config.borrow().uses_fetch { Integers::Rounded } else { Integers::Exact }
     }
@@ -248,7 +248,7 @@ impl<'a> Invocation<'a> {
         Ok(BatchOptions { max_bytes: options.get(max_bytes, Arg::size)?, on_progress })
     }
 
-    /// Gives `fallback` the failure of either part of an export, or of making its output.
+    /// Calls `fallback` if either part of the export fails, or if its output cannot be created.
     pub fn recover(
         &self,
         export: impl FnOnce() -> Result<Task>,
@@ -268,7 +268,7 @@ pub fn task<T>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result
     Ok(Box::pin(work))
 }
 
-/// A task that resolves to what `output` makes of a helper's success.
+/// A task that awaits `helper`, and converts a successful result with `output`.
 pub fn resolve<T>(
     helper: impl Future<Output = Result<T>> + Send + 'static,
     output: impl FnOnce(T) -> Output + Send + 'static,

@@ -41,7 +41,7 @@ impl Values {
         let json = text.strip_prefix('\u{feff}').unwrap_or(text);
         match parse_exactly(scope, json)? {
             Some(value) if !matches!(value.kind(), Type::Number | Type::BigInt) => Ok(value),
-            // A number that would be written otherwise, such as a long id, stays text.
+            // A number that would stringify differently, such as a long id, stays text.
             Some(number)
                 if number.kind() == Type::Number
                     && scope.stringify(number)?.text().is_some_and(|it| it == json) =>
@@ -53,7 +53,8 @@ impl Values {
     }
 }
 
-/// `None` if `json` is not JSON. The text itself is always parsed, since marks can make bad JSON good.
+/// Returns `None` if `json` is not JSON. The unmarked text is always parsed first, because marking
+/// big integers can turn invalid JSON into valid JSON.
 fn parse_exactly<'a>(scope: &'a Scope, json: &str) -> Result<Option<Js<'a>>> {
     let Some(value) = scope.parse(json)? else { return Ok(None) };
     let marked = big_integers::mark(json, would_change_as_a_number);

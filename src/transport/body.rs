@@ -35,7 +35,7 @@ pub async fn whole(
     }
 }
 
-/// A body that stalls or breaks off is no further failure.
+/// Reads the start of a failure's body. If the body stalls or breaks off, returns what has arrived.
 pub async fn start(mut response: Response, bytes: usize, patience: Duration) -> String {
     let mut body = Vec::new();
     let read = async {
@@ -49,7 +49,7 @@ pub async fn start(mut response: Response, bytes: usize, patience: Duration) -> 
     text_within(usize::MAX, body).unwrap_or_default()
 }
 
-/// Left to itself, a `Vec` doubles to nearly twice the limit, and aborts if that is not to be had.
+/// By default a `Vec` could grow to nearly twice the limit, and abort if that allocation fails.
 fn append_within(limit: usize, body: &mut Vec<u8>, chunk: &[u8]) -> Result<(), BadReply> {
     let needed = body.len() + chunk.len();
     if needed > limit {
@@ -67,7 +67,7 @@ fn text_within(limit: usize, mut body: Vec<u8>) -> Result<String, BadReply> {
         body.drain(..BYTE_ORDER_MARK.len());
     }
     String::from_utf8(body).or_else(|invalid| {
-        // The copy takes up to three bytes for each bad one.
+        // The lossy copy replaces each invalid sequence with a three-byte character.
         let bytes = invalid.as_bytes();
         let added = 2 * bytes.utf8_chunks().count();
         let fits = bytes.len() + added <= limit;

@@ -34,8 +34,8 @@ pub struct Redial;
 
 pub struct Dialer {
     port: u16,
-    /// When a pooled connection comes free first, hyper uses it and goes on opening the new one.
-    /// So while handshakes are slow, each request would leave a socket behind.
+    /// Limits concurrent handshakes. If a pooled connection becomes free first, hyper uses it but
+    /// keeps opening the new connection. With slow handshakes, each request would leave a socket.
     handshakes: Semaphore,
     lookup: Mutex<Option<(Instant, Lookup)>>,
     preferred: Mutex<Option<IpAddr>>,
@@ -56,7 +56,8 @@ impl Dialer {
         })
     }
 
-    /// Unlike tower's own limit, this waits inside the connect timeout, so the queue is bounded too.
+    /// Limits the handshakes of `connector`. Unlike with tower's own limit, the wait counts against
+    /// the connect timeout, so the queue is bounded too.
     pub fn around<Target, Connector>(
         self: Arc<Self>,
         connector: Connector,
@@ -78,8 +79,9 @@ impl Dialer {
         })
     }
 
-    /// reqwest tries addresses of one family in turn, and spends seconds on one that drops packets.
-    /// So when a connect is slow, this races them all, and ends if the first is not the winner.
+    /// reqwest tries the addresses of one family in turn, and spends seconds on an address that
+    /// drops packets. So when a connect is slow, this races all the addresses. It returns only if
+    /// the preferred address has changed.
     async fn better_address(&self) {
         let preferred_at_start = *self.preferred.lock();
         sleep(SLOW_CONNECT).await;
@@ -116,7 +118,7 @@ impl Dialer {
         Ok(addresses)
     }
 
-    /// On a thread of its own, because tokio's pool panics when it cannot start one.
+    /// The look-up gets its own thread, because tokio's pool panics when it cannot start a thread.
     fn look_up(&self, name: &str) -> Lookup {
         let mut latest = self.lookup.lock();
         if let Some((started, lookup)) = &*latest

@@ -1,4 +1,4 @@
-//! How one HTTP request travels. `native` does it with reqwest, `node::fetch` through JavaScript.
+//! Sends one HTTP request. `native` uses reqwest, and `node::bridge::fetch` uses JavaScript.
 
 mod body;
 mod dialer;
@@ -39,10 +39,10 @@ pub struct HttpRequest {
     pub endpoint: Arc<Endpoint>,
     pub request: Request,
     pub headers: Vec<Header>,
-    /// The sender enforces it. The transport only fits its own waits into it.
+    /// The sender enforces this timeout. The transport only uses it to bound its own waits.
     pub timeout: Duration,
     pub reply_limit: usize,
-    /// The last attempt's connection failed, so its neighbours in the pool may be dead too.
+    /// The last attempt's connection failed, so the other pooled connections may be dead too.
     pub needs_new_connection: bool,
     /// The response goes to the caller, so it is read whole, with all its headers.
     pub is_forwarded: bool,
@@ -52,17 +52,18 @@ pub struct HttpRequest {
 #[derive(Clone, Debug)]
 pub struct HttpResponse {
     pub ok: bool,
-    /// A stub of `fetch` may leave it out.
+    /// A stub of `fetch` may omit the status.
     pub status: Option<u16>,
     pub retry_after: Option<String>,
     pub sync_token: Option<String>,
-    /// Only for a forwarded request.
+    /// The headers are filled in only for a forwarded request.
     pub headers: Vec<Header>,
     /// All of a success's body, or the start of a failure's.
     pub body: Result<String, BadReply>,
 }
 
-/// Until when a successful reply is known to be arriving. Hedging it would only share its link.
+/// The time until which a successful reply is known to be arriving. A hedge before then would only
+/// compete for bandwidth.
 #[derive(Default)]
 pub struct Download(Mutex<Option<Instant>>);
 
@@ -83,7 +84,7 @@ impl HttpResponse {
 }
 
 impl HttpRequest {
-    /// The status of a failure has said what matters, so its body is not awaited for long.
+    /// A failure's status already says what matters, so its body is awaited only briefly.
     pub fn patience_for_failure_body(&self) -> Duration {
         Duration::from_secs(1).min(self.timeout / 4)
     }

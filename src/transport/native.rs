@@ -28,12 +28,12 @@ pub struct NativeTransport {
     tls: ClientConfig,
     proxies: ProxySettings,
     connections: usize,
-    /// Each database has its own, so that one that hangs cannot starve another.
+    /// Each database has its own pool, so that a database that hangs cannot starve the others.
     pools: Mutex<HashMap<String, Arc<Pool>>>,
 }
 
 impl NativeTransport {
-    /// `connections` is the most requests that one database has in flight.
+    /// `connections` is the maximum number of requests in flight to one database.
     pub fn new(
         trust: &Trust,
         proxies: ProxySettings,
@@ -117,7 +117,7 @@ fn send(
     builder.send()
 }
 
-/// How `fetch` reads a header's bytes.
+/// Decodes a header's bytes as `fetch` does.
 fn latin1(value: &HeaderValue) -> String {
     value.as_bytes().iter().copied().map(char::from).collect()
 }

@@ -34,7 +34,7 @@ fn chain(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)>
     successors(Some(error as &(dyn Error + 'static)), |&error| inner(error))
 }
 
-/// `io::Error::source` skips the error that it wraps, which is where rustls puts its own.
+/// `io::Error::source` skips the wrapped error, and rustls's error is wrapped that way.
 fn inner<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
     match error.downcast_ref::<io::Error>() {
         Some(io) => Some(io.get_ref()?),

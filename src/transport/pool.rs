@@ -18,13 +18,13 @@ use super::dialer::{Dialer, Resolver};
 use crate::error::{Error, Result};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
-/// The same as Node's `fetch`. Failing here proves that nothing was sent.
+/// Node's `fetch` has the same limit. A timeout while connecting proves that nothing was sent.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Upstash documents no idle limit, and a connection that a NAT has forgotten costs a timeout.
 const LONGEST_IDLE: Duration = Duration::from_secs(15);
-/// Requests that follow an answer sooner than this are on the hot path.
+/// A request that follows a reply within this time skips the check for closed connections.
 const SHORTEST_IDLE: Duration = Duration::from_millis(5);
-/// hyper's default is 100, and Node limits only their total size.
+/// hyper allows 100 headers by default, while Node limits only their total size.
 const MOST_HEADERS: usize = 1024;
 
 pub struct Pool {
@@ -52,7 +52,7 @@ pub struct Generation {
 impl Pool {
     pub fn new(url: &Url, proxy: Option<Url>, tls: ClientConfig, connections: usize) -> Self {
         let port = proxy.as_ref().unwrap_or(url).port_or_known_default().unwrap_or_default();
-        // More than the requests in flight, so that clean-up can connect while every write stalls.
+        // Allow more handshakes than requests, so clean-up can connect while every write stalls.
         let dialer = Dialer::new(port, 2 * connections);
         let now = Instant::now();
         let state =
@@ -67,7 +67,7 @@ impl Pool {
         if needs_new_connection {
             return self.generation(idle_timeout);
         }
-        // Under a shorter timeout than its own, a client is safe only until it is that old.
+        // A client with a longer idle timeout is safe only until its age reaches the current limit.
         let is_safe = |current: &Arc<Generation>| {
             current.idle_timeout <= idle_timeout || current.created.elapsed() < idle_timeout
         };
@@ -77,8 +77,8 @@ impl Pool {
         }
     }
 
-    /// A new connection takes over if no other has answered since it was opened. A busy pool is
-    /// kept, or each reset would cost a handshake for every connection in it.
+    /// A new generation becomes current if no reply has arrived since it was created. A busy pool
+    /// is kept, or each reset would cost a handshake for every connection in the pool.
     pub fn note_answer(&self, from: &Arc<Generation>, keep_alive: Option<&str>) {
         let mut state = self.state.lock();
         if from.created > state.last_answer {
@@ -94,7 +94,7 @@ impl Pool {
         self.state.lock().last_answer.elapsed() > SHORTEST_IDLE
     }
 
-    /// Whether all its connections have been closed by now.
+    /// Whether the pool has been unused for so long that all its connections are closed.
     pub fn is_unused(&self) -> bool {
         self.state.lock().last_used.elapsed() > 4 * LONGEST_IDLE
     }

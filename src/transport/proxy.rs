@@ -42,7 +42,7 @@ impl ProxySettings {
     }
 }
 
-/// A proxy's error page may echo the login, as it was given or as it was sent.
+/// A proxy's error page may echo the password: as configured, percent-decoded or in base64.
 pub(super) fn blank_password(proxy: &Url, text: String) -> String {
     let Some(password) = proxy.password() else { return text };
     let decode = |text| percent_decode_str(text).decode_utf8_lossy();

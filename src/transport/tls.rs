@@ -25,7 +25,7 @@ pub struct Trust {
     pub uses_system_roots: bool,
 }
 
-/// webpki's checks, but for two kinds of certificate that Node accepts and webpki does not.
+/// Applies webpki's checks, but also accepts two kinds of certificate that Node accepts.
 #[derive(Debug)]
 struct AsNodeDoes {
     webpki: Arc<WebPkiServerVerifier>,
@@ -85,14 +85,15 @@ impl ServerCertVerifier for AsNodeDoes {
     ) -> Verdict<ServerCertVerified> {
         let mut verdict =
             self.webpki.verify_server_cert(certificate, intermediates, name, ocsp, now).map(drop);
-        // A self-signed certificate is its own authority. webpki has checked its dates by then.
+        // A self-signed certificate that the user trusts is its own authority. webpki reports this
+        // error only after it has checked the dates.
         if let Err(rustls::Error::InvalidCertificate(CertificateError::Other(other))) = &verdict
             && matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
             && self.named_by_user.contains(certificate)
         {
             verdict = verify_server_name(&ParsedCertificate::try_from(certificate)?, name);
         }
-        // The name is checked last. With no alternative names, Node goes by the common name.
+        // webpki checks the name last. With no alternative names, Node uses the common name.
         if let Err(rustls::Error::InvalidCertificate(problem)) = &verdict
             && let CertificateError::NotValidForNameContext { presented, .. } = problem
             && presented.is_empty()

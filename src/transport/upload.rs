@@ -1,7 +1,7 @@
 //! Sends a large body in parts, so that an early answer is read.
 //!
-//! A server may answer 413 and close while the upload goes on. Given the whole body, hyper writes
-//! until that fails, and reports the broken pipe in place of the answer.
+//! A server may answer 413 and close during the upload. Given the whole body, hyper writes until a
+//! write fails, and reports the broken pipe in place of the answer.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -17,8 +17,8 @@ const PART_BYTES: usize = 256 * KIB;
 
 struct InParts {
     rest: Bytes,
-    /// Ends once the runtime has looked at its sockets again. It is a task of its own, as hyper
-    /// would poll a plain `yield_now` twice in a row.
+    /// Completes once the runtime has polled its sockets again. The pause is a separate task,
+    /// because hyper would poll a plain `yield_now` twice in a row.
     pause: Option<JoinHandle<()>>,
 }
 

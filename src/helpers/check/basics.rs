@@ -1,4 +1,4 @@
-//! The rows for what a server offers.
+//! The checks of which features a server offers.
 
 use tokio::time::Instant;
 
@@ -31,14 +31,14 @@ pub async fn pipeline(trial: &Trial, atomic: bool) -> Finding {
     expect("it gave", entries.concat(), format!(r#"{{"result":"OK"}}{{"result":"{atomic}"}}"#))
 }
 
-/// A value with every byte.
+/// Writes a value that contains every possible byte.
 pub async fn write_bytes(trial: &Trial) -> Finding {
     let bytes = Vec::from_iter(0..=u8::MAX);
     set_bytes(&trial.context, trial.key("bytes"), bytes.into(), Some(TTL))?.await?;
     expect("its length is", &*trial.send(&trial.context, "STRLEN @bytes").await?, "256")
 }
 
-/// Where bytes could not be written, it reads the text.
+/// Reads the text key instead if the bytes could not be written.
 pub async fn read_bytes(trial: &Trial) -> Finding {
     match get_bytes(&trial.context, trial.key("bytes")).await? {
         Some(bytes) => expect("they are the same:", bytes.into_iter().eq(0..=u8::MAX), true),
@@ -58,7 +58,7 @@ pub async fn script(trial: &Trial, locks_keys: bool) -> Finding {
     let script = guard::shebang(locks_keys) + "return #KEYS";
     let eval = Command::new(&["EVAL".into(), script.into(), 1.into(), trial.key("text").into()]);
     match trial.send_command(&trial.context, eval).await {
-        // Servers have no common words for refusing a script or a flag.
+        // Servers share no error message for refusing a script or a flag.
         Err(error)
             if error.kind.is_permanent()
                 && error.kind.refusal().is_some_and(|it| it.kind != RefusalKind::Full) =>

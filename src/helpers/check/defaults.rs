@@ -6,7 +6,7 @@ use crate::client::Context;
 use crate::helpers::ttl::extend_ttl;
 use crate::protocol::Ttl;
 
-/// The guard takes a transaction only where it can tell that a `MULTI` would.
+/// The guard runs a transaction only if it can tell that `MULTI` would accept the commands.
 pub async fn transaction(trial: &Trial) -> Finding {
     let (context, lines) = (trial.by_default(), ["INCR @sum", "EXPIRE @sum TTL"]);
     let not_offered = || Shortfall::NotOffered(String::new());
@@ -26,7 +26,7 @@ pub async fn never_shortens(trial: &Trial) -> Finding {
         let extension = extend_ttl(&context, vec![trial.key("lasting")], Ttl::new(seconds)).await;
         expect("the key counts as extended:", extension.all_extended, true)?;
     }
-    // In upper case, the command's name would stand for the TTL of our keys.
+    // The command is in lower case because `parse` replaces `TTL` with a number.
     let seconds_left = trial.send(&trial.context, "ttl @lasting").await?.parse().unwrap_or(0);
     expect("the longer TTL stands:", seconds_left > TTL.amount, true)
 }

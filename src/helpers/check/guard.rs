@@ -1,4 +1,4 @@
-//! The rows that prove the guard, under the faults that it is for.
+//! The checks that test the guard, by injecting the faults that it protects against.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::client::{Ability, Context, Fence};
 use crate::error::ErrorKind;
 use crate::helpers::STANDARD;
 
-/// Writes with each kind of result, and how their entries start.
+/// Commands that cover each kind of result, each with the expected start of its reply entry.
 const WRITES: [(&str, &str); 13] = [
     ("SET @count 0 EX TTL NX", r#"{"result":"OK"}"#),
     ("INCR @count", r#"{"result":1}"#),
@@ -67,7 +67,7 @@ pub async fn fenced(trial: &Trial) -> Finding {
     expect("the key holds", &*trial.send(&trial.context, "GET @fenced").await?, r#""ours""#)
 }
 
-/// A first write finds out how the server takes the guard, if at all.
+/// Sends a first write, from which the client learns whether and how the server runs the guard.
 async fn ready_guard(trial: &Trial) -> Result<Context, Shortfall> {
     let context = trial.guarded();
     trial.send(&context, "SET @ready 1 EX TTL").await?;

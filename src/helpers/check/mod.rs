@@ -18,7 +18,7 @@ use crate::error::Result;
 
 type Step = for<'a> fn(&'a Trial) -> BoxFuture<'a, Finding>;
 
-/// Each row's name, its trial, and what a user loses where it is not offered.
+/// Each row has a name, a check, and what a user loses if the server lacks the feature.
 #[rustfmt::skip]
 const ROWS: [(&str, Step, &str); 13] = [
     ("Credentials", |it| basics::credentials(it).boxed(), ""),
@@ -36,13 +36,13 @@ const ROWS: [(&str, Step, &str); 13] = [
     ("A write needs its lock", |it| guard::fenced(it).boxed(), "a lock is checked only just before"),
 ];
 
-/// The same for the defaults that the rows above do not settle.
+/// Rows like those of `ROWS`, for the defaults that `ROWS` does not cover.
 #[rustfmt::skip]
 const DEFAULTS: [(&str, Step, &str); 2] = [
     ("A transaction runs once", |it| defaults::transaction(it).boxed(), "one with a counter is not retried"),
     ("A TTL is never shortened", |it| defaults::never_shortens(it).boxed(), ""),
 ];
-/// The places in `ROWS` of the rows that prove the guard.
+/// The indexes in `ROWS` of the rows that test the guard.
 const PROOFS_OF_THE_GUARD: Range<usize> = 10..12;
 
 #[derive(Default, Serialize)]
@@ -83,7 +83,7 @@ pub async fn check(context: Result<Context>) -> Report {
     let url = Some(context.credentials.endpoint.text.clone());
     let trial = Trial::new(context);
     let (mut rows, mut defaults) = (vec![try_row(&trial, ROWS[0]).await], Vec::new());
-    // Without the database, the other rows would only say the same.
+    // If the database is unusable, the other rows would only repeat the same error.
     if rows[0].status != Status::Broken {
         for row in &ROWS[1..] {
             rows.push(try_row(&trial, *row).await);

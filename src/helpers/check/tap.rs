@@ -1,4 +1,4 @@
-//! Stands between the check and the transport. It listens, and plays the faults of a network.
+//! Wraps the transport during the check, to observe requests and inject network faults.
 
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ use crate::transport::{HttpRequest, HttpResponse, Transport};
 /// What happens to the next guarded request.
 #[derive(Clone, Copy)]
 pub enum Fault {
-    /// It arrives twice, and both replies are lost.
+    /// The request arrives twice, and both replies are lost.
     Doubled,
-    /// It times out, and is kept for `land_held`.
+    /// The request times out unsent, and is kept for `land_held`.
     Held,
 }
 
@@ -44,7 +44,7 @@ impl Tap {
         })
     }
 
-    /// Gives `None` if no request of `call` was guarded, so that the fault was never played.
+    /// Returns `None` if no request of `call` was guarded, so that no fault was injected.
     pub async fn play<T>(&self, fault: Fault, call: impl Future<Output = T>) -> Option<T> {
         self.state.lock().fault = Some(fault);
         let outcome = call.await;
@@ -64,7 +64,7 @@ impl Tap {
         self.state.lock().was_latest_guarded
     }
 
-    /// A copy whose reply no call sees. Gives how many commands the guard ran, if it answered.
+    /// Sends a copy whose reply no call sees. Returns how many commands the guard ran, if known.
     async fn send_unseen(&self, request: HttpRequest) -> Result<Option<usize>> {
         let sent = tokio::time::timeout(request.timeout, self.transport.send(request));
         let body = sent.await.or(Err(ErrorKind::Timeout))??.body?;
@@ -83,7 +83,7 @@ impl Transport for Tap {
             match fault {
                 Some(Fault::Held) => self.state.lock().held = Some(request),
                 Some(Fault::Doubled) if self.send_unseen(request.clone()).await?.is_some() => {
-                    // The call itself counts one copy.
+                    // The call already counts one of the two copies as billed.
                     let inner_commands = self.send_unseen(request).await?.unwrap_or_default();
                     self.meter.lock().billed_commands += 1 + inner_commands;
                 }
@@ -91,7 +91,7 @@ impl Transport for Tap {
                     let response = self.transport.send(request).await?;
                     let mut state = self.state.lock();
                     state.has_seen_sync_token |= response.sync_token.is_some();
-                    // The server turned this form of the script down, and the next may pass.
+                    // If the server refused this form of the script, keep the fault for the next.
                     state.fault = state.fault.or(fault);
                     return Ok(response);
                 }

@@ -1,4 +1,4 @@
-//! What the rows of the check share: keys of their own, and ways to send and to judge.
+//! What the checks share: their own keys, and helpers that send commands and compare results.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::protocol::{Argument, Command, Ttl, entry_json};
 
 pub const TTL: Ttl = Ttl::new(60);
 
-/// For a row that works, what there is to add.
+/// The outcome of a check. `Ok` holds any detail to show in the row.
 pub type Finding = Result<String, Shortfall>;
 
 pub enum Shortfall {
@@ -31,7 +31,7 @@ pub struct Trial {
 impl Trial {
     pub fn new(context: Context) -> Self {
         let tap = Tap::new(&context);
-        // One retry outlasts a hiccup, and keeps the cost within its bound.
+        // One retry survives a brief failure, and keeps the number of billed commands bounded.
         let settings = Settings {
             retries: Some(1),
             base_delay: Some(Duration::from_millis(200)),
@@ -53,7 +53,7 @@ impl Trial {
         self.with(ExactlyOnce::On)
     }
 
-    /// As a client with no options has it.
+    /// Returns a context with the default `exactlyOnce` of a client.
     pub fn by_default(&self) -> Context {
         self.with(Defaults::SAFE.exactly_once)
     }
@@ -86,7 +86,7 @@ impl Trial {
         Ok(entries.into_iter().map(entry_json).collect())
     }
 
-    /// `@name` is one of our keys, and `TTL` their time to live.
+    /// In `line`, `@name` stands for one of the check's keys, and `TTL` for their time to live.
     fn parse(&self, line: &str) -> Command {
         let argument = |argument| match argument {
             "TTL" => Argument::from(TTL),

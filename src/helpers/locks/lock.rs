@@ -1,4 +1,4 @@
-//! The steps of taking, renewing and releasing a lock. Its value is the id of the run that holds it.
+//! Takes, renews and releases a lock. The lock's value is the id of the run that holds it.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -14,13 +14,13 @@ use crate::protocol::{Argument, Command, Effect, Route, Ttl, Value};
 use crate::retry::Policy;
 
 pub const LOCK_PREFIX: &str = "seed-lock:";
-/// A release is a run's last step, and `SIGKILL` may be seconds away.
+/// The release has short limits, since it is a run's last step and `SIGKILL` may be seconds away.
 pub(super) const RELEASE_CONTRACT: Policy = Policy {
     deadline: Some(Duration::from_secs(15)),
     longest_hint: Duration::from_secs(3),
     ..Policy::with_timeout_secs(5)
 };
-/// An ordinary round trip is no reason to renew, however short the TTL.
+/// A reply that arrives within this time causes no immediate renewal, however short the TTL.
 const SLOW_REPLY: Duration = Duration::from_millis(250);
 
 pub struct Lock {
@@ -31,7 +31,7 @@ pub struct Lock {
 /// What a release found.
 #[derive(PartialEq)]
 pub(super) enum Released {
-    /// As far as can be told: an attempt that lost its reply may have deleted it.
+    /// The lock was ours, or an attempt whose reply was lost may have deleted it.
     Ours,
     Lost,
 }
@@ -68,8 +68,9 @@ impl Lock {
         ))
     }
 
-    /// Gives the earliest time from which the TTL can have run, or `None` if another run has it.
-    /// `retried_since` is shared by the polls of one wait: a `SET` that one gave up may land later.
+    /// Returns the earliest time at which the TTL can have started, or `None` if another run holds
+    /// the lock. The polls of one wait share `retried_since`, because a `SET` that an earlier poll
+    /// abandoned may still run.
     pub(super) async fn acquire(
         &self,
         call: &Arc<Call>,
@@ -102,7 +103,7 @@ impl Lock {
                 return Ok(None);
             }
             let since = match won_now {
-                // Its `OK` may be that of an earlier attempt.
+                // The guard may have replayed the `OK` of an earlier attempt.
                 true if call.wants_guard() => started,
                 true => sent,
                 false => earliest,
@@ -113,7 +114,7 @@ impl Lock {
             }
             let renewed_at = Instant::now();
             match self.renew(call, ttl, number).await {
-                // The `OK` stands while most of the TTL is left.
+                // A failed renewal does not undo the win while over half the TTL is left.
                 Err(error) if won_now && since.elapsed() < 5 * tenth && !error.is_aborted() => {
                     Ok(Some(since))
                 }
@@ -134,19 +135,19 @@ impl Lock {
             && is_one(prepare(call, self.command(change)).try_once(attempt).await?))
     }
 
-    /// A release that takes effect later.
+    /// Releases the lock at `time`, by setting its TTL.
     pub(super) async fn expire_at(&self, call: &Arc<Call>, time: Instant) -> Result<Released> {
         let attempt = async |number| {
             let left = time.saturating_duration_since(Instant::now());
             let is_ours = self.renew(call, Ttl::new(left.as_millis() as u64 + 1), number).await?;
-            // An attempt that lost its reply may have let it expire.
+            // An attempt whose reply was lost may have set the TTL, and the lock has since expired.
             Ok(if is_ours || Instant::now() >= time { Released::Ours } else { Released::Lost })
         };
         call.retry(&attempt).await
     }
 
     /// Without a script, a lock with less than `margin` left is not deleted: it could expire and be
-    /// taken by another run before the `DEL` arrives. For that reason too there is only one `DEL`.
+    /// taken by another run before the `DEL` arrives. For the same reason the `DEL` is not retried.
     pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<Released> {
         let script = Mutex::new(Execution::new(call, self.script(LockChange::Release)));
         let by_script =

@@ -10,11 +10,11 @@ use crate::client::Context;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
-/// Nothing shows whether the run that took such a lock has hung, or has forgotten to release it.
+/// Renewal stops after this time, because the run may have hung or forgotten to release its lock.
 const MAX_HOLD: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Goes on after the call that took the lock, until `Renewals::end`.
+/// Renewal continues after the call that took the lock has returned, until `Renewals::end`.
 pub fn renew_in_background(lock: Lock, context: &Context, ttl: Ttl, lease_start: Instant) {
     let context = context.for_upkeep();
     let (call, stop) = (context.call(STANDARD), context.shut_down.child_token());
@@ -29,8 +29,8 @@ pub fn renew_in_background(lock: Lock, context: &Context, ttl: Ttl, lease_start:
     });
 }
 
-/// Ends when the lock is another's, or has run out without a renewal. It holds `in_flight` while a
-/// renewal awaits its answer.
+/// Returns when the lock is no longer ours, or has expired without a renewal. `in_flight` is held
+/// while a renewal awaits its reply.
 pub async fn keep_renewing(
     lock: &Lock,
     context: &Context,
@@ -41,7 +41,7 @@ pub async fn keep_renewing(
 ) {
     let lease = Duration::from_millis(ttl.amount);
     let mut context = Context { logs_retries: false, ..context.clone() };
-    // Two attempts fit in what is left of a lease, unless taking the lock has shown a slower link.
+    // The timeout lets two attempts fit in the rest of a lease, unless taking the lock was slower.
     let usual = RELEASE_CONTRACT.timeout.max(context.settings.timeout.unwrap_or_default());
     context.settings.timeout = Some(usual.min((lease / 3).max(2 * lease_start.elapsed())));
     let call = context.call(STANDARD);

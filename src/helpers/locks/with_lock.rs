@@ -53,7 +53,7 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
                 let call = Context { logs_retries: false, ..upkeep }.call(RELEASE_CONTRACT);
                 let release =
                     tokio::spawn(async move { lock.release(&call, Duration::ZERO).await });
-                // The caller may exit next, and would leave the lock for its whole TTL.
+                // Wait briefly, or a caller that exits would leave the lock for its whole TTL.
                 timeout(BRIEF_RELEASE, context.cancelled.run_until_cancelled(release)).await.ok();
             }
             return Err(error);
@@ -70,7 +70,7 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
     };
     let run = async {
         let outcome = job(fence.clone()).await;
-        // Only the guard can keep a renewal in flight from landing later, and shortening the hold.
+        // Without the guard, a renewal in flight could run late and shorten the minimum hold.
         let has_guard = renewal_call.wants_guard() && !renewal_call.lacks_scripts();
         if options.min_hold.is_some() && !has_guard {
             drop(renewing.lock().await);
@@ -84,7 +84,7 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
     };
 
     let call = upkeep.call(RELEASE_CONTRACT);
-    // While it was being renewed, most of its TTL is left.
+    // If renewal has not stopped, most of the TTL is left and no margin is needed.
     let was_renewed = renew_until.is_none_or(|until| Instant::now() < until);
     let margin = if was_renewed { Duration::ZERO } else { call.retrier.policy.timeout };
     let was_seen_lost = fence.lost.is_cancelled();
@@ -120,7 +120,7 @@ async fn wait_for(
         if lease_start.is_some() || Instant::now() >= wait_ends_at {
             return Ok(lease_start);
         }
-        // Chance keeps the runs that wait from asking in step.
+        // Jitter keeps the waiting runs from polling at the same moment.
         let next_try = Instant::now() + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
         let pausing = call.retrier.bounded(sleep_until(next_try.min(wait_ends_at)));
         pausing.await.map_err(|error| call.failed(error))?;

@@ -20,7 +20,7 @@ pub struct Caller {
     pub holds_process: AtomicBool,
 }
 
-/// What JavaScript will send under `ticket`. Dropping it withdraws the question.
+/// The answer that JavaScript will send under `ticket`. Dropping the question cancels its work.
 pub struct Question<T> {
     pub ticket: u32,
     caller: Arc<Caller>,
@@ -28,8 +28,8 @@ pub struct Question<T> {
 }
 
 impl Caller {
-    /// Says whether the event loop is to wait for this call. It need not while the call itself only
-    /// waits for the caller's code.
+    /// Sets whether this call keeps the event loop alive. A call that is only waiting for the
+    /// caller's code does not need to.
     pub fn hold_process(&self, scope: &Scope, holds: bool) {
         if self.holds_process.swap(holds, Relaxed) != holds {
             self.mailbox.count_holder(scope.env, holds);
@@ -55,7 +55,7 @@ impl Caller {
         receive(receiver)
     }
 
-    /// `read` runs on JavaScript's thread at the very moment of the answer.
+    /// `read` runs on JavaScript's thread, synchronously, when JavaScript answers.
     pub fn expect<T: Send + 'static>(
         self: &Arc<Self>,
         read: impl FnOnce(Js) -> Result<T> + Send + 'static,
@@ -67,7 +67,7 @@ impl Caller {
         Question { ticket, caller: self.clone(), receiver }
     }
 
-    /// Calls the caller's `callback`, awaits what it returns, and gives what `read` makes of that.
+    /// Calls the caller's `callback`, awaits the result, and converts that result with `read`.
     pub fn call_back<T, Argument, Read>(
         self: &Arc<Self>,
         callback: Arc<Kept>,
@@ -86,7 +86,7 @@ impl Caller {
         async { started.await?.answer().await }
     }
 
-    /// Awaits a value from the caller's code, which holds nothing open, and then calls `next`.
+    /// Awaits a value from the caller's code without keeping the process alive, then calls `next`.
     pub fn after<T: Send + 'static>(
         self: &Arc<Self>,
         pending: Js,

@@ -17,12 +17,12 @@ use crate::error::{Error, Result};
 use crate::observer::Level;
 use crate::protocol::big_integers::Marked;
 
-/// The one member that is needed before there is a scope.
+/// Reads `native`, the only member of `Call` that is needed before a scope exists.
 pub fn native_client<'env>(env: Env, call: Unknown<'env>) -> napi::Result<Unknown<'env>> {
     property(env, call, c"native")
 }
 
-/// What a promise came to.
+/// Returns the value that a promise resolved to, or its rejection as an error.
 pub fn settlement(report: Js) -> Result<Js> {
     if report.field(c"failed")?.is_truthy() {
         return Err(report.scope.thrown(report.field(c"thrown")?));
@@ -72,7 +72,7 @@ impl Scope<'_> {
         self.tell(c"fail", (description,))
     }
 
-    /// Fields for the call's error that are too large, or too exact, for its description.
+    /// Adds error fields that are too large for the JSON description, or would be rounded in it.
     pub fn add_to_error(&self, fields: Js) -> Result<()> {
         self.tell(c"addToError", (fields,))
     }
@@ -84,7 +84,8 @@ impl Scope<'_> {
         self.member(c"now")
     }
 
-    /// From `process.env`, because a worker's variables never reach `std::env`. Empty is unset.
+    /// Reads `process.env`, because a worker's variables never reach `std::env`. An empty variable
+    /// counts as unset.
     pub fn variable(&self, name: &CStr) -> Result<Option<String>> {
         Ok(self.member(c"env")?.field(name)?.text().filter(|value| !value.is_empty()))
     }
@@ -117,7 +118,7 @@ impl Scope<'_> {
 
     // Values
 
-    /// napi would make it in the realm that loaded the addon, which under Jest is not the caller's.
+    /// napi would create the object in the addon's realm, which under Jest is not the caller's.
     pub fn object(&self) -> Result<Js<'_>> {
         self.invoke(c"object", ((),))
     }
@@ -146,7 +147,7 @@ impl Scope<'_> {
         self.invoke(c"parseMarked", (json, mark))
     }
 
-    /// The first member of `value` whose contents `JSON.stringify` loses, and the path to that member.
+    /// The first member of `value` whose contents `JSON.stringify` loses, with its path.
     pub fn lost_member(&self, value: Js) -> Result<Option<(String, Js<'_>)>> {
         let Some(lost) = self.invoke(c"lostMember", (value,))?.defined() else { return Ok(None) };
         Ok(Some((lost.field(c"path")?.text().unwrap_or_default(), lost.field(c"member")?)))
@@ -161,7 +162,7 @@ impl Scope<'_> {
         self.invoke(c"keys", (object,))
     }
 
-    /// Gives up to `most` items of an iterable as an array. An array, or anything else, stays as it is.
+    /// Collects up to `most` items of an iterable. An array or a non-iterable is returned as is.
     pub fn list(&self, value: Js, most: usize) -> Result<Js<'_>> {
         self.invoke(c"list", (value, most as u32))
     }
@@ -185,7 +186,7 @@ impl Scope<'_> {
         self.invoke(c"callBack", (callback, argument))
     }
 
-    /// Gives `change` as a function whose calls, however late, know that they are inside an update.
+    /// Wraps `change`, so that its calls count as inside an update, even after an `await`.
     pub fn as_update(&self, change: Js) -> Result<Js<'_>> {
         self.invoke(c"asUpdate", (change,))
     }
@@ -194,7 +195,7 @@ impl Scope<'_> {
         Ok(self.member(c"isInsideUpdate")?.is_truthy())
     }
 
-    /// Awaits `value`, and answers `ticket` with what `settlement` reads.
+    /// Awaits `value`, and answers `ticket` with a report for `settlement` to read.
     pub fn await_value(&self, ticket: u32, value: Js) -> Result<()> {
         self.tell(c"awaitValue", (ticket, value))
     }

@@ -50,7 +50,7 @@ impl Transport for FetchTransport {
 
             let response = head.answer().await?;
             let body = if response.ok {
-                // `json()` shows no progress, so the body is taken to be arriving.
+                // `json()` reports no progress, so the body is assumed to be arriving.
                 download.inspect(|download| download.is_active_until(ends_by));
                 body.answer().await?
             } else {
@@ -128,9 +128,9 @@ fn read_head(report: Js, request_bytes: usize) -> Result<HttpResponse> {
 /// Reads a `BodyReport`.
 fn read_body(report: Js, limit: usize) -> Result<Body> {
     Ok(match failure_in(report)? {
-        // Parsed JSON can be written out again, unless it is deep enough to exhaust the stack.
+        // Stringifying parsed JSON fails only if the nesting is deep enough to exhaust the stack.
         Some((step, _)) if step == "stringify" => Err(BadReply::TooDeep),
-        // Not the parser's own message, which quotes the body.
+        // The parser's own message is not used, because it quotes the body.
         Some((_, thrown)) if thrown.name == "SyntaxError" => {
             Err(BadReply::NotJson { status: status::OK, reason: "not valid JSON".into() })
         }

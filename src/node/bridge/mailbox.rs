@@ -1,8 +1,8 @@
 //! The way back to JavaScript from the network thread.
 //!
-//! Logs, questions and the outcome all go through one queue, so they arrive in order: a call's logs
-//! are written before its promise settles. All that is ready is delivered at once, so calls that
-//! were answered together make their next calls together.
+//! Logs, questions and the outcome all pass through one queue, so they arrive in order: a call's
+//! logs are written before its promise settles. Everything that is ready is delivered at once, so
+//! calls that were answered together make their next calls together.
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -18,16 +18,16 @@ use tokio::runtime::Handle;
 use super::raw::{apply, take_exception};
 use super::threadsafe_function::ThreadsafeFunction;
 
-/// Is given the `Call` that it is for.
+/// A task for JavaScript's thread. It receives the `Call` that it was posted for.
 type JsTask = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>) + Send>;
-/// The same, and then JavaScript's answer.
+/// Like a `JsTask`, but it also receives JavaScript's answer.
 type Listener = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>, Unknown) + Send>;
 
 /// Shared by the calls of one JavaScript thread.
 pub struct Mailbox {
-    /// Its function finds a `Call` by its id.
+    /// Wraps the JavaScript function that finds a `Call` by its id.
     threadsafe_function: Arc<ThreadsafeFunction>,
-    /// Each with the id of its call.
+    /// Each task is paired with the id of its call.
     tasks: Mutex<Vec<(u32, JsTask)>>,
     holders: AtomicU32,
     listeners: Mutex<HashMap<u32, Listener>>,
@@ -56,7 +56,7 @@ impl Mailbox {
         self.listeners.lock().remove(&ticket)
     }
 
-    /// The event loop waits for the mailbox while it has a holder.
+    /// The mailbox keeps the event loop alive while at least one call holds the process.
     pub fn count_holder(&self, env: Env, is_added: bool) {
         let others = match is_added {
             true => self.holders.fetch_add(1, Relaxed),
@@ -76,7 +76,7 @@ impl Mailbox {
         drop(tasks);
         let mailbox = self.clone();
         match Handle::try_current() {
-            // As a task, it rings after the others that are ready have posted too.
+            // Waking from a new task lets the other ready tasks post first, and share the wake-up.
             Ok(runtime) => drop(runtime.spawn(async move { mailbox.wake_javascript() })),
             Err(_) => mailbox.wake_javascript(),
         }
@@ -88,7 +88,7 @@ impl Mailbox {
             .threadsafe_function
             .call(Box::new(move |env, find_call| mailbox.deliver(env, find_call)))
         {
-            // The thread is ending. A task may post when it is dropped, so not under the lock.
+            // The thread is ending. Dropping a task may call `post`, so the lock is released first.
             let undeliverable = take(&mut *self.tasks.lock());
             drop(undeliverable);
         }

@@ -1,4 +1,4 @@
-//! The few steps of Node-API that napi's wrappers do not give as they are needed here.
+//! Raw Node-API calls, for the few cases where napi's wrappers do not fit.
 
 use std::ffi::CStr;
 use std::ptr::null_mut;

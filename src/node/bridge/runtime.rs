@@ -12,8 +12,8 @@ use tokio::time::sleep;
 
 use crate::error::{ErrorKind, Result};
 
-/// tokio wakes its own thread, with a system call, for each timer that is the next to fire. One
-/// that is always sooner than a request's timeout saves that.
+/// tokio wakes its own thread with a system call whenever a new timer is the next to fire. A
+/// heartbeat that is due before a request's timeout avoids that system call.
 const HEARTBEAT: Duration = Duration::from_secs(4);
 
 static RUNTIME: OnceLock<Handle> = OnceLock::new();

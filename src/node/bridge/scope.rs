@@ -1,5 +1,5 @@
-//! A visit to JavaScript's thread on behalf of one call, and the exceptions that it may meet.
-//! `engine.rs` has what can be asked there.
+//! Access to JavaScript's thread on behalf of one call, and the handling of exceptions there.
+//! `engine.rs` has the operations that a scope offers.
 
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub struct Scope<'env> {
     pub mailbox: &'env Arc<Mailbox>,
 }
 
-/// A JavaScript value that stays alive until this is dropped.
+/// A JavaScript value that stays alive until this handle is dropped.
 pub struct Kept {
     pub id: u32,
     mailbox: Arc<Mailbox>,
@@ -34,7 +34,7 @@ impl<'env> Scope<'env> {
         mailbox.post(id, Box::new(|env, call, mailbox| drop(task(&Scope { env, call, mailbox }))));
     }
 
-    /// Frees the handles that `work` makes, so that a long loop does not keep all its garbage.
+    /// Frees the handles that `work` creates, so that a long loop does not accumulate them.
     pub fn briefly<T: 'static>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.catch(self.env.run_in_scope(|| Ok(work())))?
     }
@@ -77,7 +77,7 @@ impl<'env> Scope<'env> {
         Ok(Kept { id: self.ask_quietly(c"keep", value.into())?, mailbox: self.mailbox.clone() })
     }
 
-    /// Avoids `catch`, which would recurse if this threw too.
+    /// Avoids `catch`, which would recurse if `method` threw too.
     fn ask_quietly<T: FromNapiValue>(&self, method: &CStr, value: Unknown) -> Result<T> {
         self.try_invoke(method, (value,)).and_then(T::from_unknown).map_err(|failure| {
             take_exception(self.env);

@@ -27,10 +27,10 @@ const VARIABLES: [[&CStr; 2]; 2] = [
     [c"UPSTASH_REDIS_REST_URL", c"UPSTASH_REDIS_REST_TOKEN"],
     [c"KV_REST_API_URL", c"KV_REST_API_TOKEN"],
 ];
-/// What was learned of a server's abilities lasts while its credentials are among the latest this many.
+/// The number of recently used credentials for which the server's abilities are remembered.
 const REMEMBERED_CREDENTIALS: usize = 16;
 
-/// The process's id comes from the keys that the system gives `RandomState`.
+/// The process's id is random: it derives from the seed that the system gives `RandomState`.
 static DATABASES: LazyLock<Databases> =
     LazyLock::new(|| Databases::new(RandomState::new().hash_one(0)));
 
@@ -57,7 +57,7 @@ impl Thread {
         }
     }
 
-    /// Checks a URL and a token, unless they were used lately.
+    /// Validates a URL and a token, unless that pair was used recently.
     pub fn credentials(&self, pair: [String; 2], names: [&str; 2]) -> Result<Credentials> {
         let mut latest = self.latest_credentials.borrow_mut();
         let known =
@@ -71,7 +71,8 @@ impl Thread {
         Ok(credentials)
     }
 
-    /// A URL never gets the other pair's token. `stand_in` is for a call that brings its own.
+    /// The URL and the token always come from the same pair of variables. `stand_in` replaces the
+    /// token for a call that brings its own token.
     pub fn credentials_from_environment(
         &self,
         scope: &Scope,
@@ -104,7 +105,7 @@ impl Thread {
         Ok(Link { id: Arc::as_ptr(&transport).addr(), transport, timer: None })
     }
 
-    /// The mailbox marks the end of the tick, since fake timers replace `process.nextTick`.
+    /// The mailbox signals the end of the tick, since fake timers replace `process.nextTick`.
     pub fn start_with_others(&self, caller: &Caller, task: BoxFuture<'static, ()>) {
         let joinable = self.joinable.clone();
         joinable.lock().push(task);
@@ -117,7 +118,7 @@ impl Thread {
     }
 }
 
-/// They are spawned from the network thread, so that none runs before all are there.
+/// The tasks are spawned from the network thread, so that no task runs before all are queued.
 fn start_together(joinable: &Joinable) -> Result<()> {
     let tasks = take(&mut *joinable.lock());
     runtime::handle()?.spawn(async { tasks.into_iter().for_each(|task| drop(tokio::spawn(task))) });
@@ -140,13 +141,13 @@ pub fn sleep_cap(scope: &Scope) -> Result<Option<Duration>> {
     Ok(millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok()))
 }
 
-/// Follows the switches that Node's own `fetch` follows.
+/// Honours the same flags and variables as Node's own `fetch`.
 fn native_transport(scope: &Scope, caller: &Caller) -> Result<NativeTransport> {
     let node_options = scope.variable(c"NODE_OPTIONS")?.unwrap_or_default();
     let flags = node_options.split_whitespace().map(|flag| flag.trim_matches('"').to_owned());
     let flags: Vec<_> =
         flags.chain(scope.exec_argv()?).map(|flag| flag.replace('_', "-")).collect();
-    // The last flag wins, and the variable counts only if there is none.
+    // The last flag wins, and the variable counts only if no flag is given.
     let switch = |name: &str| {
         let (on, off) = (format!("--{name}"), format!("--no-{name}"));
         flags.iter().rfind(|flag| **flag == on || **flag == off).map(|flag| *flag == on)

@@ -1,7 +1,7 @@
-//! Wakes JavaScript's thread from any other: a thread-safe function of Node-API.
+//! Wakes JavaScript's thread from any other thread, through a Node-API thread-safe function.
 //!
-//! napi's own wrapper cannot be given an async resource. Without one that has `hasRef`, tools such
-//! as Jest take an idle doorbell for an open handle.
+//! napi's own wrapper cannot be given an async resource. Without a resource that has `hasRef`,
+//! tools such as Jest report an idle thread-safe function as an open handle.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -11,10 +11,10 @@ use napi::bindgen_prelude::{Unknown, retain_current_module_for_unload_safety};
 use napi::{Env, JsValue, check_status, sys};
 use parking_lot::Mutex;
 
-/// Is given the JavaScript function that the doorbell was made with.
+/// A callback receives the JavaScript function that was passed to `ThreadsafeFunction::new`.
 type Callback = Box<dyn FnOnce(Env, Unknown) + Send>;
 
-/// Empty once the thread is ending, after which Node frees the function.
+/// Holds `None` once JavaScript's thread is ending, after which Node frees the function.
 #[derive(Default)]
 pub struct ThreadsafeFunction(Mutex<Option<Function>>);
 
@@ -24,7 +24,7 @@ struct Function(sys::napi_threadsafe_function);
 unsafe impl Send for Function {}
 
 impl ThreadsafeFunction {
-    /// At first it does not keep the event loop alive.
+    /// The new function does not keep the event loop alive.
     pub fn new(env: Env, function: Unknown, resource: Unknown) -> napi::Result<Arc<Self>> {
         const NO_QUEUE_LIMIT: usize = 0;
         const OWNERS: usize = 1;
@@ -54,7 +54,7 @@ impl ThreadsafeFunction {
 
     pub fn keep_loop_alive(&self, env: Env, keeps: bool) {
         let Some(Function(raw)) = *self.0.lock() else { return };
-        // SAFETY: an `Env` exists only on the function's thread, where it has not been freed.
+        // SAFETY: an `Env` exists only on the function's thread, and the function is not yet freed.
         unsafe {
             match keeps {
                 true => sys::napi_ref_threadsafe_function(env.raw(), raw),
@@ -63,7 +63,7 @@ impl ThreadsafeFunction {
         }
     }
 
-    /// Has `callback` run on JavaScript's thread, or gives false if that is ending.
+    /// Queues `callback` on JavaScript's thread, or returns false if that thread is ending.
     pub fn call(&self, callback: Callback) -> bool {
         let mut function = self.0.lock();
         let Some(Function(raw)) = *function else { return false };
@@ -74,14 +74,14 @@ impl ThreadsafeFunction {
         if status != sys::Status::napi_ok {
             *function = None;
             drop(function);
-            // SAFETY: Node did not take it.
+            // SAFETY: the call failed, so Node did not take ownership of `callback`.
             drop(unsafe { Box::from_raw(callback) });
         }
         status == sys::Status::napi_ok
     }
 }
 
-/// Node gives no `env` for the visitors that are left when the thread ends.
+/// Node passes a null `env` for the callbacks that are still queued when the thread ends.
 unsafe extern "C" fn run_callback(
     env: sys::napi_env,
     function: sys::napi_value,

@@ -15,7 +15,7 @@ use super::scope::Scope;
 use crate::error::Result;
 use crate::limits::MIB;
 
-/// Room for three bytes a unit saves a pass, but is too much to reserve for a longer string.
+/// Reserving three bytes per UTF-16 unit saves a pass, but takes too much memory past this length.
 const LONGEST_UNMEASURED: usize = 8 * MIB;
 
 #[derive(Clone, Copy)]
@@ -64,7 +64,7 @@ impl<'a> Js<'a> {
         (self.kind() != Type::Undefined).then_some(self)
     }
 
-    /// The length of a string in UTF-16 units, which takes no pass over it.
+    /// The length of a string in UTF-16 units, which is known without scanning the string.
     pub fn units(self) -> Option<usize> {
         let mut units = 0;
         // SAFETY: both handles are live in this scope, and with no buffer napi only measures.
@@ -92,7 +92,7 @@ impl<'a> Js<'a> {
         }
         let (mut utf16, mut written) = (Vec::<u16>::with_capacity(units + "\0".len()), 0);
         let (env, value) = (self.scope.env.raw(), self.raw.raw());
-        // SAFETY: both handles are live in this scope, and napi fills `written` units of the buffer.
+        // SAFETY: both handles are live in this scope, and napi initialises `written` units.
         unsafe {
             let (start, capacity) = (utf16.as_mut_ptr(), utf16.capacity());
             let copied =

@@ -1,4 +1,4 @@
-//! The methods whose iterables `lib/feed.js` goes through.
+//! The bulk methods. `lib/feed.js` iterates over their input.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::node::output::{DetailedError, Output};
 use crate::node::values::Values;
 use crate::protocol::{Command, Effect, Prefix};
 
-/// What differs between them.
+/// What differs between the bulk methods.
 struct Kind {
     name: &'static str,
     options: &'static [&'static str],
@@ -113,7 +113,7 @@ pub fn restore(call: JsCall) {
     call.run(|invocation| start(invocation, &ROWS));
 }
 
-/// True asks for the next item, and false for none. With null, `resumeFeed` will say.
+/// Returns true to ask for the next item, false to stop, or null to wait for `resumeFeed`.
 #[napi(catch_unwind)]
 pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown) -> Option<bool> {
     let Intake { feed, caller } = &sink.intake;

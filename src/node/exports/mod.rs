@@ -1,6 +1,6 @@
 //! The addon's functions, a file for each subject. napi names each in camel case.
 //!
-//! An export reads its arguments, calls a helper, and says what becomes of the result.
+//! An export reads its arguments, calls a helper, and converts the result.
 
 pub mod audit;
 pub mod bulk;

@@ -1,4 +1,4 @@
-//! `atomicPublish` and its hooks. Each step runs on JavaScript's thread, as soon as it can.
+//! `atomicPublish` and its hooks. Each step runs on JavaScript's thread as early as possible.
 
 use std::sync::Arc;
 
@@ -50,7 +50,7 @@ pub fn atomic_publish(call: JsCall) {
             caller: invocation.caller.clone(),
         };
         publication.publisher.call.retrier.check()?;
-        // A validator would turn a promise down, and hide the mistake.
+        // A validator would reject a promise as invalid data, and so hide the missing `await`.
         data.check_awaited().map_err(|error| error.about(&publication.key))?;
 
         let verdict = validate
@@ -66,7 +66,7 @@ impl Publication {
     fn after(self, pending: Js, next: fn(Self, Js) -> Result<Task>) -> Result<Task> {
         let (call, caller) = (self.publisher.call.clone(), self.caller.clone());
         let mut rest = caller.after(pending, move |value| next(self, value))?;
-        // A deadline has yet to be delivered.
+        // With a deadline, the process must stay alive so that the call can reject on time.
         caller.hold_process(pending.scope, call.retrier.has_deadline());
         task(async move { call.retrier.bounded(rest.answer()).await??.await })
     }

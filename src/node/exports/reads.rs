@@ -1,4 +1,4 @@
-//! The readers, and what each makes of a stored value.
+//! The readers, and how each reader converts a stored value.
 
 use std::cell::RefCell;
 use std::sync::Arc;

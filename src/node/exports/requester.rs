@@ -50,15 +50,16 @@ pub fn request(call: JsCall) {
     });
 }
 
-/// The SDK takes Redis's refusal of a command as an answer, and makes an error of its own, which
-/// cannot say that an earlier attempt may have run. A script's error is that script's result.
+/// The SDK treats Redis's refusal of a command as an answer, and throws its own error. That error
+/// cannot say that an earlier attempt may have run, so the refusal is passed on only if no attempt
+/// may have run, or if the refusal may be a script's own result.
 fn as_answer(error: &Error, is_script: bool) -> Option<Refusal> {
     let refusal = error.kind.refusal()?;
     let is_whole_truth = !error.may_have_run || (is_script && refusal.may_come_from_a_script());
     is_whole_truth.then(|| refusal.clone())
 }
 
-/// The SDK reads it before each command, so bad credentials are left for that command to report.
+/// The SDK reads the token before each command, so the command reports any bad credentials.
 #[napi]
 pub fn sync_token(call: JsCall) {
     call.run_sync(|invocation| {

@@ -1,5 +1,5 @@
-//! The methods that go through a database's keys, or through one key's members.
-//! `lib/iterators.js` makes iterators of them.
+//! The methods that iterate over a database's keys, or over one key's members. `lib/iterators.js`
+//! wraps these methods in iterators.
 
 use std::sync::Arc;
 

@@ -27,7 +27,8 @@ pub fn create_client(call: JsCall) {
         let [settings] = invocation.arguments(["settings"])?;
         let client =
             invocation.client.sibling(&settings).map_err(|error| error.about("createClient"))?;
-        // A client belongs to this thread, so it cannot be an `Output`. The first outcome counts.
+        // A client cannot leave this thread, so it cannot be an `Output`. The call is settled here
+        // instead, and the later `undefined` is ignored.
         invocation.scope.succeed(invocation.scope.value(External::new(client))?)?;
         Ok(Output::undefined())
     });
@@ -90,7 +91,7 @@ pub fn permanent_statuses(call: JsCall) {
     settle(&call.scope(), Ok(Output::of(&PERMANENT_STATUSES)));
 }
 
-/// The timeout goes unused: `withRetry` wraps source fetches that may run for minutes.
+/// The timeout is unused, because `withRetry` wraps source fetches that may run for minutes.
 fn with_retry_policy(retries: &Arg, delay: &Arg) -> Result<Policy> {
     let standard = Policy::with_timeout_secs(0);
     Ok(Policy {

@@ -46,7 +46,7 @@ fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Ta
     }
 }
 
-/// The good keys, and the first bad one's error. One bad key must not let the others expire.
+/// Returns the valid keys and the first invalid key's error, so the valid keys are still extended.
 fn read_keys(keys: &Arg) -> (Vec<String>, Option<Error>) {
     let each = match keys.kind() {
         Type::Undefined | Type::Null => Vec::new(),

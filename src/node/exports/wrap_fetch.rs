@@ -23,8 +23,8 @@ pub fn check_fetch_arguments(call: JsCall) {
     });
 }
 
-/// With no database, or a bad URL for it, no request is ours. Nor is one for which Node has been told
-/// to take any certificate, since the native transport always checks.
+/// No request is intercepted if the database's URL is missing or invalid. An HTTPS request is also
+/// left alone if Node's certificate checks are off, since the native transport always checks.
 #[napi]
 pub fn is_database_url(call: JsCall) {
     call.run_sync(|invocation| {
@@ -40,7 +40,7 @@ pub fn is_database_url(call: JsCall) {
     });
 }
 
-/// Gives a response's parts, or null if the caller's own `fetch` is to have the request.
+/// Returns the parts of a response, or null if the caller's own `fetch` should send the request.
 #[napi]
 pub fn forward_request(call: JsCall) {
     call.run(|invocation| {

@@ -148,7 +148,7 @@ pub fn set_bytes(call: JsCall) {
     });
 }
 
-/// A number in the place of `{ ttl }` must not give a key that never expires.
+/// Refuses a number in place of `{ ttl }`, because ignoring it would store a key with no expiry.
 fn options_object(options: Arg) -> Result<Arg> {
     match options.number() {
         Some(_) => Err(options.must_be("an object, such as { ttl: 60 }")),
@@ -176,7 +176,8 @@ fn start_freshness_metadata(invocation: &Invocation) -> Result<Task> {
     })
 }
 
-/// Seeders may pass the meta writers anything in this place, where the originals read nothing.
+/// Ignores options that are not an object. The original meta writers have no such argument, so
+/// seeders may pass anything there.
 fn meta_context<'a>(invocation: &Invocation<'a>, mut options: Arg<'a>) -> Result<Context> {
     if !options.is_record() {
         options.value = invocation.scope.null()?;

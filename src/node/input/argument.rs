@@ -23,7 +23,7 @@ pub struct Arg<'a> {
     pub value: Js<'a>,
 }
 
-/// Put into words only for a message, since a batch has thousands.
+/// A name is formatted only for an error message, since a batch has thousands of names.
 #[derive(Clone, Copy)]
 pub enum Name<'a> {
     Plain(&'a str),
@@ -54,7 +54,7 @@ impl<'a> Arg<'a> {
         Self { name: Name::Plain(name), value }
     }
 
-    /// Says what was wanted. A string is never quoted, since it may be a token or a value.
+    /// Builds the error for a wrong argument. A string is never quoted, since it may be a secret.
     pub fn must_be(&self, wanted: &str) -> Error {
         let got = match (self.kind(), self.number()) {
             (_, Some(number)) => number.to_string().replace("inf", "Infinity"),
@@ -105,7 +105,7 @@ impl<'a> Arg<'a> {
     }
 
     pub fn string(&self) -> Result<String> {
-        // A unit is at least a byte, so a string that is far too long is not even copied.
+        // Each UTF-16 unit takes at least a byte, so an oversized string is never copied.
         let units = self.units().ok_or_else(|| self.must_be("a string"))?;
         self.check_size(units)?;
         let text = self.text_of(units).ok_or_else(|| self.must_be("a string"))?;
@@ -168,7 +168,7 @@ impl<'a> Arg<'a> {
         self.number_that("a positive number of milliseconds", |number| number > 0.0).map(duration)
     }
 
-    /// What `read` accepts, for a time that no timer of JavaScript's has to hold.
+    /// Validates with `read`, but without the cap that JavaScript's timers need.
     pub fn uncapped(&self, read: impl FnOnce(&Self) -> Result<Duration>) -> Result<Duration> {
         let millis = read(self).map(|_| self.number().unwrap_or_default())?;
         Ok(Duration::from_millis(millis.ceil() as u64).min(CENTURY))
@@ -201,7 +201,7 @@ impl<'a> Arg<'a> {
         self.check_name(&argv).map(|()| Command::new(&argv))
     }
 
-    /// One of its words may be bytes.
+    /// Reads a command that is sent alone. One of its arguments may be bytes.
     pub fn lone_command(&self) -> Result<Command> {
         let found = RefCell::new(Vec::new());
         let argv = self.each(|argument| {

@@ -40,7 +40,7 @@ pub fn wrap(key: &str, data: &Arg, meta: Option<Js>) -> Result<String> {
     }
 }
 
-/// Reads an `envelopeMeta` that is a positional argument, where options may have been put instead.
+/// Reads a positional `envelopeMeta` argument, and refuses options that were passed in its place.
 pub fn meta_argument<'a>(meta: &Arg<'a>) -> Result<Option<Js<'a>>> {
     let Some(record) = meta.if_truthy(Arg::record)? else { return Ok(None) };
     let has_any_field = seed_from(record)?.entries()?.iter().any(|(_, value)| !value.is_nullish());
@@ -61,7 +61,7 @@ pub fn unwrap(parsed: Js) -> Result<Unwrapped> {
     })
 }
 
-/// Copies the three content-age fields. An item time that `is_usable` turns down becomes null.
+/// Copies the three content-age fields. An item time that fails `is_usable` becomes null.
 pub fn copy_content_age<'a>(from: Js<'a>, to: Js, is_usable: fn(Js<'a>) -> bool) -> Result<()> {
     for name in ITEM_TIMES {
         to.set_field(name, Some(from.field(name)?).filter(|time| is_usable(*time)))?;

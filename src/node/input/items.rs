@@ -16,7 +16,7 @@ pub fn entry_command(entry: &Arg, values: Values) -> Result<Command> {
     Ok(Write { key, value, ttl }.into_command())
 }
 
-/// Ignored, another name for the expiry would give a key that never expires.
+/// Refuses other names for the expiry, because ignoring them would store a key that never expires.
 pub(super) fn refuse_other_expiry(entry: &Arg, known_fields: u32, advice: &str) -> Result<()> {
     let names = entry.scope.keys(entry.value)?;
     if names.length() == Some(known_fields) {

@@ -13,7 +13,7 @@ const FETCHED_AT: &CStr = c"fetchedAt";
 const RECORD_COUNT: &CStr = c"recordCount";
 const SOURCE_VERSION: &CStr = c"sourceVersion";
 
-/// From the first five arguments of `writeSeedMeta`, and its `extra`.
+/// Builds the write from the first five arguments of `writeSeedMeta`, and its `extra`.
 pub fn seed_meta(
     [data_key, count, key, ttl, coverage]: [Arg; 5],
     extra: Option<Arg>,
@@ -37,7 +37,7 @@ pub fn seed_meta(
     Ok(Write { key, value: Arg::new("extra", meta).payload()?, ttl: Some(ttl) })
 }
 
-/// From the arguments of `writeFreshnessMetadata`.
+/// Builds the write from the arguments of `writeFreshnessMetadata`.
 pub fn freshness_meta(arguments: [Arg; 8]) -> Result<Write> {
     let [domain, resource, count, source, ttl, fetched_at, content_age, patch] = arguments;
     let (scope, key) = (domain.scope, freshness_key(&domain.string()?, &resource.string()?));
@@ -69,7 +69,7 @@ pub fn freshness_meta(arguments: [Arg; 8]) -> Result<Write> {
     Ok(Write { key, value: Arg::new("patch", meta).payload()?, ttl })
 }
 
-/// What `readCanonicalEnvelopeMeta` makes of an envelope's `_seed`.
+/// Converts an envelope's `_seed` to the result of `readCanonicalEnvelopeMeta`.
 pub fn envelope_meta(seed: Js) -> Result<Js> {
     let scope = seed.scope;
     let Some(count) = seed.field(RECORD_COUNT)?.number().filter(|count| *count > 0.0) else {

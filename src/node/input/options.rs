@@ -1,4 +1,4 @@
-//! Reads options: those that a client and a call have in common, and a helper's own.
+//! Reads options: the options that clients and calls share, and each helper's own options.
 
 use super::argument::Arg;
 use crate::client::{Credentials, ExactlyOnce, Settings};
@@ -23,7 +23,7 @@ pub const LOCK: &str = "lock";
 pub const STAGING: &str = "staging";
 pub const NEVER_SHORTEN: &str = "neverShorten";
 
-/// The options of one call, laid over its client's.
+/// The options of one call, which override the client's settings.
 pub struct Options<'a> {
     pub settings: Settings,
     /// The signal, the lock, and the helper's own options.
@@ -83,7 +83,8 @@ impl<'a> Options<'a> {
     }
 }
 
-/// Sets `option`, one of `options`, or gives false if it is not a shared one. `undefined` clears it.
+/// Applies `option`, a member of `options`, or returns false if it is not a shared option.
+/// `undefined` clears the setting.
 pub fn set_shared(
     settings: &mut Settings,
     thread: &Thread,
@@ -119,8 +120,8 @@ pub fn is_option(name: &str) -> bool {
     SHARED.contains(&name) || [SIGNAL, LOCK].contains(&name)
 }
 
-/// Refuses options in the place of an argument that would be stored or ignored. Credentials, a
-/// signal and a lock always give them away, and so does any name that `is_telling`.
+/// Refuses options that were passed in place of an argument that would be stored or ignored. An
+/// object counts as options if it has credentials, a signal, a lock, or a name that `is_telling`.
 pub fn refuse_misplaced_options(argument: &Arg, is_telling: impl Fn(&str) -> bool) -> Result<()> {
     if !argument.is_record() {
         return Ok(());
@@ -145,7 +146,8 @@ pub fn refuse_misplaced_options(argument: &Arg, is_telling: impl Fn(&str) -> boo
     Ok(())
 }
 
-/// For an option that narrows which keys a call touches. An unset variable must not mean all of them.
+/// Refuses null or `undefined` for an option that narrows which keys a call touches. An unset
+/// variable must not select all keys.
 pub fn refuse_unset(options: &Arg, wanted: &str) -> Result<()> {
     let entries = if options.is_record() { options.entries()? } else { Vec::new() };
     let is_unset =

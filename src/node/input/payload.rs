@@ -7,7 +7,7 @@ use crate::node::bridge::value::{Js, Type};
 const QUOTED_PATH_CHARACTERS: usize = 200;
 
 impl Arg<'_> {
-    /// For the seeder helpers: exactly what `JSON.stringify` gives.
+    /// Serialises a value for the seeder helpers, exactly as `JSON.stringify` does.
     pub fn payload(&self) -> Result<String> {
         let json = self.json_text(self.scope.stringify(self.value)?)?;
         if json == "{}" {
@@ -16,7 +16,7 @@ impl Arg<'_> {
         Ok(json)
     }
 
-    /// For a client, which writes a `BigInt` as its digits, and refuses what JSON would lose.
+    /// Serialises a client's value. Writes a `BigInt` as digits, and refuses what JSON would lose.
     pub fn json_value(&self) -> Result<String> {
         let json = self.json_text(self.scope.stringify_exactly(self.value)?)?;
         if json.starts_with(r#"{"type":"Buffer""#) && self.with_bytes(|_| ())?.is_some() {

@@ -30,7 +30,7 @@ pub enum Integers {
     Rounded,
 }
 
-/// A failure with more to tell than its error.
+/// An error with extra fields, and optionally an error for each key.
 pub struct DetailedError {
     pub error: Error,
     pub fields: Vec<(&'static str, Output)>,
@@ -97,8 +97,8 @@ impl Output {
         })
     }
 
-    /// A text value goes to the engine as it is. Escaping and parsing it would cost as much as the rest
-    /// of a dump.
+    /// A text value is passed to the engine directly. Escaping and parsing the text would cost as
+    /// much as the rest of a dump.
     pub fn rows(mut rows: Vec<Row>) -> Self {
         let texts: Vec<_> = rows.iter_mut().map(Row::take_text).collect();
         let list = Self::of(&rows);
@@ -126,7 +126,7 @@ impl Output {
         Self::with(|scope| scope.flatten(arrays.make(scope)?))
     }
 
-    /// Rejects. A field that cannot be made is left out, so that the error itself still arrives.
+    /// Rejects the call. A field that cannot be created is omitted, so the error still arrives.
     pub fn failure(failure: DetailedError) -> Self {
         Self::with(move |scope| {
             let fields = scope.object()?;
@@ -139,8 +139,8 @@ impl Output {
         })
     }
 
-    /// Turns to `fallback` if the value cannot be made. Its lines are written at once, as the call
-    /// is about to settle.
+    /// Uses `fallback` if the value cannot be created. The fallback's log lines are written
+    /// immediately, because the call is about to settle.
     pub fn or_else(
         self,
         wants_logs: bool,
@@ -184,11 +184,11 @@ impl Observer for Lines {
     fn trace(&self, _: Trace) {}
 }
 
-/// Hands the outcome to the JavaScript `Call`, which returns or throws the first that it gets.
+/// Hands the outcome to the JavaScript `Call`, which keeps only the first outcome that it receives.
 pub fn settle(scope: &Scope, outcome: Result<Output>) {
     let fail = |error: Error| scope.fail(to_json(&Description::new(&error, None)));
     let settled = outcome.and_then(|output| scope.succeed(output.make(scope)?)).or_else(fail);
-    // Even the error could not be handed over, so the reason for that is.
+    // If even the error could not be delivered, report why the delivery failed.
     settled.or_else(|why| fail(Error::internal(why))).ok();
 }
 
