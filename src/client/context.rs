@@ -1,4 +1,4 @@
-//! One call of a helper: its database, its policy and its way out.
+//! One call of a helper: its database, its retry policy and its transport.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -33,12 +33,12 @@ pub struct Context {
     pub observer: Arc<dyn Observer>,
     pub meter: Arc<Meter>,
     pub cancelled: CancellationToken,
-    /// Ends even the work that outlives the call and its signal.
+    /// Cancels even the background work that outlives the call and its signal.
     pub shut_down: CancellationToken,
     pub fence: Option<Arc<Fence>>,
     pub sleep_cap: Option<Duration>,
     pub logs_retries: bool,
-    /// The function of an `update` makes this call.
+    /// This call is made from inside the function of an `update`.
     pub is_inside_update: bool,
     pub may_have_run: MayHaveRun,
 }
@@ -54,14 +54,14 @@ pub struct Call {
     pub(super) fence: Option<Arc<Fence>>,
     pub(super) auto_pipeline: bool,
     pub(super) exactly_once: ExactlyOnce,
-    /// An option has asked for the guard, so a write that goes without it is worth a warning.
+    /// An option explicitly asked for the guard, so an unguarded write causes a warning.
     pub(super) asks_for_guard: bool,
     pub(super) checks_text: bool,
     is_inside_update: bool,
     may_have_run: MayHaveRun,
 }
 
-/// A call's place in the order of some keys, which it leaves on drop.
+/// A call's place in the queues of some keys. Dropping the place leaves the queues.
 pub struct Place(pub(super) Option<Arc<KeyTicket>>);
 
 impl Place {
@@ -137,7 +137,7 @@ impl Call {
         }
     }
 
-    /// Tells `error` whether Redis may have run any of the call's commands so far.
+    /// Sets `error.may_have_run` to whether Redis may have run any of the call's commands so far.
     pub fn failed(&self, error: Error) -> Error {
         Error { may_have_run: self.may_have_run.0.load(Relaxed), ..error }
     }
@@ -151,7 +151,7 @@ impl Call {
         self.may_have_run.0.store(false, Relaxed);
     }
 
-    /// Completes the error with which the call ends. Time in a queue is no attempt.
+    /// Completes the call's final error. A call that ended while still queued reports no attempts.
     pub(super) fn conclude(&self, error: Error, attempts: u32) -> Error {
         let ended_in_queue =
             attempts == 1 && !self.sender.has_sent.load(Relaxed) && self.retrier.check().is_err();
@@ -191,7 +191,7 @@ impl Call {
         Place(Some(Arc::new(self.reserve(keys.iter(), [].iter()))))
     }
 
-    /// An update inside another takes no place, since the calls around it must not wait for it.
+    /// A nested update reserves no place, since the calls around it must not wait for it.
     pub fn reserve_update(&self, key: &str) -> Place {
         let key = self.prefix().before(key);
         let reserve = || self.database().key_order.reserve_update(key.into(), self.auto_pipeline);

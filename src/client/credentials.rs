@@ -24,7 +24,8 @@ pub struct Credentials {
     pub(super) dispatcher: Arc<Dispatcher>,
 }
 
-/// The databases of one process, by URL. When no credentials refer to one, only its `Lasting` is kept.
+/// The databases of one process, by URL. Once no credentials refer to a database, only its
+/// `Lasting` state is kept.
 pub struct Databases {
     process: Arc<Process>,
     known: Mutex<BTreeMap<String, Weak<Dispatcher>>>,
@@ -54,7 +55,7 @@ impl Databases {
 }
 
 impl Credentials {
-    /// `names` are those of the URL and the token where the caller gave them, for messages.
+    /// `names` are the caller's names for the URL and the token, which error messages use.
     pub fn new(databases: &Databases, url: &str, token: &str, names: [&str; 2]) -> Result<Self> {
         let (url, token) = (unpaste(url), unpaste(token));
         if url.is_empty() || token.is_empty() {
@@ -82,7 +83,8 @@ impl Credentials {
         self.dispatcher.database.lasting.sync_token.get()
     }
 
-    /// Takes another process's sync token as if it came from a write of ours. Empty is none.
+    /// Adopts another process's sync token as if our own write had returned it. Ignores an empty
+    /// token.
     pub fn adopt_sync_token(&self, token: &str) -> Result<()> {
         let token = unpaste(token);
         check_header_text(token, "The sync token")?;

@@ -1,7 +1,7 @@
-//! What a call does where no option says.
+//! The behaviour of a call when no option is set.
 //!
-//! A real database gets the safe form of every call. Tests and mocks look at requests, so they get the
-//! plain form.
+//! A real database gets the safe form of every call. Tests and mocks inspect requests, so they get
+//! the plain form.
 
 use std::time::Duration;
 
@@ -43,8 +43,8 @@ impl Defaults {
     const PROTECTED: Self =
         Self { hedge_after: Some(Duration::from_millis(500)), renew_locks: true, ..Self::SAFE };
 
-    /// A stub of `fetch` runs no script. worldmonitor's tests also put mocks on this machine, but only
-    /// for the top-level helpers.
+    /// A stub of `fetch` runs no scripts. worldmonitor's tests also run mock servers on localhost,
+    /// but only for the top-level helpers.
     pub fn choose(owner: Owner, uses_fetch: bool, endpoint: &Endpoint) -> Self {
         match owner {
             _ if uses_fetch => Self::PLAIN,

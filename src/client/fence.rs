@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{Error, ErrorKind};
 
 pub struct Fence {
-    /// That of its database.
+    /// The URL of the database that holds the lock.
     pub url: String,
     pub key: String,
     pub holder: String,

@@ -24,17 +24,18 @@ pub struct Operation {
     pub priority: Priority,
     /// What a repeat does, where the caller knows more than the commands show.
     pub declared_effect: Option<Effect>,
-    /// It only serves the call's own commands, so it has no bearing on `mayHaveRun`.
+    /// The operation only supports the call's own commands, so it does not affect `mayHaveRun`.
     pub is_auxiliary: bool,
-    /// For a script of ours: how many commands it ran, as its result shows.
+    /// For one of this package's scripts, works out from the result how many commands the script
+    /// ran.
     pub commands_inside: Option<fn(&Value) -> usize>,
     pub reply_limit: usize,
-    /// Its commands already have the client's prefix.
+    /// The commands already have the client's prefix.
     pub has_prefix: bool,
     pub in_base64: bool,
-    /// A client refuses a result that is not UTF-8.
+    /// A result that is not UTF-8 is refused, if the call's settings also ask for the check.
     pub checks_text: bool,
-    /// It runs in the guard script or not at all, on any settings.
+    /// The operation runs in the guard script or not at all, whatever the settings.
     pub needs_script: bool,
     /// Shared by the operations of one batch.
     pub pace: Option<Arc<Pace>>,
@@ -58,18 +59,18 @@ pub enum Reading {
     WholeObject,
 }
 
-/// How the operation stands to other calls on its keys.
+/// How the operation is ordered relative to other calls on its keys.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
-    /// It waits for none, so that clean-up never waits for a stalled write.
+    /// The operation waits for no other call, so that clean-up never waits for a stalled write.
     Any,
-    /// In the order of the calls under `autoPipeline`, where it may share a request with them.
+    /// Call order is kept only under `autoPipeline`, where the calls may share a request.
     WhenPipelined,
-    /// In the order of the calls, on any settings.
+    /// Call order is kept whatever the settings.
     Strict,
 }
 
-/// A request that someone else wrote. It is sent as it is whenever that is possible.
+/// A request that a caller of `wrapFetch` built. It is sent unchanged whenever possible.
 #[derive(Clone)]
 pub struct Forwarded {
     pub request: Request,
@@ -83,7 +84,7 @@ impl Operation {
     }
 
     pub fn list(route: Route, mut commands: Vec<Command>, label: &str) -> Self {
-        // The commands after a `MULTI` are only queued, and the guard would run them.
+        // Redis only queues the commands after a `MULTI`, but the guard would run them at once.
         if commands.iter().any(|command| command.name == "MULTI") {
             commands.iter_mut().for_each(|command| command.runs_in_scripts = false);
         }
@@ -148,8 +149,8 @@ impl Operation {
         if is_light { 1 } else { Pace::FULL }
     }
 
-    /// The error for Redis's refusal of one command. Outside a list, that is the 400 which it would
-    /// have met in a request of its own.
+    /// The error for Redis's refusal of one command. Outside a list, this is the HTTP 400 that the
+    /// command would have received in a request of its own.
     pub(super) fn refused(&self, index: usize, refusal: Refusal) -> Error {
         let by_key = self.key_label.zip(self.commands[index].keys.first());
         let label = by_key.map_or_else(|| self.label.clone(), |(label, key)| label(key));

@@ -1,7 +1,8 @@
 //! How fast the operations of one batch go out.
 //!
-//! Several large requests at once are quickest, but on a slow link they all time out. So after a
-//! timeout the batch sends as a loop would, and widens again as far as the answers come quickly.
+//! Several large requests at once are fastest, but on a slow link they all time out. So after a
+//! timeout the batch sends one command at a time, and grows its requests while answers come
+//! quickly.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use crate::limits::KIB;
 use crate::protocol::MAX_COMMANDS;
 
 const FASTEST_GROWTH: usize = 8;
-/// A quick answer to this much shows that the link is not slow.
+/// A quick answer to a request of this size shows that the link is not slow.
 const CONVINCING_BYTES: usize = 256 * KIB;
 
 pub struct Pace {
@@ -26,11 +27,11 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// The full requests that are on their way at one time.
+    /// How many full requests may be in flight at once.
     pub const REQUESTS: usize = 4;
-    /// The weight of a full request. A small command that has to go alone weighs 1.
+    /// The weight of a full request. A small command that must be sent alone weighs 1.
     pub const FULL: u32 = 16;
-    /// The weight that is on its way at one time.
+    /// The total weight that may be in flight at once.
     pub const CAPACITY: u32 = Self::REQUESTS as u32 * Self::FULL;
 
     pub fn new() -> Arc<Self> {

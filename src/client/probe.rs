@@ -20,7 +20,7 @@ pub type Answers = (Vec<Entry>, Result<()>);
 pub trait Ask: FnOnce(Operation) -> BoxFuture<'static, Answers> {}
 impl<T: FnOnce(Operation) -> BoxFuture<'static, Answers>> Ask for T {}
 
-/// A part has the server asked at most once.
+/// Each part probes the server at most once.
 #[derive(Default)]
 pub struct Probe {
     has_asked: bool,
@@ -38,7 +38,7 @@ impl Probe {
         }
     }
 
-    /// Asks why the server has turned the script down, and corrects `event` by the answer.
+    /// Probes why the server rejected the script, and corrects `event` from the answers.
     pub async fn after(&mut self, call: &Call, part: &Part, event: &mut Event, ask: impl Ask) {
         let Outcome::Failed(failure) = &mut event.outcome else { return };
         let needs = match failure.rejected.filter(|_| !self.has_asked) {
@@ -56,7 +56,7 @@ impl Probe {
         }
     }
 
-    /// Fails only with what the call itself would have met.
+    /// Fails only with an error that the call itself would have received.
     async fn run(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Result<()> {
         let knowledge = &call.sender.knowledge;
         let turn = timeout(call.retrier.policy.timeout, knowledge.probed_at.lock());
@@ -75,11 +75,12 @@ impl Probe {
 fn is_needed_before(call: &Call, part: &Part) -> bool {
     let (abilities, knowledge) = (call.abilities(), &call.sender.knowledge);
     let is_unknown = !abilities.has_shown(Ability::Scripts) && !abilities.lacks(Ability::Scripts);
-    // A proxy that resets on the script's extra bytes would never get to refuse it.
+    // A proxy may reset the connection over the script's extra bytes, instead of refusing the
+    // script.
     let depends_on_scripts = || {
         if part.is_in_script { guard::outgrows_proxy(&part.commands) } else { part.needs_script() }
     };
-    // Bytes put the script in the URL, where only its hash fits.
+    // A binary command puts the script in the URL, where only the script's hash fits.
     let needs_hash = part.is_in_script
         && part.commands.iter().any(|command| command.is_binary())
         && !abilities.lacks(Ability::Hashes)
@@ -114,8 +115,8 @@ fn questions(call: &Call, part: &Part) -> Operation {
     }
 }
 
-/// A refusal shows that an ability is lacking only if the plain command beside it has passed. Gives
-/// whether it has.
+/// A refusal shows that an ability is lacking only if the plain command in the same pipeline
+/// succeeded. Returns whether that command succeeded.
 fn learn(answers: &[Entry], knowledge: &Knowledge) -> bool {
     let passes = |answer: &Entry| answer.as_ref().is_ok_and(|result| result.number().is_some());
     let says_nothing = |answer: &Entry| {
@@ -144,7 +145,7 @@ fn learn(answers: &[Entry], knowledge: &Knowledge) -> bool {
     is_taking_commands
 }
 
-/// Whether the server has answered the probe as it always would, though with nothing to learn.
+/// Whether the probe failed in a way that would only repeat, so that the call proceeds without it.
 fn is_final(error: &Error) -> bool {
     let is_about_any_request =
         matches!(error.kind.refusal_kind(), Some(RefusalKind::Temporary | RefusalKind::Quota));

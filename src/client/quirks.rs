@@ -1,4 +1,4 @@
-//! Where worldmonitor's helpers word a failure, or read a reply, in a way of their own.
+//! The cases in which worldmonitor's helpers have their own error messages or ways to read a reply.
 
 use crate::error::Wording;
 

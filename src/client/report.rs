@@ -15,16 +15,18 @@ pub struct Report {
     pub(super) operation: Arc<Operation>,
     pub(super) states: Vec<CommandState>,
     pub(super) relayed: Option<Box<Relayed>>,
-    /// What stopped the operation. A command that Redis refuses in a list does not.
+    /// The error that stopped the operation. A refused command in a list does not stop the
+    /// operation.
     pub failure: Option<Error>,
-    /// Those of the last request.
+    /// The number of attempts at the last part.
     pub attempts: u32,
     /// The batch starts another operation only once this is dropped.
     pub(super) _batch_permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Report {
-    /// How many commands there are up to the last that was answered or may have run.
+    /// The number of commands up to and including the last command that was answered or may have
+    /// run.
     pub fn reached(&self) -> usize {
         self.states
             .iter()
@@ -53,7 +55,7 @@ impl Report {
         self.states.drain(..).enumerate().map(result).collect()
     }
 
-    /// The server's words, if it found a command or a result too large.
+    /// The server's refusal, if it found a command or a result too large.
     pub fn size_refusal(&self) -> Option<&Refusal> {
         let whole = self.failure.as_ref().and_then(|failure| failure.kind.refusal());
         let mut refusals = self.states.iter().filter_map(CommandState::refusal).chain(whole);

@@ -34,18 +34,18 @@ use crate::protocol::{Command, Effect, Entry, Value};
 pub struct Execution {
     call: Arc<Call>,
     ledger: Ledger,
-    /// It would reach past the client's prefix, so none of it is sent.
+    /// Set if a command would reach outside the client's prefix, in which case nothing is sent.
     refusal: Option<Error>,
     ticket: Option<Arc<KeyTicket>>,
     batch_permit: Option<OwnedSemaphorePermit>,
     relayed: Option<Box<Relayed>>,
-    /// These three are of the latest part.
+    /// `attempts`, `resends` and `probe` belong to the latest part.
     attempts: u32,
     resends: u32,
     probe: Probe,
 }
 
-/// Leaves an attempt's request on drop, however the wait for it ends.
+/// Calls `Attempt::leave` on drop, however the wait for the attempt ends.
 struct LeaveOnDrop(Arc<Attempt>);
 
 impl Drop for LeaveOnDrop {
@@ -55,13 +55,14 @@ impl Drop for LeaveOnDrop {
 }
 
 impl Execution {
-    /// Reserves the operation's keys, so that operations take effect in the order of this step.
+    /// Reserves the operation's keys, so that operations take effect in the order of their
+    /// creation.
     pub fn new(call: &Arc<Call>, mut operation: Operation) -> Self {
         let refusal = operation.add_prefix(call.prefix()).err();
         let process = &call.database().process;
         for command in operation.commands.iter_mut().filter(|_| !operation.is_auxiliary) {
             command.script.as_ref().inspect(|script| process.remember(script));
-            // The guard runs a script from its text, which the server then does not cache.
+            // The guard embeds a script's text, so the server never caches that script by hash.
             if call.wants_guard()
                 && let Some(in_full) = command.with_text_for_hash(|hash| process.script(hash))
             {
@@ -95,13 +96,13 @@ impl Execution {
         }
     }
 
-    /// Makes this wait for the same earlier calls as `other`, which it prepares the way for.
+    /// Makes this operation, a preliminary step of `other`, wait for the same earlier calls.
     pub fn ahead_of(self, other: &Self) -> Self {
         Self { ticket: other.ticket.clone(), ..self }
     }
 
-    /// Makes this wait for the calls before `place`, if that is a place. The place outlasts this
-    /// operation, so no later call may follow this operation in its request.
+    /// Makes this operation wait for the calls before `place`, if a place was reserved. The place
+    /// outlasts this operation, so no later call may follow this operation in its request.
     pub fn in_place(mut self, place: &Place) -> Self {
         if let Some(ticket) = &place.0 {
             Arc::make_mut(&mut self.ledger.operation).order = Order::Any;
@@ -122,7 +123,8 @@ impl Execution {
         self.take_value()
     }
 
-    /// Whether some request of it went unanswered, which can happen within one attempt too.
+    /// Whether any request of this operation went unanswered, which can happen within one attempt
+    /// too.
     pub fn has_lost_a_reply(&self) -> bool {
         self.ledger.doubt().is_some()
     }
@@ -147,7 +149,7 @@ impl Execution {
         outcome.map_err(|error| self.call.failed(error))
     }
 
-    /// Each part has the whole number of attempts, as it would in a loop of calls.
+    /// Each part gets the full number of attempts, as it would in a loop of separate calls.
     async fn send_parts(&mut self, only_attempt: Option<u32>) -> Result<()> {
         let mut number = only_attempt.unwrap_or(1);
         while !self.ledger.is_done() {
@@ -243,7 +245,7 @@ impl Execution {
         event
     }
 
-    /// Also gives the request, if that keeps a record.
+    /// Makes one attempt. Also returns the request, if the request keeps a record.
     async fn attempt(&mut self, part: &Arc<Part>, clock: Clock) -> (Event, Option<PriorRequest>) {
         let call = &self.call;
         let (policy, started) = (&call.retrier.policy, Instant::now());
@@ -302,7 +304,7 @@ impl Execution {
         }
     }
 
-    /// For a part that runs no command.
+    /// Retries a part that only asks for recorded results. Returns no entries on failure.
     async fn fetch_results(&mut self, part: Arc<Part>) -> Vec<Entry> {
         let retrier = &self.call.clone().retrier;
         for number in 1.. {
@@ -317,7 +319,7 @@ impl Execution {
         Vec::new()
     }
 
-    /// The permit comes after the keys, so an operation that waits for its keys holds up no other.
+    /// The permit is taken after the keys, so an operation that waits for its keys blocks no other.
     async fn wait_in_batch<'a>(
         &mut self,
         pace: &'a Pace,
@@ -349,7 +351,8 @@ impl Execution {
         {
             return Err(fence.error());
         }
-        // Only a server with no scripts at all has its lock checked just before the write.
+        // The fallback of checking the lock just before the write is only for servers with no
+        // scripts.
         let has_no_other_way =
             part.operation.needs_script || self.call.abilities().has_shown(Ability::Scripts);
         match part.unguarded {
@@ -362,7 +365,8 @@ impl Execution {
         }
     }
 
-    /// A guard that is on only by default is quiet until a write may land late.
+    /// If the guard is on only by default, its absence causes a warning only once a write may land
+    /// late.
     fn warn_of_lost_guarantees(&self, part: &Part, event: &Event) {
         let (call, Some(why)) = (&self.call, part.unguarded) else { return };
         let is_abandoned = matches!(event.evidence, Evidence::Unanswered(_));
@@ -390,8 +394,8 @@ impl Execution {
         if let Some(ticket) = ticket {
             ticket.wait_for_turn().await;
         }
-        // Without the script, the best that can be done is to look at the lock after every wait.
-        // That look needs a spare connection.
+        // Without the script, the best option is to check the lock after all the waits. That check
+        // needs a spare connection, so the write must not take one.
         let unchecked_fence = part.fence.as_ref().filter(|_| !part.is_in_script);
         let priority = unchecked_fence.map_or(part.operation.priority, |_| Priority::Normal);
         let permit = dispatcher.database.admission.admit(priority).await;
@@ -403,7 +407,7 @@ impl Execution {
         Ok(dispatcher.send_alone(attempt, permit).await)
     }
 
-    /// Tells the batch and the lock what `event` shows of them.
+    /// Reports a timeout to the batch's pace and a lost lock to the fence, and labels an error.
     fn observe(&self, part: &Part, event: &mut Event) {
         let (call, operation) = (&self.call, &part.operation);
         match &mut event.outcome {
@@ -414,7 +418,7 @@ impl Execution {
                 }
                 error.label(&operation.label, operation.quirks.wording());
             }
-            // Another database's word does not end the lock.
+            // An answer from a database other than the lock's own does not mark the lock as lost.
             Outcome::LockNotHeld => {
                 part.fence
                     .as_ref()

@@ -24,7 +24,7 @@ pub struct Settings {
     pub staging: Option<bool>,
     pub never_shorten: Option<bool>,
     pub renew_locks: Option<bool>,
-    /// The top-level helpers give a garbled text as the originals did.
+    /// Off for the top-level helpers, which return garbled text as worldmonitor's helpers do.
     pub checks_text: bool,
 }
 

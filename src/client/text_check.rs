@@ -1,7 +1,7 @@
 //! Whether a U+FFFD in a result is really stored, or stands for bytes that are not UTF-8.
 //!
-//! Only a second reply, in base64, can tell. The guard's record gives that reply without running
-//! anything. Where there is no record, only reads can be asked again.
+//! Only a second reply, in base64, can tell. The guard's record provides that reply without running
+//! anything. Without a record, only reads can be sent again.
 
 use std::sync::Arc;
 
@@ -50,7 +50,8 @@ fn in_base64(operation: Operation) -> Operation {
     Operation { in_base64: true, checks_text: false, ..operation.auxiliary() }
 }
 
-/// Refuses `entry` if `exact`, the same result in base64, is not text. False if `exact` shows nothing.
+/// Turns `entry` into a refusal if `exact`, the same result in base64, is not UTF-8. Returns false
+/// if `exact` is inconclusive.
 pub fn judge(entry: &mut Entry, exact: &Entry) -> bool {
     let json = exact.as_ref().ok().and_then(|it| serde_json::from_str(&it.json()).ok());
     let Some(strings) = json.and_then(strings_in) else { return false };
@@ -62,7 +63,7 @@ pub fn judge(entry: &mut Entry, exact: &Entry) -> bool {
     texts.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER))
 }
 
-/// `None` if the server has not encoded them.
+/// The decoded strings of `json`, or `None` if the server has not encoded them in base64.
 fn strings_in(json: Json) -> Option<Vec<Vec<u8>>> {
     match json {
         Json::String(text) => Some(vec![decode_base64(text).ok()?]),

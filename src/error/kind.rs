@@ -18,7 +18,7 @@ pub mod status {
     pub const HEADERS_TOO_LARGE: u16 = 431;
     pub const SERVER_ERROR: u16 = 500;
 
-    /// Those with which servers pass on a command's error. worldmonitor's proxy uses 500.
+    /// The statuses with which servers relay a command's error. worldmonitor's proxy uses 500.
     pub fn may_be_from_redis(status: u16) -> bool {
         matches!(status, BAD_REQUEST | SERVER_ERROR)
     }
@@ -165,7 +165,7 @@ impl ErrorKind {
         Self::Unsupported(format!("{feature} needs a server that {ability}"))
     }
 
-    /// Whether another attempt would meet the same answer.
+    /// Whether another attempt would receive the same answer.
     pub fn is_permanent(&self) -> bool {
         match self {
             Self::BadInput(_)
@@ -206,7 +206,7 @@ impl ErrorKind {
             {
                 true
             }
-            // The same words are given for a reply that is too large, after the commands have run.
+            // The same message is used for a reply that is too large, after the commands have run.
             Self::Http(HttpFailure { status, refusal: Some(refusal), .. })
                 if refusal.kind == RefusalKind::TooLarge =>
             {
@@ -223,7 +223,7 @@ impl ErrorKind {
         }
     }
 
-    /// Whether the server has answered, and might have answered a request of another form better.
+    /// Whether the server answered, and might have accepted the same commands in another form.
     pub fn may_be_about_the_request(&self) -> bool {
         let is_about_any =
             |code| matches!(code, 401 | 408 | 429 | 502..) || status::is_redirect(code);
@@ -273,7 +273,7 @@ impl ErrorKind {
         }
     }
 
-    /// Unless its status shows that it is a gateway's own.
+    /// The refusal, unless the HTTP status shows that it came from a gateway.
     pub fn refusal_by_redis(&self) -> Option<&Refusal> {
         let is_passed_on = |code| code == status::FORBIDDEN || status::may_be_from_redis(code);
         self.refusal().filter(|_| self.status().is_none_or(is_passed_on))
@@ -297,7 +297,7 @@ impl ErrorKind {
         self.refusal().map(|refusal| refusal.kind)
     }
 
-    /// The status and what came with it, if the server said anything.
+    /// The status and the server's message, if the server sent a message.
     pub fn server_message(&self) -> Option<String> {
         let message = match (self.refusal(), self) {
             (Some(refusal), _) => &refusal.text,
@@ -332,7 +332,7 @@ impl ErrorKind {
             Self::Reply { problem: BadReply::NotJson { reason, .. }, .. } => {
                 Some(syntax_error(reason))
             }
-            // Not the parser's own message, which quotes the value.
+            // The parser's own message is not used, because it quotes the stored value.
             Self::Reply { problem: BadReply::SnapshotNotJson, .. } => {
                 Some(syntax_error("The stored value is not valid JSON"))
             }

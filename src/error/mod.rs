@@ -19,7 +19,7 @@ pub use thrown::{Cause, Thrown};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, with the history of the call that met it.
+/// A failure, with the history of the call that failed.
 #[derive(Clone, Debug)]
 pub struct Error {
     pub kind: Box<ErrorKind>,
@@ -59,7 +59,8 @@ impl Error {
         self
     }
 
-    /// Words a request's failure for one of the calls that shared it.
+    /// Sets the label and wording of a request's failure for one of the calls that shared the
+    /// request.
     pub fn label(&mut self, name: &str, wording: Wording) {
         match &mut *self.kind {
             ErrorKind::Http(failure) => (failure.label, failure.wording) = (name.into(), wording),
@@ -68,7 +69,8 @@ impl Error {
         }
     }
 
-    /// For helpers that callers wrap in `withRetry`, where three attempts would become nine.
+    /// Stops a caller's `withRetry` from repeating a call that was already retried, which would
+    /// turn three attempts into nine.
     pub fn final_if_retried(mut self) -> Self {
         self.is_final |= self.attempts > 1;
         self
@@ -82,7 +84,7 @@ impl Error {
         matches!(*self.kind, ErrorKind::Timeout)
     }
 
-    /// Ours, or one that a stub of `fetch` has thrown.
+    /// Whether this is our own timeout, or a `TimeoutError` that a stub of `fetch` threw.
     pub fn is_any_timeout(&self) -> bool {
         match &*self.kind {
             ErrorKind::Network { thrown: Some(thrown), .. } => thrown.name == "TimeoutError",
@@ -117,7 +119,7 @@ impl From<BadReply> for Error {
     }
 }
 
-/// Callers log messages, so a message is one line too.
+/// Callers log error messages, so each message is escaped to a single line.
 impl Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&one_line(self.kind.to_string()))

@@ -4,10 +4,10 @@ use super::text::cut;
 
 /// A shorter token, such as `token` in a test, is an ordinary word that replies may use.
 const SHORTEST_SECRET: usize = 8;
-/// No more of a server's words is kept.
+/// A server's message is truncated to about this length.
 const LONGEST_QUOTE: usize = 16_000;
 
-/// Makes the server's words safe to show. A gateway may echo the request's headers, and Redis
+/// Makes the server's message safe to show. A gateway may echo the request's headers, and Redis
 /// echoes the arguments of a command that it does not know.
 pub fn redact(text: &str, token: &str) -> String {
     // Some JSON writers escape the padding.
@@ -16,7 +16,7 @@ pub fn redact(text: &str, token: &str) -> String {
     if secret.len() < SHORTEST_SECRET {
         return cut(text, LONGEST_QUOTE).to_owned();
     }
-    // Blanked before it is cut, or the start of the token could remain.
+    // The token is replaced before the text is truncated, or the token's start could remain.
     let (mut rest, mut redacted) = (text, String::new());
     while let Some(next) = rest.chars().next().filter(|_| redacted.len() < LONGEST_QUOTE) {
         if let Some(after) = secret.iter().try_fold(rest, |rest, &byte| strip_any_form(rest, byte))

@@ -1,4 +1,5 @@
-//! The `error` of a reply. Only its start decides its kind: the rest may quote a key or a value.
+//! The `error` of a reply. Only the start of the message decides its kind, because the rest may
+//! quote a key or a value.
 
 use RefusalKind::*;
 
@@ -33,7 +34,7 @@ pub enum RefusalKind {
 }
 
 const WRONG_ARITY: &str = "ERR wrong number of arguments";
-/// As Redis words it, and in the two ways of Upstash.
+/// A script's compile error, in Redis's wording and in Upstash's two wordings.
 const NOT_COMPILED: [&str; 3] = [
     "ERR Error compiling script",
     "ERR Error running script: @user_script line",
@@ -94,8 +95,8 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("ERR This Valkey command is not allowed from script", NotInScript),
 ];
 
-/// A script can fail with any words, after it has written. These are the server's own, which it
-/// gives before a script's first write. So are the words for a used-up quota.
+/// A script can fail with any message after it has written. These messages come from the server
+/// itself, before a script's first write. The same holds for the `Quota` messages.
 const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
     "READONLY You can't write against",
     "READONLY Can't run script",
@@ -125,7 +126,7 @@ const BEFORE_A_SCRIPT_WRITES: &[&str] = &[
     "SRH: ",
     "Invalid content type. Expected",
 ];
-/// These name the command that they refuse, which may also be one that a script has called.
+/// These messages name the refused command, which may be a command that a script called.
 const ABOUT_A_NAMED_COMMAND: [&str; 6] = [
     "Command not allowed: ",
     "NOPERM this user",
@@ -136,7 +137,7 @@ const ABOUT_A_NAMED_COMMAND: [&str; 6] = [
 ];
 
 impl Refusal {
-    /// Whether other commands would have met it too.
+    /// Whether a request with other commands could have received the same refusal.
     pub fn is_about_any_request(&self) -> bool {
         matches!(self.kind, Temporary | Quota | TooLarge)
     }
@@ -145,7 +146,7 @@ impl Refusal {
         self.text.starts_with(REPLY_TOO_LARGE)
     }
 
-    /// The JSON module has words of its own for this.
+    /// The JSON module has its own message for a wrong type.
     pub fn is_about_the_type(&self) -> bool {
         self.starts_with_any(&["WRONGTYPE", "Existing key has wrong Redis type"])
     }
@@ -154,7 +155,7 @@ impl Refusal {
         self.text.starts_with(WRONG_ARITY)
     }
 
-    /// Whether a script that gave this may have written first.
+    /// Whether a script that failed with this message may have written first.
     pub fn may_come_from_a_script(&self) -> bool {
         let names_a_script = || {
             let words = self.text.split(|c: char| !c.is_ascii_alphabetic());
@@ -171,7 +172,8 @@ impl Refusal {
         starts.iter().any(|start| self.text.starts_with(start))
     }
 
-    /// For the answer to a script, whose own `BUSY` must not pass for the server's.
+    /// Reclassifies a refusal that the script itself may have raised, so that a script's own `BUSY`
+    /// is not mistaken for the server's. Returns whether the script may have raised it.
     pub fn reclassify_as_script_error(&mut self) -> bool {
         let is_its_own = self.may_come_from_a_script();
         if is_its_own && !matches!(self.kind, Mistake | Full) {
@@ -180,8 +182,8 @@ impl Refusal {
         is_its_own
     }
 
-    /// These statuses are a gateway's, and so are their words, whatever they look like. Only a 503
-    /// may pass on that Redis is not ready.
+    /// A 429, or a status from 502 up, comes from a gateway, so its message is not read as Redis's.
+    /// The exception is a 503 that relays a temporary refusal.
     pub fn with_status(self, status: Option<u16>) -> Self {
         match status {
             Some(503) if self.kind == Temporary => self,
@@ -206,7 +208,7 @@ impl Refusal {
     pub fn new(text: String) -> Self {
         let reason =
             text.strip_prefix("EXECABORT Transaction discarded because of: ").unwrap_or(&text);
-        // Whole words, or `BUSYKEY` would pass for `BUSY`.
+        // Match whole words, or `BUSYKEY` would be mistaken for `BUSY`.
         let starts_with = |prefix| {
             reason.strip_prefix(prefix).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
         };

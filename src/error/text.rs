@@ -1,4 +1,4 @@
-//! Makes text from elsewhere fit to show.
+//! Makes untrusted text safe to display.
 
 /// Escapes whatever could start a new log line or steer a terminal.
 pub fn one_line(text: String) -> String {

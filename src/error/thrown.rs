@@ -20,7 +20,7 @@ const TRANSIENT_SIGNS: [&str; 7] = [
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Thrown {
-    /// The exception itself, for the layer that caught it to throw again.
+    /// The exception itself, so that the layer that caught it can rethrow it.
     #[serde(skip)]
     pub original: Option<Arc<dyn Any + Send + Sync>>,
     pub name: String,
@@ -28,9 +28,9 @@ pub struct Thrown {
     pub code: Option<String>,
     pub cause: Option<Cause>,
     pub non_retryable: bool,
-    /// An earlier call set `nonRetryable` on this very object, when its retries were spent.
+    /// An earlier call set `nonRetryable` on this same object when it ran out of retries.
     pub is_tagged_by_us: bool,
-    /// Set on an error that an earlier call created, whose kind we knew.
+    /// Set if an earlier call created this error, so that its kind is known.
     known_transient: Option<bool>,
     has_http_status: bool,
     retry_after_ms: Option<f64>,
@@ -49,7 +49,7 @@ impl Thrown {
         Duration::try_from_secs_f64(self.retry_after_ms? / 1000.0).ok()
     }
 
-    /// Someone else's error has no kind to go by, so its words decide.
+    /// A foreign error has no known kind, so its name, code and message decide.
     pub fn is_transient(&self) -> bool {
         let cause = self.cause.iter().flat_map(|cause| cause.code.iter().chain([&cause.message]));
         let mut texts = self.code.iter().chain([&self.message]).chain(cause);

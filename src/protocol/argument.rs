@@ -1,4 +1,4 @@
-//! The words of a command, and their JSON form.
+//! The arguments of a command, and their JSON form.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
@@ -26,7 +26,7 @@ pub struct Ttl {
 }
 
 impl Argument<'_> {
-    /// `None` for JSON that is no word.
+    /// Returns `None` for JSON that cannot be an argument, such as null, an array or an object.
     pub fn from_json(raw: &RawValue) -> Option<Argument<'static>> {
         match raw.get().as_bytes().first()? {
             b'"' => serde_json::from_str::<String>(raw.get()).ok().map(Argument::from),
@@ -42,7 +42,7 @@ impl Argument<'_> {
         }
     }
 
-    /// Enough for `write_json` not to move the buffer, for all but very long text.
+    /// The capacity that lets `write_json` avoid reallocating, except for very long text.
     pub fn room_needed(&self) -> usize {
         6 * self.as_str().len().min(ESCAPED_AT_ONCE) + 40
     }
@@ -58,7 +58,7 @@ impl Argument<'_> {
     }
 }
 
-/// Whether escapes would add so much that it is better sent as a raw body. A zero takes six bytes.
+/// Whether escaping would grow `text` so much that a raw body is better. A NUL takes six bytes.
 pub fn swells_in_json(text: &str) -> bool {
     let added = |byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 1,
@@ -77,7 +77,7 @@ fn write_in_parts(mut text: &str, json: &mut Vec<u8>) {
         quoted.clear();
         json_escape_simd::escape_into(&text[..end], &mut quoted);
         text = &text[end..];
-        // Left to itself, a `Vec` would double, also for the few words that follow.
+        // Reserve explicitly, or the `Vec` would double, even for the few arguments that follow.
         json.reserve_exact(quoted.len() + text.len() + MIB);
         json.extend_from_slice(&quoted[1..quoted.len() - 1]);
     }

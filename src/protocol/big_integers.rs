@@ -11,16 +11,16 @@ const MOST_PLAIN_DIGITS: usize = 21;
 /// A JSON text in which each big integer has become a string: the mark, and then the digits.
 pub struct Marked {
     pub json: String,
-    /// It is random, so that no string of the text starts with it.
+    /// The mark is random, so that no original string in the text starts with it.
     pub mark: String,
 }
 
-/// The rule for Redis's own integers, which a caller goes on to count with.
+/// The rule for Redis's integer replies, which callers use in arithmetic.
 pub fn is_past_safe_range(digits: &str) -> bool {
     !digits.parse::<u64>().is_ok_and(|integer| integer <= MAX_SAFE_INTEGER)
 }
 
-/// The rule for a stored value, under which a number that JavaScript wrote stays a number.
+/// The rule for stored values. Any number that JavaScript itself wrote stays a number.
 pub fn would_change_as_a_number(digits: &str) -> bool {
     let is_written_alike = |number: f64| number.to_string() == digits;
     digits.len() > MOST_PLAIN_DIGITS || !digits.parse().is_ok_and(is_written_alike)
@@ -49,7 +49,7 @@ pub fn mark(json: &str, is_big: fn(&str) -> bool) -> Option<Marked> {
     (copied > 0).then(|| Marked { json: marked + &json[copied..], mark })
 }
 
-/// Any such run covers every sixteenth byte once, so most bytes are never looked at.
+/// A run of 16 digits must include an index that is 15 modulo 16, so the search starts only there.
 fn has_long_run_of_digits(text: &[u8]) -> bool {
     let is_digit = |byte: &&u8| byte.is_ascii_digit();
     (FEWEST_DIGITS - 1..text.len()).step_by(FEWEST_DIGITS).any(|at| {

@@ -1,4 +1,5 @@
-//! What is known of each Redis command. `__test__/guarantees/commands.test.mjs` checks it against `COMMAND`.
+//! What is known of each Redis command. `__test__/guarantees/commands.test.mjs` checks this catalog
+//! against `COMMAND`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -10,14 +11,14 @@ use Keys::*;
 #[derive(Clone, Copy)]
 pub enum Keys {
     Nowhere,
-    /// It names none, but may touch any.
+    /// The command names no key, but may touch any key.
     Anywhere,
     First,
-    /// After a subcommand.
+    /// The key follows a subcommand.
     Second,
     FirstTwo,
     All,
-    /// All but so many at the start, and so many at the end.
+    /// Every argument is a key, except this many at the start and this many at the end.
     Between(usize, usize),
     EveryOther,
     EveryThird,
@@ -27,9 +28,10 @@ pub enum Keys {
     CountedPairs,
     /// A destination, and then `Counted`.
     FirstAndCounted,
-    /// The first, and a destination after `STORE`, which can be no earlier than at this index.
+    /// The first argument, and the destination after `STORE`. `STORE` is looked for from this
+    /// index.
     FirstAndStored(usize),
-    /// Half of what follows `STREAMS`, which can be no earlier than at this index.
+    /// The first half of the arguments after `STREAMS`. `STREAMS` is looked for from this index.
     Streams(usize),
 }
 
@@ -39,7 +41,7 @@ pub struct Facts {
     /// Arguments can make a command more or less safe. See `Effect::with_flags`.
     pub effect: Effect,
     pub keys: Keys,
-    /// As Redis gives it: the number of words, or if negative the least number.
+    /// The number of arguments including the name, as in Redis. A negative arity is a minimum.
     arity: i8,
     pub runs_in_scripts: bool,
 }
@@ -97,8 +99,8 @@ const IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
     (NotIdempotent, Streams(3), "XREADGROUP/-7"),
 ];
 
-/// Redis forbids these in a script, or they would wait there. `BITFIELD` can give integers that Lua
-/// would round, and `SELECT` would move the rest of the script.
+/// Redis forbids these commands in a script, or they would block there. `BITFIELD` can return
+/// integers that Lua would round, and `SELECT` would switch the rest of the script's database.
 #[rustfmt::skip]
 const NOT_IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
     (NotIdempotent, Nowhere, "ACL/-2 AUTH/-2 CLIENT/-2 COMMAND/-1 CONFIG/-2 HELLO/-1 QUIT/-1 RESET/1"),
@@ -111,8 +113,8 @@ const NOT_IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
     (NotIdempotent, Counted(1), "BLMPOP/-5 BZMPOP/-5 EVAL/-3 EVALSHA/-3 FCALL/-3"),
 ];
 
-/// A `MULTI` may refuse these where the table would let them pass: Upstash lacks them, or their
-/// number of words depends on a subcommand or on the version.
+/// A `MULTI` may refuse these commands even though the catalog accepts them: Upstash lacks them, or
+/// their arity depends on a subcommand or on the server's version.
 const DOUBTFUL_IN_TRANSACTIONS: &str =
     "LCS LOLWUT MEMORY MOVE OBJECT PUBSUB SORT SORT_RO SUBSTR XGROUP XINFO XSETID ZRANK ZREVRANK";
 
@@ -138,7 +140,7 @@ impl Facts {
         BY_NAME.get(name).or_else(|| BY_NAME.get(&*name.to_ascii_uppercase())).copied()
     }
 
-    /// Whether its arguments name every key that it can touch. Those of `SORT` may be patterns.
+    /// Whether the arguments name every key that the command can touch. `SORT` may use patterns.
     pub fn names_all_its_keys(&self) -> bool {
         !matches!(self.keys, Anywhere) && !matches!(self.name, "" | "SORT" | "SORT_RO")
     }

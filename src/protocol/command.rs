@@ -14,7 +14,7 @@ use super::script::{KEY_LOCKING, Script};
 use super::url_arguments::check_binary;
 use crate::error::{Refusal, RefusalKind, Result};
 
-/// Stands for a word that is not UTF-8, where a command's words are judged.
+/// Replaces a non-UTF-8 argument while a command's keys and effect are worked out.
 const NOT_TEXT: &str = "\u{fffd}";
 
 pub type Key = Arc<str>;
@@ -25,20 +25,20 @@ pub struct Command {
     pub name: Cow<'static, str>,
     pub keys: Vec<Key>,
     pub effect: Effect,
-    /// Whether the guard can carry it.
+    /// Whether the guard script can run the command.
     pub runs_in_scripts: bool,
-    /// It can touch no key but `keys`.
+    /// The command cannot touch any key outside `keys`.
     pub names_all_its_keys: bool,
-    /// That of an `EVAL`, or of a `SCRIPT LOAD`.
+    /// The script of an `EVAL` or a `SCRIPT LOAD`.
     pub script: Option<Arc<Script>>,
     /// A write whose outcome depends on what its keys hold.
     pub(super) is_conditional: bool,
-    /// It may wait on the server for another command.
+    /// The command may block on the server until another command arrives.
     pub blocks: bool,
-    /// Redis knows the name, and the number of words is right.
+    /// The catalog knows the name, and the number of arguments is right.
     pub is_well_formed: bool,
     pub argc: usize,
-    /// How the guard runs it, if it is too wide for one call.
+    /// How the guard splits the command, if it has too many arguments for one Lua call.
     pub(super) pieces: Option<Pieces>,
     pub(super) encoding: Encoding,
 }
@@ -46,8 +46,8 @@ pub struct Command {
 #[derive(Clone)]
 pub(super) enum Encoding {
     Json(Bytes),
-    /// JSON cannot hold bytes. They travel as the body, between the words of the path and those of
-    /// the query.
+    /// JSON cannot hold raw bytes, so they are sent as the body. The arguments before the bytes are
+    /// sent in the URL's path, and the arguments after them in its query.
     Binary {
         before: Vec<String>,
         bytes: Bytes,
@@ -72,7 +72,8 @@ impl Command {
         Self::encoded(&argv, Encoding::Json(json.into()))
     }
 
-    /// A command with one word of any bytes. Text goes as JSON, unless that would swell it.
+    /// A command in which one argument may be any bytes. Valid UTF-8 is sent as JSON, unless
+    /// escaping would make it much larger.
     pub fn with_bytes(before: Vec<String>, bytes: Bytes, after: Vec<String>) -> Self {
         let text = str::from_utf8(&bytes).ok();
         let argv = argv_around(&before, text.unwrap_or(NOT_TEXT), &after);
@@ -82,7 +83,7 @@ impl Command {
         }
         let (before, bytes, after) = (before.clone(), bytes.clone(), after.clone());
         let mut command = Self::encoded(&argv, Encoding::Binary { before, bytes, after });
-        // The guard would have to name such a key a second time.
+        // If the bytes are a key, the guard would have to send them a second time, in `KEYS`.
         command.runs_in_scripts &=
             !command.keys.iter().any(|key| **key == *text.unwrap_or(NOT_TEXT));
         command
@@ -103,7 +104,7 @@ impl Command {
         check_binary(before, after)
     }
 
-    /// Whether a server that ignores a raw body would run the words before it as a command.
+    /// Whether a server that ignores the raw body would run the path's arguments as a command.
     pub fn could_run_without_its_bytes(&self) -> bool {
         let Encoding::Binary { before, .. } = &self.encoding else { return false };
         Facts::of(&self.name).is_none_or(|facts| facts.takes(before.len()))
@@ -186,7 +187,8 @@ impl Command {
         }
     }
 
-    /// The same `EVALSHA` as an `EVAL`, or `EVALSHA_RO` as an `EVAL_RO`, if `find` has the script with that hash.
+    /// Rewrites an `EVALSHA` as `EVAL`, or an `EVALSHA_RO` as `EVAL_RO`, if `find` has the script
+    /// with that hash.
     pub fn with_text_for_hash(
         &self,
         find: impl FnOnce(&str) -> Option<Arc<Script>>,
@@ -198,21 +200,21 @@ impl Command {
         Some(Self::new(&argv))
     }
 
-    /// Reads its JSON again, so it is for rare cases. A binary command has none.
+    /// Parses the command's JSON again, which is slow. A binary command gives an empty list.
     pub(super) fn argv(&self) -> Vec<Argument<'static>> {
         let Encoding::Json(json) = &self.encoding else { return Vec::new() };
         let argv: Vec<&RawValue> = serde_json::from_slice(json).unwrap_or_default();
         argv.into_iter().filter_map(Argument::from_json).collect()
     }
 
-    /// What it adds to a request's body.
+    /// The number of bytes that the command adds to a request's body.
     pub fn bytes(&self) -> usize {
         match &self.encoding {
             Encoding::Json(bytes) | Encoding::Binary { bytes, .. } => bytes.len(),
         }
     }
 
-    /// How many commands the guard runs for it, each with a result of its own.
+    /// How many pieces the guard runs for this command. Each piece has its own result.
     pub fn piece_count(&self) -> usize {
         self.pieces.map_or(1, |pieces| pieces.count)
     }
@@ -225,7 +227,8 @@ impl Command {
         matches!(self.encoding, Encoding::Binary { .. })
     }
 
-    /// Whether its reply can be as large as the data. A script's is taken to be small.
+    /// Whether the reply can be as large as the stored data. A script's reply is assumed to be
+    /// small.
     pub fn returns_data(&self) -> bool {
         let name = &*self.name;
         self.effect == Effect::Read
@@ -234,12 +237,12 @@ impl Command {
             || matches!(name, "LMOVE" | "XREADGROUP" | "XCLAIM" | "XAUTOCLAIM")
     }
 
-    /// Whether a `MULTI` takes it, if the server has it and the token may use it.
+    /// Whether a `MULTI` will queue the command, provided that the server and the token allow it.
     pub fn is_sure_to_be_queued(&self) -> bool {
         self.is_well_formed && !is_doubtful_in_transactions(&self.name)
     }
 
-    /// Whether it may have had its effect although this was the answer.
+    /// Whether the command may have taken effect even though it was answered with `refusal`.
     pub fn may_have_run_despite(&self, refusal: &Refusal) -> bool {
         matches!(
             refusal.kind,
@@ -247,7 +250,7 @@ impl Command {
         ) || (self.is_script() && refusal.may_come_from_a_script())
     }
 
-    /// A script that fails keeps what it did until then.
+    /// Scripts are a special case because a failed script keeps the writes that it already made.
     pub fn is_script(&self) -> bool {
         matches!(&*self.name, "EVAL" | "EVALSHA" | "FCALL")
     }

@@ -14,8 +14,8 @@ const SUBCOMMANDS: usize = 9;
 
 #[derive(Default)]
 pub struct CommandTable {
-    /// For each command that a script may call, by its name in upper case. A command with
-    /// subcommands has `None`, and they are listed as `NAME|SUBCOMMAND`.
+    /// The arity of each command that a script may call, by upper-case name. A command with
+    /// subcommands has `None`, and its subcommands are listed as `NAME|SUBCOMMAND`.
     arities: HashMap<String, Option<i64>>,
     /// The token may use every command.
     pub is_unrestricted: bool,
@@ -27,7 +27,8 @@ impl CommandTable {
             .map(Command::of_texts)
     }
 
-    /// The default user may do everything, unless the server shows a rule that takes something away.
+    /// The default user counts as unrestricted, unless its ACL has a rule that removes a
+    /// permission.
     pub fn new([commands, user, rules]: &[Entry; 3]) -> Self {
         let is_unrestricted = user.as_ref().is_ok_and(|user| user.is_text("default"))
             && !rules

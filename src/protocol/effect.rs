@@ -22,7 +22,7 @@ impl Effect {
         self <= Self::Repeatable
     }
 
-    /// Applies what the caller says of its commands.
+    /// Applies the effect that the caller has declared for its commands.
     pub fn declared(self, declared: Option<Self>) -> Self {
         match declared {
             Some(Self::NotIdempotent) => Self::NotIdempotent,
@@ -70,7 +70,7 @@ impl Effect {
     }
 }
 
-/// Whether what a write does depends on what its keys hold. Such a write also reads those keys.
+/// Whether a write's effect depends on what its keys hold. Such a write also reads those keys.
 pub(super) fn is_conditional(name: &str, arguments: &[&str]) -> bool {
     match name {
         "SET" | "ZADD" | "GEOADD" => has_flag(name, arguments, "XX NX GT LT"),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use reqwest::Url;
 
 pub struct Endpoint {
-    /// As it was given, less any trailing slash. Stubs of `fetch` compare it.
+    /// The URL as given, without trailing slashes. Stubs of `fetch` compare against this text.
     pub text: String,
     pub url: Url,
 }

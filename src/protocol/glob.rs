@@ -9,7 +9,7 @@ pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
             ([b'*', pattern @ ..], name) => *after_star.insert((pattern, name)),
             (pattern, name) => match name.first().and_then(|&byte| after_match(pattern, byte)) {
                 Some(pattern) => (pattern, &name[1..]),
-                // The latest star takes one more byte.
+                // Backtrack: the most recent `*` consumes one more byte.
                 None => match after_star {
                     Some((pattern, [_, name @ ..])) => *after_star.insert((pattern, name)),
                     _ => return false,

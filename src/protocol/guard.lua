@@ -1,19 +1,19 @@
 -- Runs each part of a request at most once, and none if the client has abandoned the request.
--- docs/architecture.md has the argument for why that is safe.
+-- docs/architecture.md explains why this is safe.
 --
 -- KEYS: the list of awaited requests, this request's slot, the slots of the earlier requests that
 --       carried its commands, and the locks. The commands' own keys follow, and are only declared.
--- ARGV: the numbers that `read_request` names, the list to store, and then each part: the numbers
---       that `read_part` names, its lock's holder if it has a lock, and its commands. A command is
---       a count of arguments, and the arguments. An EVAL has an index into `scripts`, the callers' scripts,
---       which guard.rs puts before this text.
+-- ARGV: the numbers that `read_request` parses, the list to store, and then each part. A part is
+--       the numbers that `read_part` parses, its lock's holder if it has a lock, and its commands.
+--       A command is an argument count followed by the arguments. An EVAL has an index into
+--       `scripts`, the table of callers' scripts that guard.rs puts before this text.
 --
 -- The answer is the number of billed commands, and then LATE, or the text of a failure that came
 -- before any command ran, or a reply for each part. A reply is one of the codes below, or a list
 -- with a tag and a value for each command.
 --
--- Upstash's Lua is not Redis's, so this uses only core Lua 5.1. In gopher-lua a caught error cuts
--- closures off from their outer locals, so whatever changes is a field of a table.
+-- Upstash's Lua differs from Redis's, so this script uses only core Lua 5.1. In gopher-lua a caught
+-- error detaches closures from their upvalues, so shared mutable state is kept in tables.
 -- Comments and indentation are taken out before the script is sent.
 
 -- A call with no arguments only loads the script.
@@ -55,8 +55,8 @@ local function numbers_in(text)
   return numbers
 end
 
--- A request with no slot only checks its locks. Each slot has two numbers: that of its request, and
--- that of the request which is known to have been recorded there before, or 0.
+-- A request with no slot only checks its locks. Each slot comes with two request numbers: the
+-- request that uses the slot, and the last request known to be recorded there before, or 0.
 local function read_request()
   local numbers = numbers_in(ARGV[1])
   local keys_to_read, oldest_good_list, keeps_record, is_hedge, flushes, number = unpack(numbers, 1, 6)
@@ -79,10 +79,10 @@ local function read_part(text)
   return state.parts[text]
 end
 
--- The records. A record is its request's number and a colon. Once the replies are known they follow,
--- each value as a letter, a length or a number, a colon, and what the value holds.
+-- The records. A record starts with its request's number and a colon, and the replies are appended
+-- once they are known. A value is a type letter, a length or a number, a colon, and the content.
 
--- Some Luas put all that they join on a small stack, so a record is joined in chunks.
+-- Some Luas push every item of a table.concat onto a small stack, so a record is joined in chunks.
 local function put(record, piece)
   record[#record + 1] = piece
   if #record > 999 then
@@ -143,9 +143,9 @@ local function store_replies(mark, replies)
   store(OWN_SLOT, table.concat(record.chunks))
 end
 
--- Gives, by slot, the replies of its request, or RESULTS_LOST if that request began and stored none,
--- or MISSING if its record may have been evicted. It also tells whether a later request has taken
--- one of the slots, which happens only after this request was abandoned.
+-- Returns a table from each slot to its request's replies, or to RESULTS_LOST if the request began
+-- but stored no replies, or to MISSING if the record may have been evicted. The second result says
+-- whether a later request has taken a slot, which happens only after this request was abandoned.
 local function read_records(slots, found)
   local records, is_overtaken = {}, false
   for slot = OWN_SLOT, #slots / 2 + 1 do
@@ -163,7 +163,7 @@ local function read_records(slots, found)
   return records, is_overtaken
 end
 
--- INFO is not billed. A server that will not answer it is taken not to evict.
+-- INFO is not billed. A server that refuses INFO is assumed not to evict.
 local function has_evicted()
   if state.has_evicted == nil then
     local _, info = pcall(redis.pcall, 'INFO')
@@ -173,7 +173,7 @@ local function has_evicted()
   return state.has_evicted
 end
 
--- What the earlier requests that carried a part say of it.
+-- Looks up a part's reply in the records of the earlier requests that carried the part.
 local function earlier_reply(part, records)
   local reply = NOT_RUN
   for at = 1, #part.earlier, 2 do
@@ -195,7 +195,7 @@ local function run_command()
     return (script(slice(ARGV, first + 3, keys_end), slice(ARGV, keys_end + 1, last)))
   end
   local value = redis.pcall(unpack(ARGV, first, last))
-  -- Lua has rounded this counter, so its digits are read back.
+  -- Lua has rounded this counter, so the exact value is read back as a string.
   if type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
     local name = string.upper(ARGV[first])
     if name == 'HINCRBY' then return call('HGET', ARGV[first + 1], ARGV[first + 2]), true end
@@ -220,8 +220,8 @@ local function run_commands(part, at)
   return results
 end
 
--- A MULTI runs nothing if one command is unknown or forbidden, so a transaction must not begin then.
--- Gives the reply for a transaction that cannot begin.
+-- A MULTI runs nothing if one command is unknown or forbidden, so the guard checks each one first.
+-- Returns the reply for a transaction that must not begin.
 local function check_transaction(part, at)
   local can_check, check = pcall(function() return redis.acl_check_cmd end)
   if not (can_check and check) then return not part.is_vouched_for and TRANSACTION_UNCHECKED end
@@ -235,8 +235,8 @@ local function check_transaction(part, at)
   end
 end
 
--- Gives a part's reply, and what this request's record is to say of the part. Results that another
--- record holds are not copied, so this record only says that the part must not run again.
+-- Returns a part's reply, and the value to record for the part. Results found in another record are
+-- not copied: RESULTS_LOST is recorded instead, which marks the part as already run.
 local function answer_part(part, at, has_lock, records, own_reply)
   local known = earlier_reply(part, records)
   if type(known) == 'table' then return known, RESULTS_LOST end
@@ -254,7 +254,7 @@ local function wanted_of(part, reply)
   return type(reply) == 'table' and last - first + 1 < #reply and slice(reply, first, last) or reply
 end
 
--- `own_record` is there if another copy of this request has begun.
+-- `own_record` is set if another copy of this request has already begun.
 local function answer_parts(records, found, own_record)
   local replies, recorded, at = {}, {}, 3
   while ARGV[at] do
@@ -269,8 +269,9 @@ local function answer_parts(records, found, own_record)
   return replies, recorded
 end
 
--- The list is ",n,a,b,": the request that stored it, and the earlier ones that were still awaited.
--- Gives false if this request is older than the list and not on it.
+-- The list is ",n,a,b,", where n is the request that stored it, and a and b are the earlier
+-- requests that were still awaited. Returns nil if this request is older than the list and not on
+-- it.
 local function check_list(request, digits, found)
   local list = found[LIST]
   local stored_by = list and tonumber(string.match(list, '%d+')) or 0

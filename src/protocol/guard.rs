@@ -19,27 +19,27 @@ pub const RECORD_PREFIX: &str = "seed-guard:";
 pub const RECORD_LIFE: Duration = Duration::from_secs(600);
 /// For how long a request may be sent again, with a margin for the time that the retry takes.
 pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2);
-/// More than the script and its fixed arguments take.
+/// An upper bound on the size of the script and its fixed arguments.
 const SCRIPT_BYTES: usize = 12 * KIB;
 
 static CODE: LazyLock<String> = LazyLock::new(|| {
     without_comments(include_str!("guard.lua"))
         .replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
-/// Every guard has the scripts of the locks, so that a usual run sends only one guard.
+/// Every guard embeds the lock scripts, so that a typical run needs only one guard script.
 static LOCK_SCRIPTS: LazyLock<[Arc<Script>; 2]> =
     LazyLock::new(|| [RELEASE_LOCK, RENEW_LOCK].map(Script::new));
 static USUAL_SCRIPT: LazyLock<Arc<Script>> = LazyLock::new(|| assemble(&embedded_in([]), false));
 static USUAL_SCRIPT_WITH_KEY_LOCKING: LazyLock<Arc<Script>> =
     LazyLock::new(|| assemble(&embedded_in([]), true));
 
-/// Where a request's results are kept, and how they are told from those of the slot's other users.
+/// The slot that holds a request's results, and the number that identifies the request there.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Record {
     pub number: u64,
     pub slot: usize,
-    /// The request that is known to have been recorded in the slot before this one, or 0. While the
-    /// slot holds that number, this request has not run, whatever the server has evicted.
+    /// The last request known to have been recorded in this slot, or 0. While the slot still holds
+    /// that number, this request has not run, even if the server has evicted other keys.
     pub previous: u64,
 }
 
@@ -47,16 +47,16 @@ pub struct Record {
 pub struct AwaitedList {
     /// The earlier requests that are still awaited.
     pub numbers: Vec<u64>,
-    /// A list that this request or a later one has stored need not be replaced.
+    /// A stored list needs no replacing if the request that stored it has at least this number.
     pub oldest_good: u64,
 }
 
-/// Where a request stands among the others of its process.
+/// A request's number, slot and awaited list, which order it among the requests of its process.
 pub struct Position<'a> {
     pub list_key: &'a str,
     pub record: Record,
     pub keeps_record: bool,
-    /// It must not run if the record of its first copy may have been evicted.
+    /// A hedge must not run if the record of the first copy may have been evicted.
     pub is_hedge: bool,
     pub list: Option<&'a AwaitedList>,
 }
@@ -64,22 +64,23 @@ pub struct Position<'a> {
 #[derive(Clone, Copy)]
 pub enum Transaction {
     None,
-    /// It runs only if the script can check that a `MULTI` would take each command.
+    /// The transaction runs only if the script can check that a `MULTI` would queue each command.
     Unchecked,
-    /// It also runs where the script has no means to check.
+    /// The client has checked the commands, so the transaction runs even if the script cannot
+    /// check.
     VouchedFor,
 }
 
 /// Commands that run once, together.
 pub struct Guarded<'a> {
-    /// The unanswered requests that carried them before, each with their place in it.
+    /// The unanswered requests that carried these commands, each with the part's place in it.
     pub earlier: Vec<(Record, usize)>,
-    /// Which of their pieces' results are wanted.
+    /// The range of results to return, counted in pieces.
     pub results: Range<usize>,
     /// A lock's key, and the holder that it must have.
     pub lock: Option<(&'a str, &'a str)>,
     pub transaction: Transaction,
-    /// They may run again if an earlier request has left no results.
+    /// The commands may run again if an earlier request left no results.
     pub is_harmless: bool,
     pub commands: Vec<&'a Command>,
 }
@@ -96,12 +97,12 @@ pub fn bytes_of(command: &Command) -> usize {
     command.bytes() + command.keys.iter().map(|key| key.len() + "\"\",".len()).sum::<usize>() + 4
 }
 
-/// The key of the list of awaited requests. Those of the slots start with it.
+/// The key of the list of awaited requests. Each slot's key starts with this key.
 pub fn list_key(prefix: &Prefix, process: u64) -> String {
     prefix.before(&format!("{RECORD_PREFIX}{process:016x}"))
 }
 
-/// For a backup's copy of a key, which expires. As one of the guard's keys, no scan gives that copy.
+/// The key of a backup's expiring copy of a key. It has the guard's prefix, so scans skip it.
 pub fn temporary_key(unique_id: &str) -> String {
     [RECORD_PREFIX, unique_id].concat()
 }
@@ -133,20 +134,20 @@ pub fn script_for<'a>(
     }
 }
 
-/// What the script bills for `commands`, apart from its own reads and writes. What a caller's script
-/// runs cannot be seen from here.
+/// How many billed commands the guard runs for `commands`, apart from its own reads and writes.
+/// Commands inside a caller's script cannot be counted here.
 pub fn billed_commands<'a>(commands: impl IntoIterator<Item = &'a Command>) -> usize {
     let billed = commands.into_iter().filter(|it| it.script.is_none() && it.is_billed());
     billed.map(Command::piece_count).sum()
 }
 
-/// They come first, so that they see none of our locals.
+/// The embedded scripts come first, so that they cannot see the guard's locals.
 fn assemble(embedded: &[&Script], locks_keys: bool) -> Arc<Script> {
     let functions: String = embedded.iter().map(|script| script.as_function() + ",").collect();
     Script::new(&format!("{}local scripts = {{{functions}}} {}", shebang(locks_keys), *CODE))
 }
 
-/// By hash, so that the same scripts in another order make the same guard.
+/// Sorts by hash, so that the same scripts in another order produce the same guard.
 fn embedded_in<'a>(commands: impl IntoIterator<Item = &'a Command>) -> Vec<&'a Script> {
     let mut scripts: Vec<_> =
         commands.into_iter().filter_map(|command| command.script.as_deref()).collect();
@@ -156,7 +157,8 @@ fn embedded_in<'a>(commands: impl IntoIterator<Item = &'a Command>) -> Vec<&'a S
     scripts
 }
 
-/// `call` is `EVAL` and the script, or `EVALSHA` and its hash. With no position nothing is recorded.
+/// `call` is `EVAL` and the script, or `EVALSHA` and its hash. Without `position`, the guard
+/// records nothing.
 pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) -> Request {
     let mut records: Vec<_> = parts.iter().flat_map(|part| &part.earlier).map(|it| it.0).collect();
     records.sort_unstable();
@@ -218,7 +220,8 @@ fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Argument<'static>> {
     [list.clone()].into_iter().chain(slots).map(Argument::from).collect()
 }
 
-/// As `read_request` takes them. A request that `flushes` the database stores the list again.
+/// Formats the numbers for `read_request` in `guard.lua`. A request that `flushes` the database
+/// stores the list again.
 fn request_numbers(
     keys_to_read: usize,
     position: Option<&Position>,
@@ -238,13 +241,13 @@ fn request_numbers(
     numbers
 }
 
-/// As `check_list` takes it.
+/// Formats the list for `check_list` in `guard.lua`.
 fn list_text(Position { record, list, .. }: &Position) -> Option<String> {
     let numbers = [&record.number].into_iter().chain(&list.as_ref()?.numbers);
     Some(numbers.map(|number| format!(",{number}")).collect::<String>() + ",")
 }
 
-/// As `read_part` takes them. `lock` is an index into `KEYS`, or 0.
+/// Formats the numbers for `read_part` in `guard.lua`. `lock` is an index into `KEYS`, or 0.
 fn part_numbers(part: &Guarded, lock: usize, records: &[Record]) -> String {
     const FIRST_EARLIER_SLOT: usize = 3;
     let commands: usize = part.commands.iter().map(|command| command.piece_count()).sum();

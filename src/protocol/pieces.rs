@@ -6,7 +6,7 @@ pub const MOST_ARGUMENTS_IN_A_SCRIPT: usize = 4000;
 const LONGITUDE: f64 = 180.0;
 const LATITUDE: f64 = 85.051_128_78;
 
-/// How the results of the pieces make that of the whole command.
+/// How the results of the pieces are combined into the result of the whole command.
 #[derive(Clone, Copy)]
 pub enum Fold {
     Sum,
@@ -16,16 +16,16 @@ pub enum Fold {
 
 #[derive(Clone, Copy)]
 pub struct Pieces {
-    /// Each piece starts with this many of the command's words.
+    /// Each piece starts with this many leading arguments of the command, including its name.
     pub head: usize,
-    /// The most words that follow those.
+    /// The maximum number of arguments that follow the head in one piece.
     pub tail: usize,
     pub count: usize,
     pub fold: Fold,
 }
 
 impl Pieces {
-    /// `None` if the command needs none, or if its pieces would not do what the whole command does.
+    /// Returns `None` if the command needs no splitting, or if splitting would change its effect.
     /// Redis checks all of a command's arguments before it writes, so no piece may be invalid.
     pub fn of(name: &str, argv: &[&str]) -> Option<Self> {
         if argv.len() <= MOST_ARGUMENTS_IN_A_SCRIPT {

@@ -1,4 +1,4 @@
-//! A client's key prefix: how it gets into a command, and which commands would reach past it.
+//! Adds a client's key prefix to commands, and rejects commands that could reach keys outside it.
 
 use std::sync::Arc;
 
@@ -43,7 +43,7 @@ impl Prefix {
         key.strip_prefix(self.0.as_bytes())
     }
 
-    /// The pattern for `SCAN`, in which the prefix's own glob characters are text.
+    /// The pattern for `SCAN`, with any glob characters in the prefix escaped.
     pub fn before_pattern(&self, pattern: Option<&str>) -> Option<String> {
         let escaped = |c| GLOB_CHARACTERS.contains(&c).then_some('\\').into_iter().chain([c]);
         let pattern = pattern.or((!self.is_empty()).then_some("*"))?;
@@ -91,7 +91,7 @@ impl Prefix {
         prefixed.check_fits_a_url().map(|()| prefixed)
     }
 
-    /// The words stay in their JSON form, so that a large value is copied once and never unescaped.
+    /// Arguments stay in their JSON form, so that a large value is copied once and never unescaped.
     fn in_json(&self, json: &[u8], key_places: impl Fn(&[&str]) -> Vec<bool>) -> Bytes {
         let argv: Vec<&RawValue> = serde_json::from_slice(json).expect("a command is a JSON array");
         let unquoted: Vec<_> = argv.iter().map(|argument| unquote(argument.get())).collect();

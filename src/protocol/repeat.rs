@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::command::{Command, Key};
 use super::effect::Effect;
 
-/// The one rule for what a repeat does, for commands that are sent again together and in order.
+/// Decides the effect of repeating a list of commands together and in order.
 #[derive(Default)]
 pub struct Sequence {
     effect: Effect,
@@ -19,8 +19,8 @@ pub struct Sequence {
 impl Sequence {
     /// The effect that the sequence would have with `next` at its end.
     ///
-    /// A write to a key that an earlier command read makes it unsafe, since the repeat of the earlier
-    /// command would see that write.
+    /// A write to a key that an earlier command read makes the sequence unsafe, since the earlier
+    /// command would see that write when it is repeated.
     pub fn effect_with(&self, next: &Command) -> Effect {
         // A plain `EXPIRE` neither creates nor deletes its key, and it replaces any TTL.
         let keeps_conditions = next.effect == Effect::Repeatable && is_expiry(next);
@@ -50,10 +50,10 @@ pub fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
     sequence.effect_with(last.borrow())
 }
 
-/// Which commands of a pipeline to send again, when some were `refused` for the moment.
+/// Chooses the commands of a pipeline to send again, after some were temporarily `refused`.
 ///
-/// A refused command would now run after the later ones on its keys. So those are repeated after
-/// it, and if that is not safe it stays refused.
+/// A retried command runs after the later commands on its keys, so those commands are repeated
+/// after it. If repeating them is unsafe, the refused command is not retried.
 pub fn commands_to_repeat(commands: &[&Command], refused: &[bool]) -> Vec<bool> {
     let mut repeats = vec![false; commands.len()];
     for index in (0..commands.len()).rev().filter(|&index| refused[index]) {
@@ -78,7 +78,7 @@ pub fn commands_to_repeat(commands: &[&Command], refused: &[bool]) -> Vec<bool> 
     repeats
 }
 
-/// The later commands that ran, and whose outcome depends on coming after the one at `index`.
+/// The later commands that ran, and whose outcome depends on running after the command at `index`.
 fn overtakers_of(index: usize, commands: &[&Command], refused: &[bool]) -> Vec<usize> {
     let first = commands[index];
     let mut keys: HashSet<_> = first.keys.iter().collect();

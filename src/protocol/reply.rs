@@ -84,7 +84,7 @@ impl<'a> Reply<'a> {
         self.parse('{')?.map_or_else(|| self.value(), |Only { result }| Ok(Value::Text(result)))
     }
 
-    /// The same for the list that `MGET` gives.
+    /// Like `text`, for the list that `MGET` returns.
     pub fn texts(self, keys: usize) -> Result<Vec<Entry>> {
         let Some(Only::<Vec<Option<String>>> { result }) = self.parse('{')? else {
             return spread("MGET", &self.value()?, keys);
@@ -103,7 +103,7 @@ impl<'a> Reply<'a> {
         of_length(commands, items)?.into_iter().map(|item| self.entry(item)).collect()
     }
 
-    /// As `entries`, but any JSON will do: what cannot be read becomes a null result.
+    /// Like `entries`, but accepts any JSON. An unreadable entry becomes a null result.
     pub fn lenient_entries(self, commands: usize) -> Result<Vec<Entry>> {
         let unread = Ok(Value::Json("null".into()));
         let Some(items) = self.parse::<Vec<&RawValue>>('[')? else {
@@ -125,7 +125,8 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// `None` is JSON of another shape. `opening` is needed as serde reads a struct from a list too.
+    /// Returns `None` for valid JSON of another shape. `opening` is checked because serde would
+    /// also read a struct from an array.
     fn parse<T: Deserialize<'a>>(self, opening: char) -> Result<Option<T>> {
         if self.body.trim_start().starts_with(opening)
             && let Ok(parsed) = serde_json::from_str(self.body)
@@ -139,7 +140,7 @@ impl<'a> Reply<'a> {
     }
 }
 
-/// Shares the result of a merged command among its `keys`. A count goes to the first.
+/// Splits the result of a merged command into an entry per key. The first key gets a total count.
 pub fn spread(name: &str, merged: &Value, keys: usize) -> Result<Vec<Entry>> {
     let json = merged.json();
     let shares = match serde_json::from_str::<Vec<&RawValue>>(&json) {

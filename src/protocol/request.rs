@@ -1,4 +1,4 @@
-//! The forms in which commands travel, written and read.
+//! Builds and parses the HTTP requests that carry commands.
 
 use std::borrow::Cow;
 
@@ -47,7 +47,7 @@ impl Request {
         }
     }
 
-    /// A binary command always goes alone.
+    /// Leaves out binary commands, which are always sent alone.
     pub fn list(route: Route, commands: &[&Command]) -> Self {
         let size = commands.iter().map(|command| command.bytes() + 1).sum::<usize>();
         let mut body = Vec::with_capacity(size + 1);
@@ -80,7 +80,7 @@ impl Request {
         self.body.as_ref().map_or(0, Bytes::len)
     }
 
-    /// What someone else's request asks for, or `None` if that is not certain.
+    /// Parses the commands of a forwarded request, or returns `None` if its meaning is uncertain.
     pub fn commands(&self) -> Option<(Route, Vec<Command>)> {
         let list = |route| {
             let lists: Vec<Vec<&RawValue>> = serde_json::from_slice(self.body.as_ref()?).ok()?;
@@ -97,7 +97,8 @@ impl Request {
         Some((Route::Command, vec![command?]))
     }
 
-    /// Other paths, such as `/subscribe`, answer with a stream.
+    /// Accepts only known commands, because other paths, such as `/subscribe`, answer with a
+    /// stream.
     fn command_in_path(&self) -> Option<Command> {
         let (path, query) = self.target.split_once('?').unwrap_or((&self.target, ""));
         let decode = |argument| Some(percent_decode_str(argument).decode_utf8().ok()?.into_owned());

@@ -11,9 +11,9 @@ use crate::error::{BadReply, Refusal, RefusalKind};
 
 pub enum Ruling {
     Ran(Vec<Entry>),
-    /// Its lock is not held, or it has no commands and no record has its results.
+    /// The part's lock is not held, or the part only asked for results and no record has them.
     NotRun,
-    /// An earlier request may have run it, and its results are in no record.
+    /// An earlier request may have run the part, but no record holds its results.
     ResultsLost,
     /// A transaction that did not run, because a `MULTI` would refuse one of its commands.
     TransactionRefused,
@@ -101,7 +101,7 @@ fn entry(pair: &[&RawValue], command: &Command, in_base64: bool) -> Option<Entry
         ("0", _) => Ok(Value::Json(pair[1].get().to_owned())),
         ("1", _) => Err(Refusal::new(line()?)),
         ("2", _) => Ok(Value::Json(text()?.parse::<i64>().ok()?.to_string())),
-        // As Redis words it. Lua does not tell us the line.
+        // This copies the format of Redis's message. The line is always 1, as Lua does not give it.
         ("3", Some(script)) => {
             Err(Refusal::new(format!("{} script: {}, on @user_script:1.", line()?, script.hash)))
         }

@@ -1,4 +1,4 @@
-//! A caller's Lua script, as the guard needs to know it.
+//! What the guard needs to know about a caller's Lua script.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use sha1_smol::Sha1;
 
 /// With this flag Upstash locks a script's declared keys, and not the whole database.
 pub const KEY_LOCKING: &str = "allow-key-locking";
-/// They only allow what the guard's own script would refuse first.
+/// These flags only relax checks, so dropping them cannot let a script do more than it asked for.
 const LENIENT_FLAGS: [&str; 4] =
     ["allow-cross-slot-keys", "allow-oom", "allow-stale", "no-cluster"];
 
@@ -17,7 +17,7 @@ pub const RENEW_LOCK: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then retu
 
 pub struct Script {
     pub text: Arc<str>,
-    /// As `EVALSHA` takes it.
+    /// The SHA-1 in hex, as `EVALSHA` expects it.
     pub hash: String,
 }
 
@@ -25,7 +25,7 @@ pub fn hash_of(text: impl AsRef<[u8]>) -> String {
     Sha1::from(text).digest().to_string()
 }
 
-/// One of our own scripts, as it is sent.
+/// Strips comments and indentation from one of this package's scripts before it is sent.
 pub fn without_comments(source: &str) -> String {
     let lines = source.lines().map(str::trim);
     lines.filter(|line| !line.is_empty() && !line.starts_with("--")).collect::<Vec<_>>().join(" ")
@@ -36,8 +36,9 @@ impl Script {
         Arc::new(Self { text: text.into(), hash: hash_of(text) })
     }
 
-    /// A Lua expression that compiles only if the script does. Its text cannot close both a
-    /// `function` and a `repeat`, and a long comment that it leaves open meets a stray `!`.
+    /// Wraps the script in a Lua expression that compiles only if the script does. The body appears
+    /// twice, because a stray `end` cannot close both a `function` and a `repeat`. An unclosed long
+    /// comment ends at `]]`, and the `!` after that is a syntax error.
     pub fn as_function(&self) -> String {
         let body = [self.body(), "\n--]]!\n"].concat();
         format!(
@@ -45,7 +46,7 @@ impl Script {
         )
     }
 
-    /// Without its shebang, but with the line break, so that its lines keep their numbers.
+    /// The text without its shebang. The line break stays, so that line numbers do not change.
     fn body(&self) -> &str {
         &self.text[self.shebang().len()..]
     }
@@ -54,14 +55,14 @@ impl Script {
         self.flags().is_some_and(|flags| flags.contains(&wanted))
     }
 
-    /// Whether it would do the same as a function of the guard script, where its shebang is lost.
+    /// Whether the script would behave the same as a function in the guard, without its shebang.
     pub fn can_be_embedded(&self) -> bool {
         let is_kept = |flag: &&str| *flag == KEY_LOCKING || LENIENT_FLAGS.contains(flag);
         self.flags().is_some_and(|flags| flags.iter().all(is_kept)) && !self.leaves_its_scope()
     }
 
-    /// Through the global table a script would see the guard's `KEYS`, and with `SELECT` it would move
-    /// the rest of the guard to another database.
+    /// Through the global table a script would see the guard's `KEYS`, and with `SELECT` it would
+    /// move the rest of the guard to another database.
     fn leaves_its_scope(&self) -> bool {
         let mut names = self.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         names.any(|name| matches!(name, "_G" | "getfenv" | "loadstring"))

@@ -13,7 +13,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// An empty request has room for anything, so a large command goes alone.
+    /// An empty request has room for anything, so an oversized command is sent alone.
     pub fn has_room(&self, commands: usize, bytes: usize, max_bytes: usize) -> bool {
         self.commands == 0
             || (self.commands + commands <= MAX_COMMANDS

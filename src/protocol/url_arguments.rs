@@ -1,4 +1,4 @@
-//! A command's words in a URL, and those that cannot travel there.
+//! Puts a command's arguments in a URL, and rejects arguments that a URL cannot carry.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -23,7 +23,7 @@ pub fn path_of<'a>(argv: impl IntoIterator<Item = &'a str>) -> String {
     argv.into_iter().flat_map(segment).collect()
 }
 
-/// Its names and its values are both words.
+/// The arguments alternate as the query's names and values.
 pub fn query_of(argv: &[String]) -> String {
     let mut query = String::new();
     for (index, argument) in argv.iter().enumerate() {
@@ -39,12 +39,13 @@ pub fn fits_a_path(argument: &str) -> bool {
     !matches!(argument, "" | "." | "..") && length <= LONGEST_PATH
 }
 
-/// Servers differ on an empty word, and in a query `_token` is no word at all.
+/// Servers disagree on what an empty argument means, and read `_token` in a query as the token.
 pub fn is_ambiguous(argument: &str) -> bool {
     matches!(argument, "" | "_token")
 }
 
-/// For the words around a raw body. Under the guard, a key among the later ones is in the path too.
+/// Checks that the arguments around a raw body fit a URL. The arguments in `after` must fit a path
+/// too, because the guard repeats every key in the path.
 pub fn check_binary(before: &[String], after: &[String]) -> Result<()> {
     let misfit = before.iter().chain(after).position(|argument| !fits_a_path(argument));
     let misfit =

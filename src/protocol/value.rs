@@ -1,7 +1,7 @@
 //! A command's result.
 //!
-//! It stays JSON text until JavaScript parses it. A trip through `serde_json::Value` would rewrite
-//! some numbers and refuse half an emoji.
+//! A result stays JSON text until JavaScript parses it, because `serde_json::Value` would rewrite
+//! some numbers and reject a lone surrogate.
 
 use std::borrow::Cow;
 use std::iter::from_fn;
@@ -17,7 +17,7 @@ pub enum Value {
     Json(String),
     /// A string that was decoded while the reply was read.
     Text(String),
-    /// The reply's whole object, for a caller that hands on its other fields too.
+    /// The reply's whole object, for a caller that also passes on the fields beside `result`.
     InObject {
         object: String,
         result: Range<usize>,
@@ -66,14 +66,15 @@ impl Value {
         matches!(self.clone().into_stored(), Stored::Text(own) if own == text)
     }
 
-    /// A server writes U+FFFD for bytes that are not UTF-8. One in Go writes it as an escape.
+    /// A server replaces bytes that are not UTF-8 with U+FFFD, which a Go server writes as an
+    /// escape.
     pub fn may_be_garbled(&self) -> bool {
         const REPLACEMENT: &str = "\u{fffd}";
         match self {
             Self::Text(text) => text.contains(REPLACEMENT),
             Self::Json(json) | Self::InObject { object: json, .. } => {
                 let spellings = [REPLACEMENT, "\\ufffd", "\\uFFFD"];
-                // The letters of an escape may be text themselves, after an escaped backslash.
+                // After an escaped backslash, `ufffd` is plain text, so parsing confirms a match.
                 spellings.iter().any(|spelling| json.contains(spelling))
                     && serde_json::from_str::<Json>(json)
                         .is_ok_and(|parsed| parsed.to_string().contains(REPLACEMENT))
@@ -86,10 +87,10 @@ impl Value {
     }
 }
 
-/// A string of a reply in base64.
+/// Decodes a string from a base64-encoded reply.
 pub fn decode_base64(text: impl AsRef<str>) -> Result<Vec<u8>, BadReply> {
     let text = text.as_ref();
-    // Servers leave this one as it is, taking it for the status.
+    // Servers do not encode "OK", because they treat it as a status reply.
     if text == "OK" {
         return Ok(text.into());
     }

@@ -1,4 +1,4 @@
-//! The wait between two attempts, and the deadline and cancellation that bound every wait in a call.
+//! The wait between attempts, and the deadline and cancellation that bound every wait in a call.
 
 mod policy;
 mod retry_after;
@@ -45,7 +45,7 @@ impl Retrier {
         Self { policy, timer, observer, cancelled, deadline, last_retry }
     }
 
-    /// Waits until the next attempt is due, or gives `error` back if there is to be none.
+    /// Waits until the next attempt is due, or returns `error` if the call is not to be retried.
     pub async fn back_off(&self, error: Error, attempts: u32) -> Result<()> {
         let Policy { retries, sleep_cap, logs_retries, .. } = self.policy;
         let wait = self.policy.wait(attempts, error.kind.retry_after(), fastrand::f64());

@@ -8,13 +8,13 @@ use crate::limits::LONGEST_WAIT;
 pub struct Policy {
     pub retries: u32,
     pub base_delay: Duration,
-    /// The largest share of a wait that chance may add to it.
+    /// The largest fraction of a wait that random jitter may add.
     pub jitter: f64,
     /// The most that a `Retry-After` can ask for.
     pub longest_hint: Duration,
     /// The limit on one request, body included.
     pub timeout: Duration,
-    /// A longer limit for an attempt that no other can follow.
+    /// A longer limit for an attempt that cannot be retried.
     pub last_timeout: Option<Duration>,
     /// The limit on the whole call.
     pub deadline: Option<Duration>,

@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 
 const LONGEST: Duration = Duration::from_secs(60);
-/// What "now" or "in the past" means: the server has just refused, so it gets a moment anyway.
+/// The wait when the header says now or a past time. The server has just refused a request, so an
+/// immediate retry is unlikely to help.
 const BRIEF: Duration = Duration::from_secs(1);
 
 pub fn parse_retry_after(header: &str, now: SystemTime) -> Option<Duration> {
@@ -19,7 +20,7 @@ pub fn parse_retry_after(header: &str, now: SystemTime) -> Option<Duration> {
     Some(wait.min(LONGEST))
 }
 
-/// Servers also send mail-style and ISO dates. One with no zone is taken as UTC.
+/// Servers also send RFC 2822 and ISO 8601 dates. A date with no zone is read as UTC.
 fn parse_date(text: &str) -> Option<SystemTime> {
     let without_weekday = text.split_once(", ").map_or(text, |(_, rest)| rest);
     let zoned = DateTime::parse_from_rfc2822(&without_weekday.replace("UTC", "GMT"));

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::protocol::CommandTable;
 
-/// Callers' scripts make ever new guards. Forgetting one only means sending its text again.
+/// Callers' scripts can produce any number of guards. A forgotten guard is just sent in full again.
 const MOST_HASHES: usize = 1000;
 /// A limit may be lifted, so what a server lacks is tried again after this long.
 const LACKS_FOR: Duration = Duration::from_secs(60);
@@ -17,7 +17,7 @@ const LACKS_FOR: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ability {
     Scripts,
-    /// A script may have the guard's keys.
+    /// A script may access the guard's keys.
     Records,
     KeyLocking,
     Hashes,
@@ -25,7 +25,7 @@ pub enum Ability {
     TransactionChecks,
     /// The guard runs to its end.
     SoundGuard,
-    /// A lock's own scripts, when they are sent without the guard.
+    /// The server runs the lock scripts when they are sent without the guard.
     LockScripts,
 }
 
@@ -43,7 +43,8 @@ pub struct Abilities {
 #[derive(Default)]
 pub struct Knowledge {
     state: Mutex<State>,
-    /// Calls that are refused together share one probe. This holds the time of the latest.
+    /// The time of the latest probe. Calls that are refused together share a probe through this
+    /// lock.
     pub probed_at: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -126,7 +127,7 @@ impl Knowledge {
         loaded.insert(hash.into());
     }
 
-    /// A restart or a `SCRIPT FLUSH` has taken them all.
+    /// Forgets every loaded script, since a restart or a `SCRIPT FLUSH` removes them all.
     pub fn note_unloaded(&self) {
         self.state.lock().loaded.clear();
     }

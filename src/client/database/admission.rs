@@ -1,7 +1,7 @@
-//! When a request may leave, and when its time is up.
+//! Decides when a request may be sent, and when it times out.
 //!
-//! After a 429, the database's other requests are held back while the call that met it waits. The
-//! pause ends with that wait, so it is as short as the wait is under a test's timers.
+//! After a 429, the database's other requests are held back while the call that received the 429
+//! waits. The pause ends with that wait, so a test's fake timers shorten the pause too.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,8 +23,8 @@ pub type Permit = OwnedSemaphorePermit;
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Priority {
     Normal,
-    /// For locks and TTLs, which may expire, or whose process may be killed, while they wait. It may
-    /// use a spare connection, and goes ahead during a pause.
+    /// For locks and TTLs, which may expire, or whose process may be killed, during a wait. Such a
+    /// request may use a spare connection, and is sent even during a pause.
     CleanUp,
 }
 
@@ -39,7 +39,7 @@ pub struct Admission {
     pub silence: Silence,
     permits: Arc<Semaphore>,
     spare_permits: Arc<Semaphore>,
-    /// The latest pause: its end, and what lifts it sooner.
+    /// The end of the latest pause, and the token that lifts the pause early.
     pause: Mutex<Option<(Instant, CancellationToken)>>,
 }
 
@@ -69,7 +69,8 @@ impl Admission {
         }
     }
 
-    /// Starts a pause, unless one is on. It lasts until `end`, or until the guard is dropped.
+    /// Starts a pause, unless a pause is active. It lasts until `end` or the `DropGuard` is
+    /// dropped.
     pub fn pause_until(&self, end: Instant) -> Option<Arc<DropGuard>> {
         self.latest_pause().is_none_or(|(end, _)| end <= Instant::now()).then(|| {
             let lifted = CancellationToken::new();
@@ -78,8 +79,8 @@ impl Admission {
         })
     }
 
-    /// Time in a queue counts only while the database answers nothing, and a pause is no silence.
-    /// A request that leaves at the last moment still gets a part of its time.
+    /// When an attempt times out. A queued call does not time out while the database is answering
+    /// other calls, or is paused. A request that is sent late still gets an eighth of its timeout.
     pub fn due(&self, Clock { queued_at, timeout }: Clock, sent_at: Option<Instant>) -> Instant {
         let now = Instant::now();
         let paused_until = self.latest_pause().map_or(queued_at, |(end, _)| end.min(now));

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 const REQUESTS_PER_HEDGE: u32 = 10;
 const FULL: u32 = 10 * REQUESTS_PER_HEDGE;
 
-/// A bucket that each request adds to, and that holds ten hedges.
+/// A token bucket that each request adds to, with a capacity of ten hedges.
 pub struct HedgeBudget {
     credit: Mutex<u32>,
     last_spent: Mutex<Option<Instant>>,

@@ -3,8 +3,9 @@
 //! A ticket joins the queues of all its keys in one step, so it only ever waits for earlier
 //! tickets. That is why batches cannot deadlock.
 //!
-//! An `update` holds its ticket while its function runs. The calls that this function makes must not
-//! wait for any ticket that may wait for an update, so they also have queues of their own.
+//! An `update` holds its ticket while its function runs. To avoid a deadlock, calls made by that
+//! function must not wait for a ticket that may wait for an update, so they have separate queues
+//! too.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::hash::BuildHasher;
@@ -17,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::protocol::{Key, MAX_COMMANDS};
 
-/// Starts the name of a key's queue for the calls inside updates.
+/// The name prefix of a key's separate queue for calls made inside updates.
 const INSIDE_UPDATE: &str = "\0inside an update\0";
 
 #[derive(Default)]
@@ -35,22 +36,22 @@ struct Queues {
     updates: BTreeSet<u64>,
 }
 
-/// A read of very many keys. It joins a key's queue only when a write comes that has to wait for it.
+/// A read of very many keys. It joins a key's queue only if that key also has a write.
 struct WideRead {
     number: u64,
-    /// Sorted. If two keys share one, a write only waits for longer than it need.
+    /// The sorted hashes of the keys. A collision only makes a write wait longer than necessary.
     hashes: Vec<u64>,
     joined: Vec<Key>,
 }
 
 struct Waiter {
-    /// How many queues still have a ticket that it waits for.
+    /// How many queues still hold a ticket that this waiter must wait for.
     queues: usize,
     waits_for_reads: bool,
     is_first: CancellationToken,
 }
 
-/// A place in the queue of each of its keys, which is left on drop.
+/// A place in the queue of each of a call's keys. Dropping the ticket leaves the queues.
 pub struct KeyTicket {
     order: Arc<KeyOrder>,
     pub number: u64,
@@ -60,7 +61,8 @@ pub struct KeyTicket {
 }
 
 impl KeyOrder {
-    /// Each waits for the earlier writes. With `waits_for_reads`, a write waits for reads too.
+    /// A ticket waits for earlier writes to its keys. With `waits_for_reads`, a write also waits
+    /// for earlier reads.
     pub fn reserve<'a>(
         self: &Arc<Self>,
         written: impl Iterator<Item = &'a Key>,
@@ -150,7 +152,8 @@ impl KeyOrder {
 }
 
 impl Queues {
-    /// A ticket waits only for earlier ones, so those before the oldest update wait for no update.
+    /// Tickets wait only for earlier tickets, so a ticket older than every update waits for no
+    /// update.
     fn may_wait_for_an_update(&self, key: &Key) -> bool {
         let Some(&oldest) = self.updates.first() else { return false };
         let last_tickets = [&self.writes, &self.reads].map(|queues| queues.get(key)?.back());
@@ -186,7 +189,7 @@ impl KeyTicket {
         }
     }
 
-    /// The tickets whose turn on a key comes when this one's write has ended.
+    /// The tickets that are next on a key once this ticket's write has ended.
     pub fn successors(&self) -> Vec<u64> {
         let Queues { writes, reads, .. } = &*self.order.0.lock();
         let on_key = |key| {
@@ -196,7 +199,8 @@ impl KeyTicket {
         self.written.iter().flat_map(on_key).collect()
     }
 
-    /// Whether it waits for no read, and directly for no write but those that `is_included`.
+    /// Whether this ticket waits for no read, and `is_included` accepts each write just ahead of
+    /// it.
     pub fn waits_only_for(&self, is_included: impl Fn(u64) -> bool) -> bool {
         let Queues { writes, reads, .. } = &*self.order.0.lock();
         let previous = |queue: Option<&VecDeque<u64>>| {
@@ -242,7 +246,7 @@ impl Drop for KeyTicket {
     }
 }
 
-/// If `number` was the first in the queue, gives the one that is now.
+/// Removes `number` from the queue. If it was first, returns the new first ticket, if any.
 fn leave(queues: &mut HashMap<Key, VecDeque<u64>>, key: &Key, number: u64) -> Option<Option<u64>> {
     let queue = queues.get_mut(key)?;
     let place = queue.binary_search(&number).ok()?;

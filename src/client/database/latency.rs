@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 const SAMPLES: usize = 5;
 const SLOW_FACTOR: f64 = 1.5;
-/// A large body is given the time that it would take on such a link.
+/// A large body is allowed the time that it would take at this speed.
 const SLOW_LINK_BYTES_A_MILLISECOND: usize = 250;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ impl Latency {
         samples.push_front(took.saturating_sub(time_to_carry(bytes)));
     }
 
-    /// Goes by the median, so that one stall does not put off the next hedge.
+    /// Uses the median, so that one stall does not delay the next hedge.
     pub fn hedge_delay(&self, shortest: Duration, request_bytes: usize) -> Duration {
         let mut samples = Vec::from(self.0.lock().clone());
         samples.sort_unstable();

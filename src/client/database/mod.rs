@@ -27,17 +27,17 @@ pub struct Database {
     pub latency: latency::Latency,
     pub renewals: renewals::Renewals,
     pub lasting: Arc<Lasting>,
-    /// It has answered `/get/` with "no such endpoint".
+    /// The server has answered `/get/` with "no such endpoint".
     pub lacks_paths: AtomicBool,
     pub lacks_mset: AtomicBool,
-    /// It has been seen to obey `Upstash-Encoding: base64`.
+    /// The server has been seen to obey `Upstash-Encoding: base64`.
     pub sends_base64: AtomicBool,
     pub takes_raw_bodies: AtomicBool,
     knowledge: Mutex<HashMap<Access, Arc<abilities::Knowledge>>>,
     warnings: Mutex<HashSet<String>>,
 }
 
-/// What the guarantees depend on, and so is kept while no call uses the database.
+/// State that the guarantees depend on, which is kept even while no call uses the database.
 #[derive(Default)]
 pub struct Lasting {
     pub sync_token: sync_token::SyncToken,

@@ -16,7 +16,7 @@ pub struct Process {
     pub id: u64,
     issued: AtomicU64,
     requests: Mutex<Requests>,
-    /// Those that callers have sent, by hash, and their total size.
+    /// The scripts that callers have sent, by hash, and their total size.
     scripts: Mutex<(HashMap<String, Arc<Script>>, usize)>,
 }
 
@@ -36,16 +36,17 @@ pub struct GuardHistory(Mutex<History>);
 struct History {
     /// When the latest request was abandoned, and the first request whose list cancels it.
     abandoned: Option<(Instant, u64)>,
-    /// The highest number that the guard has answered. Its list, if it needed one, is stored.
+    /// The highest request number that the guard has answered. That request has stored its list, if
+    /// a list was needed.
     latest_answered: u64,
-    /// By slot.
+    /// The number of the last request known to be recorded in each slot.
     last_recorded: HashMap<usize, u64>,
 }
 
-/// A guarded request, which its hedges share. It holds its slot for as long as anything refers to it.
+/// The identity of a guarded request and its hedges. The slot stays reserved until this is dropped.
 pub struct RequestId {
     pub record: Record,
-    /// It is there while a request to this database may be late.
+    /// Set while an abandoned request to this database may still arrive.
     pub list: Option<AwaitedList>,
     /// The place of the first part whose commands have run again.
     first_repeated: AtomicUsize,
@@ -65,7 +66,8 @@ impl Process {
     pub fn begin_request(self: &Arc<Self>, history: &Arc<GuardHistory>) -> Arc<RequestId> {
         let Requests { awaited, slots, free_slots } = &mut *self.requests.lock();
         let History { abandoned, latest_answered, last_recorded } = &*history.0.lock();
-        // A stored list can be evicted or flushed, so it is offered again for as long as it would last.
+        // A stored list can be evicted or flushed, so requests keep carrying a list for
+        // `RECORD_LIFE`.
         let list = abandoned
             .filter(|(at, first)| first > latest_answered || at.elapsed() < RECORD_LIFE)
             .map(|(_, oldest_good)| AwaitedList {
@@ -81,7 +83,7 @@ impl Process {
         Arc::new(RequestId { record, list, first_repeated: usize::MAX.into(), process, history })
     }
 
-    /// Past the limit it starts afresh, since a program may make up scripts for ever.
+    /// The cache is cleared when it passes its limit, since a program may generate scripts forever.
     pub fn remember(&self, script: &Arc<Script>) {
         let (by_hash, bytes) = &mut *self.scripts.lock();
         if !by_hash.contains_key(&script.hash) {
@@ -112,7 +114,7 @@ impl GuardHistory {
 }
 
 impl RequestId {
-    /// Unless it has ended, the next guarded request tells Redis not to run it any more.
+    /// Unless this request has ended, makes the next guarded request tell Redis not to run it.
     pub fn abandon(&self) {
         let awaited = &mut self.process.requests.lock().awaited;
         if awaited.remove(&self.record.number) {
@@ -123,7 +125,7 @@ impl RequestId {
         }
     }
 
-    /// The guard has taken it, and so has stored its list if the list was needed.
+    /// Notes that the guard accepted this request, and so has stored its list if one was needed.
     pub fn note_answer(&self, is_recorded: bool) {
         let mut history = self.history.0.lock();
         history.latest_answered = history.latest_answered.max(self.record.number);
@@ -132,12 +134,12 @@ impl RequestId {
         }
     }
 
-    /// No copy of it can run any more.
+    /// Notes that no copy of this request can run any more.
     pub fn end(&self) {
         self.process.requests.lock().awaited.remove(&self.record.number);
     }
 
-    /// The part at `place` runs again, so the record no longer shows the outcome of the later parts.
+    /// Marks the results after `place` as outdated, because the part at `place` runs again.
     pub fn distrust_results_after(&self, place: usize) {
         self.first_repeated.fetch_min(place, Relaxed);
     }

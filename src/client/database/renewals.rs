@@ -10,7 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub struct Renewals(Mutex<HashMap<[String; 2], DropGuard>>);
 
 impl Renewals {
-    /// `stop` is cancelled when the renewal ends, or another takes its place.
+    /// `stop` is cancelled when the renewal ends, or when another renewal replaces it.
     pub fn begin(&self, lock: [&str; 2], stop: CancellationToken) {
         self.0.lock().insert(lock.map(String::from), stop.drop_guard());
     }

@@ -1,4 +1,4 @@
-//! Since when a database has answered nothing, and the timer that goes by that.
+//! Tracks how long a database has answered nothing, for timeouts that count only that time.
 //!
 //! A slow server fails no queued call, and a silent one fails them all about as soon as the first.
 
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 
-/// A timer that is later than this shows that the process was frozen.
+/// A timer that fires more than this late shows that the process was frozen.
 const FROZEN_FOR: Duration = Duration::from_millis(50);
 const LONGEST_GRACE: Duration = Duration::from_secs(1);
 
@@ -52,7 +52,7 @@ impl Drop for Awaited<'_> {
     }
 }
 
-/// Ends when the time that `due` gives has come. That time may move on meanwhile.
+/// Waits until the time that `due` returns, which may move later during the wait.
 pub async fn expiry(due: impl Fn() -> Option<Instant>) {
     let mut had_grace = false;
     loop {

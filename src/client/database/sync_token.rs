@@ -21,11 +21,12 @@ impl SyncToken {
         self.0.lock().token.clone()
     }
 
-    /// Tokens cannot be compared, so a slow reply's must not replace one that may be newer.
+    /// Tokens cannot be ordered, so the token of a slow reply must not replace a possibly newer
+    /// token.
     pub fn offer(&self, token: String, sent_at: Instant, is_write: bool) {
         let mut state = self.0.lock();
         let newest_rival = if is_write { state.latest_write_sent_at } else { state.received_at };
-        // One that cannot be sent back would fail every later request.
+        // A token that cannot be sent back as a header would fail every later request.
         let can_be_sent = !token.is_empty()
             && is_header_text(&token)
             && state.refused_length.is_none_or(|length| token.len() < length);

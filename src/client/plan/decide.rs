@@ -1,4 +1,5 @@
-//! The one place that says whether a command may go again. `tests.rs` has it as a table.
+//! The only place that decides whether a command is sent again. `tests.rs` has the rules as a
+//! table.
 
 use super::event::{Event, Failure, Outcome, Rejected};
 use super::ledger::{Ledger, LedgerChange};
@@ -10,10 +11,10 @@ use crate::protocol::commands_to_repeat;
 
 /// Enough to halve a joined request and then a list down to one command, and to try each form.
 const MOST_RESENDS: u32 = 32;
-/// A part that the server keeps turning back tries the last of its resends without the guard.
+/// A part that the server keeps rejecting uses its last resends without the guard.
 const MOST_GUARDED_RESENDS: u32 = MOST_RESENDS - 4;
 
-/// What bears on a decision, beside the ledger.
+/// The inputs of a decision, apart from the ledger.
 pub struct Situation {
     pub abilities: Abilities,
     /// How often the part has been sent again at no cost in attempts.
@@ -22,16 +23,16 @@ pub struct Situation {
 }
 
 pub enum Next {
-    /// With this part. The operation may have more.
+    /// This part is finished. The operation may have more parts.
     Done,
     /// Nothing went wrong with the call itself, so this costs it no attempt and no wait.
     SendAgain,
-    /// If the call has an attempt and the time left.
+    /// Retry after a wait, if the call has an attempt and enough time left.
     RetryLater(Error),
     Fail(Error),
 }
 
-/// `ledger` has taken `event`.
+/// Call this after `Ledger::take` has processed `event`.
 pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, LedgerChange) {
     let failed = |problem| Next::Fail(Error::reply(&ledger.operation.label, problem));
     let (next, change) = match event.outcome {
@@ -78,7 +79,7 @@ fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (N
     if let Some(change) = unmerged(ledger, error.kind.refusal_by_redis()) {
         return (Next::SendAgain, change);
     }
-    // The others in its request may be what made it slow.
+    // The other parts in the request may have caused the timeout.
     let is_retried_alone = error.is_timeout() && parts > 1 && ledger.is_harmless_to_repeat();
     // The caller's own `fetch` will follow a redirect.
     let is_redirected = ledger.operation.forwarded.is_some()
@@ -92,7 +93,7 @@ fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (N
     }
 }
 
-/// Some failures are the doing of the form that we chose for a request, and not of the call.
+/// Chooses a simpler form for the request, if the form that the client chose caused the failure.
 fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Option<LedgerChange> {
     let Failure { error: Error { kind, .. }, parts, rejected, .. } = failure;
     let is_one_parts_fault = kind.status() == Some(status::BAD_REQUEST)
@@ -119,7 +120,7 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         // One result is too large, and the commands around it have run.
         None if kind.is_too_large() && ledger.fetches_in_slices() => return None,
         None if kind.is_too_large() || kind.is_head_too_large() => Unguarded::TooLarge,
-        // Servers have more ways to turn a script down than any list of ours could name.
+        // Servers reject scripts in more ways than can be listed, so the last try is unguarded.
         None if is_last_chance && kind.may_be_about_the_request() => Unguarded::Refused,
         None => return None,
     };
@@ -149,7 +150,8 @@ fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Ledge
     }
     let (mut kept, mut retried, mut refused) = (Vec::new(), None, None);
     for ((index, _, state), repeats) in latest.zip(repeats(ledger, repeats_in_chain)) {
-        // What the script could not call goes outside it, for the server's own answer.
+        // A command that the script could not call is sent unguarded, to get the server's own
+        // answer.
         let is_sent_unguarded = ledger.was_in_script()
             && !operation.is_atomic()
             && !ledger.needs_script()
@@ -171,7 +173,7 @@ fn after_answer(ledger: &Ledger, repeats_in_chain: Option<bool>) -> (Next, Ledge
     }
 }
 
-/// Which of the answered commands go again, because one of them was refused for the moment.
+/// Which of the answered commands are sent again because a command was temporarily refused.
 fn repeats(ledger: &Ledger, repeats_in_chain: Option<bool>) -> Vec<bool> {
     let (operation, latest) = (&ledger.operation, ledger.latest());
     let is_retried = |kind| kind == RefusalKind::Temporary || operation.quirks.retries_refusals();

@@ -12,23 +12,24 @@ pub struct Event {
 }
 
 pub enum Outcome {
-    /// An entry for each command. One that followed others on its key in the request also has the
-    /// word of that whole chain on whether to go again.
+    /// An entry for each command. For a joined single command, `repeats_in_chain` says whether it
+    /// must be sent again, as judged together with the other commands on its key.
     Answered {
         entries: Vec<Entry>,
         repeats_in_chain: Option<bool>,
     },
-    /// It was held back, or the guard could not check its transaction, or it only asked for results
-    /// and found none.
+    /// The part was held back, or the guard could not check its transaction, or the part only asked
+    /// for results and found none.
     NotRun,
     /// The guard found that the request had been abandoned, and ran nothing.
     Late,
     LockNotHeld,
-    /// An earlier request may have run it, and its results are in no record.
+    /// An earlier request may have run the part, but no record holds its results.
     ResultsLost,
     /// The guard did not run this transaction, since a `MULTI` would refuse one of its commands.
     TransactionRefused,
-    /// It was not sent, since the records of its earlier requests may have expired, or were disowned.
+    /// The part was not sent, because its earlier requests' records may have expired or are
+    /// outdated.
     TooOld,
     Failed(Failure),
 }
@@ -36,11 +37,12 @@ pub enum Outcome {
 /// What may have run, beyond what the outcome says.
 #[derive(Clone)]
 pub enum Evidence {
-    /// Nothing of this attempt. That says nothing of the earlier ones.
+    /// This attempt ran nothing beyond its outcome. Earlier attempts may still have run.
     Nothing,
-    /// A copy of this request has no answer: it may have run, or may still.
+    /// A copy of this request has no answer, so it may have run or may still run.
     Unanswered(Option<PriorRequest>),
-    /// Nothing of any guarded attempt: the guard has read their records, and cancelled the rest.
+    /// No guarded attempt is in doubt: the guard has read their records and cancelled late
+    /// requests.
     Settled,
 }
 
@@ -54,23 +56,23 @@ pub struct Failure {
     pub rejected: Option<Rejected>,
 }
 
-/// What the server turned down in the form that we chose for a request.
+/// Which aspect of a request's form the server rejected.
 #[derive(Clone, Copy)]
 pub enum Rejected {
-    /// A header, a path, a hash or a flag, which the next request does without.
+    /// A header, a path, a script hash or a script flag, which the next request leaves out.
     Detail,
-    /// It would not store the guard's record, so nothing ran.
+    /// The server would not store the guard's record, so nothing ran.
     Record,
-    /// It would not start the script, which had these needs.
+    /// The server would not start the script, which needed these abilities.
     Script(AbilitySet),
-    /// It failed the script in words that we do not know, perhaps midway.
+    /// The script failed with an unrecognised message, perhaps midway.
     Crash(AbilitySet),
-    /// Its answer is none that the guard gives.
+    /// The answer is not in the guard's format.
     Answer,
 }
 
 impl Failure {
-    /// A 500 is more likely a gateway's passing trouble than the script's.
+    /// A 500 is more likely a gateway's transient failure than a failure of the script.
     pub fn has_broken_the_guard(&self) -> bool {
         matches!(self.rejected, Some(Rejected::Crash(_) | Rejected::Answer))
             && self.error.kind.status() != Some(status::SERVER_ERROR)

@@ -13,7 +13,8 @@ use crate::protocol::{MAX_COMMANDS, Tally, commands_to_repeat, guard};
 /// A joined request must not time out on a slow link where the calls alone would not.
 pub const REQUEST_BYTES: usize = 256 * KIB;
 
-/// More than it takes to name one, which keeps their records few enough for one `MGET` in Lua.
+/// An upper bound on the bytes that name one earlier request. Counting these bytes also keeps the
+/// records few enough for one `MGET` in Lua.
 const EARLIER_REQUEST_BYTES: usize = 100;
 
 /// What the parts of one request add up to.
@@ -39,7 +40,7 @@ pub fn may_join(part: &Part) -> bool {
 
 impl RequestSize {
     pub fn has_room_for(&self, part: &Part) -> bool {
-        // Data can make the reply too large, and all that has run is then sent again.
+        // Returned data can make the reply too large, and every part that ran is then sent again.
         let clashes = (self.has_unrepeatable_result && part.returns_data())
             || (self.returns_data && !part.has_repeatable_result());
         !clashes
@@ -73,7 +74,8 @@ pub fn have_a_key_in_common(parts: &[Arc<Part>]) -> bool {
         })
 }
 
-/// Single commands that follow each other on a key are judged together, as a pipeline's are.
+/// Decides the retries of joined single commands together, as for a pipeline, so that commands on
+/// the same key keep their order.
 pub fn judge_chain(parts: &[Arc<Part>], outcomes: &mut [Outcome]) {
     let (mut commands, mut refused, mut verdicts) = (Vec::new(), Vec::new(), Vec::new());
     for (part, outcome) in parts.iter().zip(outcomes) {

@@ -1,7 +1,7 @@
 //! What became of each command of an operation, and so what is to be sent next.
 //!
-//! The ledger only learns. Once a command may have run, only the guard's word that it has not, or
-//! its result, changes that.
+//! Once a command may have run, its state changes only when its result arrives, or when the guard's
+//! records show that it has not run.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -21,7 +21,8 @@ pub enum CommandState {
     Unsent,
     MayHaveRun,
     Ran(Value),
-    /// An earlier attempt may have run it, and a script may fail halfway.
+    /// A refused command may still have run, in an earlier attempt or as a script that failed
+    /// midway.
     Refused {
         refusal: Refusal,
         may_have_run: bool,
@@ -34,20 +35,20 @@ pub enum CommandState {
 #[derive(Debug, PartialEq)]
 pub enum LedgerChange {
     None,
-    /// Of its commands, only these go again.
+    /// Of the last part's commands, only these are sent again.
     Keep(Vec<usize>),
     JoinAtMost(usize),
     CommandsAtMost(usize),
     Unguard(Unguarded),
     /// Later writes do without the guard for a while.
     SuspendGuard,
-    /// The `SET`s of an `MSET` go as a pipeline. `for_good` if the server does not offer it.
+    /// Sends the `SET`s of an `MSET` as a pipeline. `for_good` is set if the server lacks `MSET`.
     Unmerge {
         for_good: bool,
     },
 }
 
-/// Commands that may have run in guarded requests, whose records can still tell.
+/// Commands that may have run in guarded requests, whose records can still show the outcome.
 struct Recorded {
     indexes: Vec<usize>,
     guard: Guard,
@@ -69,7 +70,7 @@ pub struct Ledger {
     pub fence: Option<Arc<Fence>>,
     exactly_once: ExactlyOnce,
     states: Vec<CommandState>,
-    /// The commands that are still to be sent, by index, and those in the latest part.
+    /// The indexes of the commands still to be sent. `latest` has the indexes in the latest part.
     pending: Vec<usize>,
     latest: Vec<usize>,
     was_in_script: bool,
@@ -84,7 +85,7 @@ pub struct Ledger {
 }
 
 impl CommandState {
-    /// Whether it may have run with no result to show for it.
+    /// Whether the command may have run without its result being known.
     pub fn is_in_doubt(&self) -> bool {
         match self {
             Self::Unsent | Self::Ran(_) => false,
@@ -110,7 +111,7 @@ impl CommandState {
         }
     }
 
-    /// The guard script could not call it.
+    /// Whether the guard script could not call the command.
     pub fn is_malformed(&self) -> bool {
         self.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NotInScript)
     }
@@ -143,7 +144,8 @@ impl Ledger {
 
     // What is sent
 
-    /// A slow link may allow fewer commands than the server does.
+    /// `link_allows` caps the number of commands, since a slow link may allow fewer than the
+    /// server.
     pub fn next_part(&mut self, link_allows: usize, abilities: &Abilities) -> Part {
         let operation = self.operation.clone();
         let outage = outage(abilities, self.needs_script());
@@ -164,7 +166,8 @@ impl Ledger {
         };
         let guard = (wants_guard && unguarded.is_none())
             .then(|| self.recorded.as_ref().map(|it| it.guard.clone()).unwrap_or_default());
-        // The mark of a record also shows that a full database will take all of a transaction.
+        // A transaction needs a record: a full database refuses the mark, before any command has
+        // run.
         let needs_record = self.exactly_once != ExactlyOnce::Auto
             || self.needs_script()
             || self.recorded.is_some()
@@ -200,7 +203,7 @@ impl Ledger {
             };
             return;
         }
-        // What a script cannot run goes apart, so that its neighbours keep their guard.
+        // Commands that a script cannot run are sent separately, so that the others stay guarded.
         let may_be_split = operation.may_be_split();
         let is_write =
             |it: &Arc<Command>| it.effect.declared(operation.declared_effect) != Effect::Read;
@@ -210,7 +213,7 @@ impl Ledger {
             let fits = abilities.is_some_and(|it| fits_guard(&operation.commands[index], it));
             (self.states[index].is_malformed(), fits)
         };
-        // Only the commands that the guard was refused for go without it.
+        // Only the commands for which the guard was refused are sent without it.
         let most = if self.unguarded.is_some() { most.min(self.latest.len()) } else { most };
         let first_kind = kind(self.pending[0]);
         let alike = self.pending.iter().copied().take_while(|&index| kind(index) == first_kind);
@@ -221,20 +224,20 @@ impl Ledger {
         self.exactly_once != ExactlyOnce::Off || self.needs_script()
     }
 
-    /// Whether its writes depend on a check that only a script can make in the same step.
+    /// Whether the operation's writes depend on a check that only a script can make atomically.
     pub fn needs_script(&self) -> bool {
         self.fence.is_some() || self.operation.needs_script
     }
 
-    /// With no record, a script can still make that check. It cannot undo half a transaction, though,
-    /// which is what a full Redis would run.
+    /// Whether the part still runs in the script, for the check of `needs_script`, when no record
+    /// can be stored. A transaction does not, because a full Redis could run only half of it.
     pub fn keeps_script(&self, why: Unguarded) -> bool {
         self.needs_script() && why == Unguarded::NoRecord && !self.operation.is_atomic()
     }
 
-    // What it learns
+    // What the ledger learns
 
-    /// Takes the entries out of `event`.
+    /// Updates the commands' states from `event`, and moves the entries out of the event.
     pub fn take(&mut self, event: &mut Event) {
         self.was_answered = matches!(event.outcome, Outcome::Answered { .. });
         self.was_in_script = event.was_in_script;
@@ -297,13 +300,14 @@ impl Ledger {
         }
     }
 
-    /// There is no further attempt at the latest part. Gives `error` back if that ends the whole
-    /// operation, which a refused command does not, nor in a batch one that is too large.
+    /// Stops trying the latest part, and returns `error` if that ends the whole operation. A
+    /// refused command in a list does not end the operation, nor does an oversized command in a
+    /// batch.
     pub fn abandon_part(&mut self, error: Error) -> Option<Error> {
-        // The commands after a slice may have run with it, and must not go as if they were new.
+        // The commands after a slice may already have run, so they must not be sent as new.
         let stands_alone = !self.fetches_in_slices();
         self.stop_asking();
-        // The script's words for a command that it could not call are no answer to the caller.
+        // The guard's message for a command that it could not call must not reach the caller.
         if !self.was_answered {
             let unanswered =
                 self.states.iter_mut().filter(|it| it.is_malformed() && !it.is_in_doubt());
@@ -327,7 +331,7 @@ impl Ledger {
         (self.operation.pace.is_none() || !is_its_own).then_some(error)
     }
 
-    /// For an operation that is one step of a unit, which is retried as a whole.
+    /// Returns the result and resets the ledger, since `Call::retry` may run this step again.
     pub fn take_value_and_restart(&mut self) -> Option<Value> {
         self.pending = vec![0];
         std::mem::replace(&mut self.states[0], CommandState::Unsent).into_entry()?.ok()
@@ -347,7 +351,8 @@ impl Ledger {
         guard.earlier.push(prior.clone());
     }
 
-    /// Results that come in slices show that the rest has run too.
+    /// Drops the settled commands from `recorded`. If their results were only a slice, the
+    /// remaining commands have run too.
     fn settle(&mut self) {
         let Some(mut rest) = self.recorded.take().filter(|_| self.was_answered) else { return };
         let fetched = rest.indexes.drain(..self.latest.len());
@@ -357,8 +362,9 @@ impl Ledger {
         self.recorded = Some(rest).filter(|rest| !rest.indexes.is_empty());
     }
 
-    /// If the commands now run again, they undo the calls that followed them on their keys in the
-    /// same request. So those calls must not rely on that request's record either.
+    /// Stops relying on the records. If the commands now run again, they overwrite later calls on
+    /// their keys in the same request, so those calls must not rely on that request's record
+    /// either.
     fn start_afresh(&mut self) {
         let earlier = self.recorded.iter().flat_map(|recorded| &recorded.guard.earlier);
         let followed = earlier.filter(|prior| prior.has_followers && self.is_harmless_to_repeat());
@@ -366,7 +372,7 @@ impl Ledger {
         self.stop_asking();
     }
 
-    /// Nothing will ever tell what became of the recorded commands.
+    /// Drops the references to the records, which leaves the recorded commands in doubt.
     fn stop_asking(&mut self) {
         if let Some(Recorded { indexes, .. }) = self.recorded.take() {
             self.leave_in_doubt(&indexes);
@@ -384,7 +390,7 @@ impl Ledger {
         }
     }
 
-    // What it knows
+    // What the ledger knows
 
     pub fn is_done(&self) -> bool {
         self.pending.is_empty()

@@ -7,7 +7,7 @@ use crate::client::database::abilities::{Abilities, Ability};
 use crate::protocol::Command;
 use crate::protocol::script::KEY_LOCKING;
 
-/// Only the server's own refusal is the right answer to a script with a flag that it lacks.
+/// A script with a flag that the server lacks is sent unguarded, so that the server refuses it.
 pub fn fits_guard(command: &Command, abilities: &Abilities) -> bool {
     command.runs_in_scripts
         && !(asks_for_key_locking(command) && abilities.lacks(Ability::KeyLocking))
@@ -17,8 +17,8 @@ fn asks_for_key_locking(command: &Command) -> bool {
     command.script.as_ref().is_some_and(|script| script.has_flag(KEY_LOCKING))
 }
 
-/// Why no command can have the guard for the moment. A write that `needs_script` has no other way,
-/// so it keeps trying a server that has ever run a script.
+/// Why the guard is unavailable to every command for now. A write that `needs_script` has no
+/// fallback, so it keeps trying a server that has ever run a script.
 pub fn outage(abilities: &Abilities, needs_script: bool) -> Option<Unguarded> {
     if abilities.lacks(Ability::Scripts) {
         let keeps_trying = needs_script && abilities.has_shown(Ability::Scripts);
@@ -47,7 +47,8 @@ pub fn obstacle(
     }
 }
 
-/// Whether a `MULTI` would take all of the commands or none. Those of one name fail together.
+/// Whether a `MULTI` would queue all of the commands or none. An ACL refuses commands with the same
+/// name together.
 pub fn is_vouched_for(commands: &[Arc<Command>], abilities: &Abilities) -> bool {
     let is_unrestricted = abilities.commands.as_ref().is_some_and(|table| table.is_unrestricted);
     are_known(commands, abilities)
@@ -65,7 +66,7 @@ impl Unguarded {
         matches!(self, Self::Refused | Self::Malformed)
     }
 
-    /// Completes the words "exactlyOnce is off".
+    /// Completes the message "exactlyOnce is off".
     pub fn reason(self, commands: &[Arc<Command>]) -> String {
         let name_of = |fault: fn(&Command) -> bool| {
             let culprit = commands.iter().find(|command| fault(command)).or(commands.first());

@@ -19,17 +19,18 @@ pub enum ExactlyOnce {
 
 pub struct Part {
     pub operation: Arc<Operation>,
-    /// As they are sent: merged into one, or none if the part only asks what became of them.
+    /// The commands as sent. They may be merged into one, or absent if the part only asks for
+    /// results.
     pub commands: Vec<Arc<Command>>,
-    /// Those of the operation's commands that it stands for.
+    /// The indexes of the operation's commands that this part covers.
     pub indexes: Vec<usize>,
     pub effect: Effect,
     pub guard: Option<Guard>,
-    /// Its commands show, or its options ask, that its request must keep a record.
+    /// The commands or the options require the request to keep a record.
     pub needs_record: bool,
-    /// With a guard, or with only the check of its lock.
+    /// The part runs in the guard script, either guarded or only to check its lock.
     pub is_in_script: bool,
-    /// Why it has no guard, if it should have one.
+    /// Why the part has no guard, if it should have one.
     pub unguarded: Option<Unguarded>,
     pub fence: Option<Arc<Fence>>,
     /// The most parts that may share its request, itself included.
@@ -41,9 +42,9 @@ pub struct Part {
 pub struct Guard {
     /// The unanswered requests that carried these commands.
     pub earlier: Vec<PriorRequest>,
-    /// How many results of their pieces have been fetched already.
+    /// How many results have been fetched already, counted in pieces.
     pub skipped: usize,
-    /// From then on their records may be gone, and it must not be sent.
+    /// After this time the earlier requests' records may be gone, so the part must not be sent.
     pub expires_at: Option<Instant>,
 }
 
@@ -52,7 +53,7 @@ pub struct Guard {
 pub struct PriorRequest {
     pub request: Arc<RequestId>,
     pub place: usize,
-    /// Some of its parts had a key in common.
+    /// Some of the request's parts had a key in common.
     pub has_followers: bool,
     pub sent_at: Instant,
 }
@@ -60,7 +61,7 @@ pub struct PriorRequest {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unguarded {
     ScriptsRefused,
-    /// It has lately failed midway.
+    /// The guard has recently failed midway.
     Suspended,
     NotInScripts,
     TooLarge,
@@ -70,7 +71,8 @@ pub enum Unguarded {
     UncheckedTransaction,
     /// The server refused the script because of these commands or their keys.
     Refused,
-    /// The script could not call it, so it is sent alone for the server's own answer.
+    /// The script could not call the command, so it is sent unguarded to get the server's own
+    /// answer.
     Malformed,
 }
 
@@ -83,7 +85,7 @@ impl Part {
         self.indexes.len() == self.operation.commands.len()
     }
 
-    /// Whether it depends on a check that only a script can make in the same step.
+    /// Whether the part depends on a check that only a script can make atomically with the write.
     pub fn needs_script(&self) -> bool {
         self.fence.is_some() || self.operation.needs_script
     }
@@ -92,12 +94,13 @@ impl Part {
         self.effect != Effect::Read
     }
 
-    /// Whether it could go again after a lost reply.
+    /// Whether the part could be sent again after a lost reply.
     pub fn survives_a_lost_reply(&self) -> bool {
         self.guard.is_some() || self.effect.is_harmless_to_repeat()
     }
 
-    /// The same, if the commands of `earlier` are sent again before it.
+    /// Like `survives_a_lost_reply`, when the commands of `earlier` are sent again before this
+    /// part.
     pub fn is_safe_to_repeat_after(&self, earlier: &Sequence) -> bool {
         let effect = |next| earlier.effect_with(next).declared(self.operation.declared_effect);
         self.guard.is_some()
@@ -109,8 +112,8 @@ impl Part {
         self.guard.is_some() || self.effect.repeats_its_results()
     }
 
-    /// Whether it may share a request with the writes before it on its keys. A retry of that request
-    /// would run the earlier write after the later one for a moment, unless the guard prevents it.
+    /// Whether the part may share a request with earlier writes to its keys. A retry would briefly
+    /// put the earlier write after the later write, so `Order::Strict` requires the guard.
     pub fn may_follow(&self) -> bool {
         let Operation { order, commands, .. } = &*self.operation;
         (*order == Order::WhenPipelined || (*order == Order::Strict && self.guard.is_some()))

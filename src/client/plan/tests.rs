@@ -1,4 +1,4 @@
-//! The retry contract as a table: a call, what its requests meet in turn, and what follows the last.
+//! The retry contract as a table: a call, what its requests receive in turn, and the last decision.
 
 use std::sync::Arc;
 
@@ -24,13 +24,13 @@ enum Meets {
     Status(u16),
     NoConnection,
     LostReply,
-    /// In a request that it shares with three other calls.
+    /// The status of a request that the call shares with three other calls.
     JoinedStatus(u16),
     ReplyTooLarge,
     NoScripts,
     /// The guard could not write its record, and ran nothing.
     NoRecord,
-    /// The server fails the script in words of its own, with this status.
+    /// The server fails the script with an unrecognised message and this status.
     Crash(u16),
     UnknownHash,
     /// The guard finds a record that was begun, and has no results.
@@ -43,12 +43,12 @@ const READONLY: &str = "READONLY You can't write against a read only replica.";
 const TOO_LARGE: &str = "ERR max request size exceeded";
 const WRONGTYPE: &str = "WRONGTYPE Operation against a key holding the wrong kind of value";
 
-/// In a call, `;` parts the commands of a pipeline, `once` and `auto` are the modes of
-/// `exactlyOnce`, and `locked` stands for `{ lock }`.
-/// "Retry" takes an attempt and a wait, and "resend" takes neither.
+/// In a call, `;` separates the commands of a pipeline, `once` and `auto` are the modes of
+/// `exactlyOnce`, and `locked` stands for `{ lock }`. A "retry" costs an attempt and a wait, and a
+/// "resend" costs neither.
 #[rustfmt::skip]
 const CONTRACT: &[(&str, &[Meets], &str)] = &[
-    // What has not run may always go again, unless it would meet the same answer.
+    // A command that has not run may be sent again, unless it would receive the same answer.
     ("INCR a", &[Success], "done"),
     ("INCR a", &[NoConnection], "retry INCR"),
     ("INCR a", &[Status(429)], "retry INCR"),
@@ -56,7 +56,7 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("INCR a", &[Refuses(0, WRONGTYPE)], "fail"),
     ("INCR a", &[Status(401)], "fail"),
 
-    // What may have run goes again only if a repeat does no harm.
+    // A command that may have run is sent again only if a repeat does no harm.
     ("GET a", &[LostReply], "retry GET"),
     ("SET a 1", &[Status(503)], "retry SET"),
     ("INCR a", &[Status(503)], "fail, may have run"),
@@ -66,17 +66,17 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("EXPIRE a 9; HSET a f v", &[LostReply], "fail, may have run"),
     ("EVAL script 0", &[Refuses(0, "ERR the script's own error")], "fail, may have run"),
 
-    // No later answer makes it unknown again.
+    // A later refusal does not clear "may have run".
     ("SET a 1", &[LostReply, Status(401)], "fail, may have run"),
     ("SET a 1", &[LostReply, Refuses(0, READONLY), Refuses(0, WRONGTYPE)], "fail, may have run"),
 
-    // Of a pipeline only what was refused for the moment goes again, and in its order.
+    // In a pipeline, only a temporary refusal causes a retry, which keeps the order on each key.
     ("INCR a; INCR b", &[Refuses(1, READONLY)], "retry INCR"),
     ("INCR a; INCR b", &[Refuses(1, WRONGTYPE)], "done"),
     ("SET a 1; SET a 2; GET b", &[Refuses(0, READONLY)], "retry SET SET"),
     ("RPUSH a 1; RPUSH a 2", &[Refuses(0, READONLY)], "done"),
 
-    // The form that we chose for a request costs a call no attempt.
+    // A failure caused by the form that the client chose for a request costs no attempt.
     ("INCR a; DECR b", &[Status(413)], "resend INCR"),
     ("INCR a", &[Status(413)], "fail"),
     ("INCR a", &[JoinedStatus(413)], "resend INCR"),
@@ -87,7 +87,7 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("merged SET a 1; SET b 2", &[LostReply], "retry MSET"),
     ("merged SET a 1; SET b 2", &[Refuses(0, "ERR unknown command 'MSET'")], "resend SET SET"),
 
-    // Under the guard, any write may go again: the retry names each request that may have run it.
+    // Under the guard, any write may be retried: the retry names each request that may have run it.
     ("once INCR a", &[LostReply], "retry INCR guarded, naming 1"),
     ("once INCR a", &[Status(504), Status(429), LostReply], "retry INCR guarded, naming 2"),
     ("once INCR a", &[LostReply, Status(401)], "fail, may have run"),
@@ -102,7 +102,7 @@ const CONTRACT: &[(&str, &[Meets], &str)] = &[
     ("once INCR a; BLPOP b 1", &[LostReply], "retry INCR guarded, naming 1"),
     ("once GET a", &[LostReply], "retry GET"),
 
-    // It leaves the guard only if it has not run there, or a repeat does no harm.
+    // A part is sent without the guard only if it has not run, or a repeat does no harm.
     ("once INCR a", &[NoScripts], "resend INCR"),
     ("once INCR a", &[Status(413)], "resend INCR"),
     ("once LPOP a", &[NoRecord], "resend LPOP"),
@@ -202,7 +202,7 @@ fn follow(call: &str, events: &[Meets]) -> String {
     }
 }
 
-/// As `wire` and `send` make it.
+/// Builds the event that `wire` and `send` would produce.
 fn event_of(meets: Meets, part: &Part) -> Event {
     let was_in_script = part.is_in_script;
     let answered = |refused: Option<(usize, &str)>| {

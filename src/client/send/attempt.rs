@@ -1,4 +1,4 @@
-//! A part on its way into one request.
+//! One attempt to send a part in a request.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub struct Attempt {
     pub hedge_after: Option<Duration>,
     pub may_join: bool,
     pub ticket: Weak<KeyTicket>,
-    /// Filled in when it leaves.
+    /// Set when the request is sent.
     pub sent: Mutex<Option<Sent>>,
     pub relayed: Mutex<Option<Relayed>>,
 }
@@ -32,11 +32,11 @@ pub struct Attempt {
 pub struct Sent {
     pub at: Instant,
     pub parts: usize,
-    /// If it is guarded.
+    /// Set if the request is guarded.
     pub request: Option<Arc<RequestId>>,
-    /// If it also keeps a record.
+    /// Set if the request also keeps a record.
     pub prior: Option<PriorRequest>,
-    /// Its request's timeout is longer than its own.
+    /// The attempt's own timeout is shorter than the timeout of the request that it shares.
     pub ends_sooner: bool,
 }
 
@@ -49,7 +49,7 @@ impl Attempt {
         }
     }
 
-    /// What is known of it if no answer comes.
+    /// What is known about the attempt if no answer comes.
     pub fn unanswered(&self) -> Evidence {
         let sent = self.sent.lock();
         sent.as_ref().map_or(Evidence::Nothing, |sent| Evidence::Unanswered(sent.prior.clone()))
@@ -59,13 +59,13 @@ impl Attempt {
         self.sent.lock().as_ref()?.prior.clone()
     }
 
-    /// The event of an attempt that ended from our side.
+    /// The event for an attempt that the client ended, such as by a timeout or an abort.
     pub fn cut_short(&self, error: Error) -> Event {
         let parts = self.sent.lock().as_ref().map_or(1, |sent| sent.parts);
         Event::failed(error, parts, self.unanswered())
     }
 
-    /// Abandons its guarded request, unless that has ended.
+    /// Abandons the attempt's guarded request, unless the request has ended.
     pub fn leave(&self) {
         if let Some(Sent { request: Some(request), .. }) = self.sent.lock().take() {
             request.abandon();

@@ -1,8 +1,7 @@
-//! The one place where calls meet: under `autoPipeline`, those that are ready together share a
-//! request.
+//! Under `autoPipeline`, joins the calls that are ready at the same time into shared requests.
 //!
-//! The first to arrive spawns the flush. The runtime runs tasks in order, so all that were ready by
-//! then have arrived before it, and no timer is needed.
+//! The first call to arrive spawns the flush. The runtime runs tasks in order, so every call that
+//! was ready by then arrives before the flush runs, and no timer is needed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
@@ -20,14 +19,14 @@ use crate::client::plan::join::{REQUEST_BYTES, RequestSize};
 use crate::error::Error;
 use crate::protocol::Sequence;
 
-/// The sum of the joined requests is kept small for the same reason as each one is.
+/// Limits the joined requests in flight, so that together they do not time out on a slow link.
 const BYTES_IN_FLIGHT: usize = 4 * REQUEST_BYTES;
 
 pub struct Dispatcher {
     pub database: Arc<Database>,
     ready: Mutex<Vec<Queued>>,
-    /// Commands that wait for earlier writes to their keys, and may follow them in a request.
-    /// By ticket.
+    /// By ticket number, the commands that wait for earlier writes to their keys and may follow
+    /// those writes in the same request.
     followers: Mutex<HashMap<u64, Queued>>,
     bytes_in_flight: Semaphore,
 }
@@ -58,8 +57,8 @@ impl Dispatcher {
         Box::pin(exchange(vec![attempt.clone()], &self.database, permit)).await.remove(0)
     }
 
-    /// Sends it with the others that are ready when its turn has come, or before then behind the
-    /// writes that it waits for.
+    /// Sends the attempt with the other ready attempts once its turn has come. It may be sent
+    /// sooner, in the same request as the writes that it waits for.
     pub async fn join(self: &Arc<Self>, attempt: &Arc<Attempt>) -> Event {
         let (reply, mut event) = oneshot::channel();
         let queued = Queued { attempt: attempt.clone(), reply };
@@ -92,7 +91,8 @@ impl Dispatcher {
     async fn flush(self: Arc<Self>) {
         let mut groups: Vec<Group> = Vec::new();
         for queued in take(&mut *self.ready.lock()) {
-            // The earlier groups are full, unless there are many kinds of call.
+            // Only recent groups are searched: older groups are full, unless calls are of many
+            // kinds.
             match groups.iter_mut().rev().take(16).find(|group| group.accepts(&queued.attempt)) {
                 Some(group) => group.push(queued),
                 None => groups.push(Group::of(queued)),
@@ -133,15 +133,16 @@ impl Dispatcher {
         }
     }
 
-    /// Adds the commands that wait for nothing but writes of this request. Both must time out with
-    /// the request itself, or the earlier could be retried after the later has been answered.
+    /// Adds the commands that wait only for writes in this request. The write and its follower must
+    /// both have the request's timeout, or the write could be retried after the follower was
+    /// answered.
     fn add_followers(&self, group: &mut Group) {
         let mut followers = self.followers.lock();
         if followers.is_empty() {
             return;
         }
         let timeout = group.queued.iter().map(|each| each.attempt.clock.timeout).max();
-        // By ticket: whether it would be retried after a lost reply.
+        // `included` maps each ticket to whether its call would be retried after a lost reply.
         let (mut included, mut candidates, mut seen) = (HashMap::new(), BTreeSet::new(), 0);
         // The commands that a lost reply would make run again.
         let mut repeated = Sequence::default();
@@ -209,7 +210,7 @@ impl Group {
     }
 }
 
-/// A place among the followers, which is left on drop.
+/// An entry in `followers`, which is removed on drop.
 struct Follower<'a>(&'a Dispatcher, u64);
 
 impl Follower<'_> {

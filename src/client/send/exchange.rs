@@ -1,4 +1,4 @@
-//! One HTTP request for its attempts, sent in one copy or, hedged, in several.
+//! Sends one HTTP request for a group of attempts, in several copies if the request is hedged.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,11 +29,11 @@ struct Exchange {
     attempts: Vec<Arc<Attempt>>,
     wire: Wire,
     timeout: Duration,
-    /// No copy leaves after this, since the guard's records may be gone.
+    /// No copy is sent after this time, since the guard's records may be gone.
     expires_at: Option<Instant>,
     download: Option<Arc<Download>>,
-    /// An unguarded request may go on for some calls after another has left. That call's write can
-    /// still land, so later calls on its keys wait for the request's end.
+    /// A shared unguarded request may continue after one of its calls has ended. That call's write
+    /// can still land, so these tickets make later calls on its keys wait for the request to end.
     _tickets: Vec<Arc<KeyTicket>>,
 }
 
@@ -50,7 +50,7 @@ pub async fn exchange(
             || earlier.any(|it| it.request.has_outdated_result(it.place))
     };
     if attempts.iter().any(is_too_old) {
-        // None goes, or one could overtake the part that it was to follow.
+        // No part is sent, because a part could otherwise overtake the part that it must follow.
         let outcome = |each| if is_too_old(each) { Outcome::TooOld } else { Outcome::NotRun };
         return attempts.iter().map(outcome).map(Event::unsent).collect();
     }
@@ -137,7 +137,7 @@ impl Exchange {
         self.attempts.iter().zip(outcomes).map(event).collect()
     }
 
-    /// Also says whether any other copy may have run, or may still.
+    /// Also returns whether another copy may have run, or may still run.
     async fn send_hedged(&self, permit: Permit, delay: Duration) -> (Outcomes, bool) {
         let hedge = || async { Some(self.send_copy(self.permit_for_hedge(delay).await?, true)) };
         let on_copy_failure = |Failure { error, rejected, .. }: &Failure| {
@@ -154,7 +154,7 @@ impl Exchange {
         let Race { success, failures, has_slower_copy } =
             race(self.send_copy(permit, false), hedge, on_copy_failure).await;
         let has_open_copy = has_slower_copy || failures.iter().any(|it| it.may_have_run);
-        // A refusal or a request to slow down must not be lost.
+        // Prefer a permanent refusal, and then the longest `Retry-After`, to other failures.
         let gravity = |it: &Failure| (it.error.kind.is_permanent(), it.error.kind.retry_after());
         let gravest = || failures.into_iter().max_by_key(gravity).expect("a copy has ended");
         (success.ok_or_else(gravest), has_open_copy)
@@ -244,7 +244,7 @@ impl Exchange {
         let queued_at = self.attempts.iter().map(|attempt| attempt.clock.queued_at).max();
         let queued_at = queued_at.filter(|_| !is_hedge).unwrap_or(sent_at);
         let due = database.admission.due(Clock { queued_at, timeout }, Some(sent_at));
-        // On a slow link, hedges make every large transfer take up to twice as long, not only theirs.
+        // On a slow link, a hedge can double the time of every large transfer, not only its own.
         let shares_link =
             database.hedge_budget.last_spent().is_some_and(|at| at + timeout > sent_at);
         let is_large = request.bytes() > LARGE_BYTES || self.last_download().is_some();

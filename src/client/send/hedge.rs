@@ -21,7 +21,7 @@ pub enum OnCopyFailure {
     End,
 }
 
-/// `hedge` waits until another copy is due, and gives it if it may be sent.
+/// `hedge` waits until another copy is due, and returns the copy if it may be sent.
 pub async fn race<Copy, Hedge, T, E>(
     first: Copy,
     hedge: impl Fn() -> Hedge,

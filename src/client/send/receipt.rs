@@ -1,4 +1,4 @@
-//! The account of one copy of a request, for `stats()` and the attempt channel.
+//! Accounts for one copy of a request, in `stats()` and on the attempt diagnostics channel.
 
 use std::sync::Arc;
 
@@ -13,13 +13,13 @@ use crate::observer::Trace;
 use crate::protocol::guard;
 use crate::transport::HttpResponse;
 
-/// It is closed on drop, so that an abandoned request counts too.
+/// The totals are recorded on drop, so that an abandoned request counts too.
 pub struct Receipt<'a> {
     attempts: &'a [Arc<Attempt>],
     wire: &'a Wire,
     is_hedge: bool,
     sent_at: Instant,
-    /// `None` until it has ended by itself.
+    /// Stays `None` if the request is cancelled before it ends.
     outcome: Option<&'static str>,
     status: Option<u16>,
     response_bytes: usize,
@@ -51,7 +51,7 @@ impl<'a> Receipt<'a> {
         (self.status, self.response_bytes) = (response.status, response.bytes());
     }
 
-    /// `inner_commands` are those that the guard says it ran.
+    /// `inner_commands` is the number of billed commands that the guard says it ran.
     pub fn close(
         mut self,
         outcomes: &Result<Vec<Outcome>, Failure>,
@@ -76,7 +76,8 @@ impl<'a> Receipt<'a> {
         };
     }
 
-    /// Clients that shared the request each count it, and share `amounts` by their commands.
+    /// Each client that shared the request counts it, and `amounts` are split by number of
+    /// commands.
     fn charge<const N: usize>(
         &self,
         amounts: [usize; N],
@@ -132,8 +133,9 @@ impl Drop for Receipt<'_> {
     }
 }
 
-/// Upstash bills each command, each script, and each command in a script. What a caller's script runs
-/// cannot be seen from here. With no `outcomes`, all is taken to have run.
+/// Upstash bills each command, each script, and each command in a script. Commands inside a
+/// caller's script cannot be counted here. With no `outcomes`, every command is assumed to have
+/// run.
 fn bill(wire: &Wire, inner_commands: Option<usize>, outcomes: &[Outcome]) -> usize {
     let commands = wire.parts.iter().flat_map(|part| &part.commands).map(|it| &**it);
     let sent = if wire.is_in_script() {

@@ -20,7 +20,7 @@ use crate::protocol::{Command, Request};
 
 /// How one request uses the guard script.
 pub struct ScriptUse {
-    /// `None` if it only checks a lock.
+    /// `None` if the script only checks a lock.
     pub id: Option<Arc<RequestId>>,
     pub keeps_record: bool,
     list_key: String,
@@ -35,9 +35,10 @@ impl ScriptUse {
         let (process, Sender { knowledge, guard_history, prefix, .. }) =
             (&database.process, sender);
         let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
-        // A hedge's slower copy must do nothing even after the process has gone. And while a request
-        // may be late, the records in the slots stop it if the list is evicted. Parts are retried
-        // one by one, so without a record an earlier part would run again after a later one on its key.
+        // Three more cases need a record. A hedge's slower copy must do nothing, even after the
+        // process has exited. A late request must be stopped by the slots if the list is evicted.
+        // And parts are retried separately, so an earlier part could run again after a later part
+        // on its key.
         let keeps_record = id.as_ref().is_some_and(|id| {
             is_hedged
                 || id.list.is_some()
@@ -46,7 +47,8 @@ impl ScriptUse {
         });
         let (abilities, mut commands) =
             (knowledge.abilities(), parts.iter().flat_map(|part| &part.commands));
-        // There is no record when memory is full, and Redis then refuses any script with a shebang.
+        // A request has no id when memory is full, and Redis then refuses any script with a
+        // shebang.
         let locks_keys = id.is_some()
             && !abilities.lacks(Ability::KeyLocking)
             && commands.all(|command| command.names_all_its_keys);
@@ -71,7 +73,7 @@ impl ScriptUse {
         guard::request(call, position.as_ref(), &guarded)
     }
 
-    /// `inner_commands` is told how many billed commands the script ran.
+    /// Sets `inner_commands` to the number of billed commands that the script ran.
     pub fn read(
         &self,
         reply: Reply,
@@ -105,8 +107,8 @@ impl ScriptUse {
         parts.iter().zip(rulings).map(outcome).collect()
     }
 
-    /// `None` for a failure that any request could have met. Servers have no common words for
-    /// refusing a script, so all but two refusals are left for the probe to explain.
+    /// Returns `None` for a failure that is not specific to the script. Servers have no common
+    /// message for refusing a script, so the probe has to explain most refusals.
     pub fn rejection(&self, error: &Error, knowledge: &Knowledge) -> Option<Rejected> {
         let (kind, refused) = (&*error.kind, Rejected::Script(self.needs()));
         let no_record = if self.id.is_some() { Rejected::Record } else { refused };
@@ -150,7 +152,7 @@ impl ScriptUse {
     }
 }
 
-/// The commands whose results it wants. Merged ones have one result.
+/// The commands whose results the part asks for. Merged commands have a single result.
 fn wanted(part: &Part) -> Vec<&Command> {
     let count = if part.operation.is_list() { part.indexes.len() } else { 1 };
     part.indexes[..count].iter().map(|&index| &*part.operation.commands[index]).collect()

@@ -51,7 +51,7 @@ impl Wire {
         Self { parts, sender, database, request, script, sync_token }
     }
 
-    /// If it is guarded.
+    /// The request's id, if the request is guarded.
     pub fn id(&self) -> Option<&Arc<RequestId>> {
         self.script.as_ref()?.id.as_ref()
     }
@@ -75,7 +75,7 @@ impl Wire {
         self.parts.iter().any(|part| part.is_write())
     }
 
-    /// Whether it is someone else's request, just as they wrote it.
+    /// Whether this is a forwarded request, sent exactly as the caller wrote it.
     pub fn is_verbatim(&self) -> bool {
         let lead = &self.parts[0];
         lead.operation.forwarded.is_some() && self.script.is_none() && lead.is_whole_operation()
@@ -104,8 +104,8 @@ impl Wire {
         headers
     }
 
-    /// An outcome for each part, or the failure of the whole request. The guard also tells
-    /// `inner_commands` how many commands it ran.
+    /// Returns an outcome for each part, or the failure of the whole request. For a request in the
+    /// guard script, also sets `inner_commands` to the number of billed commands that ran.
     pub fn read(
         &self,
         response: HttpResponse,
@@ -138,7 +138,7 @@ impl Wire {
         Ok(outcomes)
     }
 
-    /// Says whether the commands may have run, and what in the request's form was turned down.
+    /// Works out whether the commands may have run, and which aspect of the request was rejected.
     pub fn failure(&self, mut error: Error) -> Failure {
         if let Some(refusal) = error.kind.refusal_mut() {
             *refusal = self.sender.redacted(refusal.clone());
@@ -161,7 +161,8 @@ impl Wire {
         Failure { error, parts: self.parts.len(), may_have_run, rejected }
     }
 
-    /// A server that will not store a record for the moment would have refused each write too.
+    /// If the server temporarily refused the record, it would have refused each write too, so every
+    /// command is given that refusal.
     pub fn outcomes_of(&self, failure: Failure) -> Vec<Outcome> {
         let outcome = |part: &Arc<Part>| match &*failure.error.kind {
             ErrorKind::Reply { problem: BadReply::Unrecorded(refusal), .. }

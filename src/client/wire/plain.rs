@@ -1,4 +1,4 @@
-//! Commands as they are: one alone, or several in a pipeline.
+//! Requests without the guard script: a single command, a pipeline or a transaction.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -46,7 +46,7 @@ pub fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply>
     })])
 }
 
-/// `entries` are those of the commands as they were sent, so a merged one's is shared out.
+/// `entries` match the commands as sent, so the entry of a merged command is split up here.
 pub fn answer(part: &Part, entries: Vec<Entry>) -> Result<Outcome, BadReply> {
     Ok(Outcome::answered(match (part.operation.form, &entries[..]) {
         (Form::Merged(name), [Ok(merged)]) => reply::spread(name, merged, part.indexes.len())?,

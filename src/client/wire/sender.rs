@@ -1,4 +1,4 @@
-//! Who sends a request, and by which way.
+//! The credentials, transport and per-call state with which a request is sent.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

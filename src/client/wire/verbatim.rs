@@ -8,9 +8,10 @@ use crate::transport::HttpResponse;
 
 /// The latest response to a forwarded operation.
 pub struct Relayed {
-    /// The guard's own answer is no use to the caller, and has no body here.
+    /// If the guard answered, the body is removed, because the guard's format is no use to the
+    /// caller.
     pub response: HttpResponse,
-    /// It answers the very request that the caller wrote.
+    /// The response answers the caller's request exactly as the caller wrote it.
     pub is_verbatim: bool,
     pub claim: Claim,
 }
@@ -33,7 +34,7 @@ pub fn response_of(
     let Some(Relayed { mut response, is_verbatim, claim }) = latest else {
         return Err(error());
     };
-    // A 429 would invite the caller to run it again, and so would a list of refusals.
+    // If a write may have run, a 429 or a list of refusals would invite the caller to repeat it.
     let misleads = match claim {
         Claim::NothingRan => {
             states.iter().any(CommandState::is_in_doubt)
