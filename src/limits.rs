@@ -22,3 +22,6 @@ pub const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// A smaller request is not slow because of its size.
 pub const LARGE_BYTES: usize = 16 * KIB;
+
+/// A backup holds a later expiry as this one, in the year 287396, since JavaScript would round it.
+pub const LATEST_EXPIRY: u64 = (1 << 53) - 1;

@@ -466,3 +466,22 @@ serverTest('a dump that is left, ended or aborted stops', async ({ redis, gatewa
   controller.abort('stop');
   assert.equal(await dumped, 'stop');
 });
+
+serverTest('the latest possible expiry is saved as one that can be restored', async ({ redis }) => {
+  await redis.run('RPUSH', 'list', 1);
+  await redis.run('PEXPIREAT', 'list', '9223372036854775807');
+  const client = createClient();
+  const [row] = await all(client.dump());
+  assert.equal(row.expiresAt, Number.MAX_SAFE_INTEGER);
+  assert.equal(await client.restore([row, { ...row, key: 'old', expiresAt: 2 ** 63 }]), 2);
+  assert.equal(await redis.run('PEXPIRETIME', 'old'), Number.MAX_SAFE_INTEGER);
+});
+
+serverTest('a key that cannot be renamed or deleted expires', async ({ redis }) => {
+  await redis.run('ACL', 'SETUSER', 'default', '-del', '-rename');
+  await assert.rejects(
+    createClient().restore([{ key: 'list', type: 'list', members: ['a'] }]),
+    /RENAME list/,
+  );
+  for (const key of await redis.run('KEYS', '*')) assert.ok((await redis.run('TTL', key)) > 0);
+});

@@ -214,6 +214,16 @@ serverTest(
   withSmallLimit,
 );
 
+serverTest(
+  'a dump that is left deletes its copy',
+  async ({ redis }) => {
+    await redis.run('RPUSH', 'list', ...elements('a'));
+    for await (const _ of createClient().dump()) break;
+    while ((await temporaryKeys(redis)).length > 0);
+  },
+  withSmallLimit,
+);
+
 /** A model of two modules: a sorted set stands for a JSON document, and a set for a Bloom filter. */
 const withModules = (redis) => {
   const scripted = withPrelude(

@@ -158,6 +158,10 @@ impl Member {
         }
     }
 
+    pub fn expires_at(&self) -> Option<u64> {
+        if let Self::Field { expires_at, .. } = self { *expires_at } else { None }
+    }
+
     pub fn score(&self) -> Option<f64> {
         if let Self::Scored { score, .. } = self { Some(*score) } else { None }
     }

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 use super::value::{Value, decode_base64};
 use crate::error::BadReply::{self, Unexpected};
+use crate::limits::LATEST_EXPIRY;
 
 #[derive(Debug)]
 pub enum Decoded {
@@ -25,7 +26,8 @@ impl Decoded {
             .or(Err(Unexpected))
     }
 
-    /// Takes one result off `text`, which has RESP's lists and strings, with no line end after a string.
+    /// Consumes one result from `text`, which holds RESP arrays and bulk strings, except that no
+    /// line ending follows a string.
     pub fn of_resp(text: &mut &[u8]) -> Option<Self> {
         let head = text.split_off(..text.iter().position(|&byte| byte == b'\n')? + 1)?;
         let length = str::from_utf8(&head[1..]).ok()?.trim_end().parse().ok()?;
@@ -39,17 +41,23 @@ impl Decoded {
         matches!(self, Self::Other(Json::Null))
     }
 
-    /// For the result of `PEXPIRETIME`.
-    pub fn is_no_such_key(&self) -> bool {
-        matches!(self, Self::Other(number) if *number == -2)
+    /// Whether `PEXPIRETIME` or `HPEXPIRETIME` found no such key or field.
+    pub fn is_missing(&self) -> bool {
+        self.integer() == Some(-2)
     }
 
-    /// For the result of `PEXPIRETIME` and its like. `None` is no expiry.
+    /// The time that `PEXPIRETIME` or `HPEXPIRETIME` gave. `None` is no expiry.
     pub fn time(&self) -> Result<Option<u64>, BadReply> {
+        let time = u64::try_from(self.integer().ok_or(Unexpected)?).ok();
+        Ok(time.map(|time| time.min(LATEST_EXPIRY)))
+    }
+
+    /// A script gives a large integer as its digits, and the fetch transport as a double.
+    fn integer(&self) -> Option<i64> {
         match self {
-            Self::Other(Json::Number(number)) => Ok(number.as_u64()),
-            Self::Bytes(digits) => Ok(str::from_utf8(digits).or(Err(Unexpected))?.parse().ok()),
-            _ => Err(Unexpected),
+            Self::Other(number) => number.as_i64().or_else(|| Some(number.as_f64()? as i64)),
+            Self::Bytes(digits) => str::from_utf8(digits).ok()?.parse().ok(),
+            Self::List(_) => None,
         }
     }
 

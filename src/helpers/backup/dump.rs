@@ -113,6 +113,7 @@ where
         };
         while let Some(row) = pieces.next().await.map_err(named)? {
             if !self.rows(vec![row]).await? {
+                pieces.abandon().await;
                 return Ok(false);
             }
         }

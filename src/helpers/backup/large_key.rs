@@ -13,7 +13,7 @@ use super::reader::{Read, Reader, WANTED_REPLY_BYTES, is_refusal};
 use super::row::{Content, Piece, Row};
 use super::shape::{Page, Shape, end_of_characters};
 use crate::error::{BadReply, Result};
-use crate::helpers::paging::{Bookmark, FIRST_MEMBERS, PAGE_BYTES};
+use crate::helpers::paging::{Bookmark, Collection, FIRST_MEMBERS, PAGE_BYTES};
 use crate::limits::REPLY_BYTES;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Command, Decoded, Route};
@@ -63,6 +63,13 @@ impl<'a> LargeKey<'a> {
         Ok(PieceReader::in_place(reader, key).await?.map(|pieces| Self { pieces, check }))
     }
 
+    /// For a reader that wants no more pieces. If this fails, the copy still expires.
+    pub async fn abandon(self) {
+        if let Check::Copy { .. } = self.check {
+            self.pieces.reader.write(Command::on_key("UNLINK", &self.pieces.source)).await.ok();
+        }
+    }
+
     pub async fn next(&mut self) -> Result<Option<Row>> {
         let Some(row) = self.pieces.next().await? else { return Ok(None) };
         let PieceReader { reader, key, source, .. } = &self.pieces;
@@ -82,7 +89,7 @@ impl<'a> LargeKey<'a> {
                     .decoded(Route::Pipeline, commands, REPLY_BYTES)
                     .await?
                     .remove(0)?
-                    .is_no_such_key()
+                    .is_missing()
                 {
                     return Err(reader
                         .unreadable(key, "its copy expired or was deleted before it was read"));
@@ -126,12 +133,17 @@ impl<'a> PieceReader<'a> {
         let copy = temporary_key(&reader.call.unique_id());
         let mut commands = Self::questions(key);
         commands.extend([Command::of_texts(&["COPY", key, &copy, "REPLACE"]), renewal(&copy)]);
-        Self::new(
-            reader,
-            key,
-            copy,
-            reader.decoded(Route::Transaction, commands, REPLY_BYTES).await?,
-        )
+        let answers = reader.decoded(Route::Transaction, commands, REPLY_BYTES).await?;
+        let Some(pieces) = Self::new(reader, key, copy, answers)? else { return Ok(None) };
+        // A hash is deleted when its last field expires. A field with the copy's own name prevents that.
+        if matches!(pieces.shape, Shape::Collection(Collection::Hash, _))
+            && reader.server(key).await?.has_field_expiries
+        {
+            let copy = &pieces.source;
+            let commands = vec![Command::of_texts(&["HSET", copy, copy, ""]), renewal(copy)];
+            reader.decoded(Route::Transaction, commands, REPLY_BYTES).await?.remove(0)?;
+        }
+        Ok(Some(pieces))
     }
 
     async fn in_place(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
@@ -194,6 +206,11 @@ impl<'a> PieceReader<'a> {
             }
         };
         let mut page = self.shape.page_in(reply, &bookmark)?;
+        if let (Content::Members(Collection::Hash, fields), true) =
+            (&mut page.content, source != key)
+        {
+            fields.retain(|field| field.name() != source.as_bytes());
+        }
         let (mut shape, server) = (self.shape.clone(), reader.server(key).await?);
         for _ in 0..MOST_READS {
             let details = self.details(&shape.detail_reads(&bookmark)).await?;

@@ -181,7 +181,10 @@ impl Reader {
 
     /// Names the key that could not be read, and the way around that key.
     pub fn about(&self, key: &str, mut error: Error) -> Error {
-        let label = format!("{} of the key {key} (to leave it out, use --exclude)", self.purpose);
+        let label = format!(
+            "{} of the key {key} (to leave it out, use exclude or --exclude)",
+            self.purpose
+        );
         match &mut *error.kind {
             ErrorKind::Unsupported(why) if !why.starts_with(&label) => {
                 *why = format!("{label}: {why}")

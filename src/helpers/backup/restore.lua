@@ -58,7 +58,7 @@ local function run_command()
     local argument = ARGV[state.at + index]
     argv[index] = string.byte(argument) == TILDE and argument_for(argument) or argument
   end
-  state.at = state.at + count
+  state.at, state.name = state.at + count, argv[1]
   call(unpack(argv))
 end
 
@@ -89,8 +89,10 @@ end
 while ARGV[state.at + 1] do
   local ok, outcome = pcall(run_part)
   if not ok then
+    -- An ACL may allow only one of these two.
+    redis.pcall('EXPIRE', KEYS[state.temporary], 'RECORD_SECONDS')
     redis.pcall('DEL', KEYS[state.temporary])
-    return { state.billed + 1, state.stored, state.name or '', tostring(outcome) }
+    return { state.billed + 2, state.stored, state.name or '', tostring(outcome) }
   end
   state.stored[#state.stored + 1] = outcome
 end

@@ -153,7 +153,7 @@ pub fn end_of_characters(bytes: &[u8]) -> usize {
 }
 
 fn add_expiries(
-    fields: &mut [Member],
+    fields: &mut Vec<Member>,
     asked: &[Vec<u8>],
     details: Vec<Result<Decoded>>,
 ) -> Result<Option<Vec<Vec<u8>>>> {
@@ -165,6 +165,8 @@ fn add_expiries(
     if !fields.iter().all(|field| times.contains_key(field.name())) {
         return Ok(Some(fields.iter().map(|field| field.name().to_vec()).collect()));
     }
+    // A field can expire between two commands, even inside a transaction.
+    fields.retain(|field| !times[field.name()].is_missing());
     for field in fields {
         if let Member::Field { name, expires_at, .. } = field {
             *expires_at = times[&name[..]].time()?;

@@ -173,7 +173,7 @@ impl Wanted {
         let [expiry, page] =
             results.try_into().map_err(|_| Error::internal("a result is missing"))?;
         let (expiry, Some(shape)) = (expiry?, self.shape.take()) else { return Ok(Outcome::Again) };
-        if expiry.is_no_such_key() {
+        if expiry.is_missing() {
             return Ok(Outcome::Gone);
         }
         let mut page = match page {

@@ -1,7 +1,7 @@
 //! Turns rows into the commands that build their keys, in parts that each fit one request.
 
 use std::collections::{BTreeMap, HashSet};
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::Arc;
 
 use super::members::{ConsumerGroup, Text, as_text};
@@ -65,6 +65,9 @@ pub struct Planner {
 struct KeyProgress {
     own_keys: Option<[String; 2]>,
     has_begun: bool,
+    /// A hash is deleted when its last field expires. A field with the temporary key's own name
+    /// prevents that until the key is whole.
+    has_placeholder_field: bool,
     scratch_bytes: usize,
     groups: HashSet<Text>,
     consumers: HashSet<(Text, Text)>,
@@ -96,6 +99,9 @@ impl Planner {
             return plain.into_iter().map(RowWrite::Set).collect();
         }
         self.add_content(&row);
+        if row.is_last() && self.key.has_placeholder_field {
+            self.write(&["HDEL", TEMPORARY, TEMPORARY], Vec::new());
+        }
         if row.is_last() {
             self.part.ending = Ending::Last { expires_at: row.expires_at };
         }
@@ -196,6 +202,9 @@ impl Planner {
         };
         for run in self.runs_of(&argv, width) {
             self.add(&[name, TEMPORARY], run);
+        }
+        if !by_expiry.is_empty() && !replace(&mut self.key.has_placeholder_field, true) {
+            self.push(&["HSET", TEMPORARY, TEMPORARY, ""], Vec::new());
         }
         for (time, fields) in by_expiry {
             for run in self.runs_of(&fields, 1) {

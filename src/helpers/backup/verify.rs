@@ -15,6 +15,7 @@ use super::shape::Shape;
 use super::small_keys::Queue;
 use crate::client::{Context, Pace};
 use crate::error::Result;
+use crate::helpers::paging::Member;
 use crate::limits::MIB;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
@@ -32,6 +33,8 @@ pub struct Expected {
     key: String,
     digest: Digest,
     bytes: usize,
+    members: usize,
+    earliest_field_expiry: Option<u64>,
     /// Of a row of version 1, which only a server can open.
     payload: Option<Vec<u8>>,
 }
@@ -47,8 +50,15 @@ impl Expectations {
         let mut expected = self.unfinished.take().unwrap_or_default();
         expected.digest.add(&row);
         expected.bytes += row.bytes();
+        expected.members += row.content.members().len();
+        let expiries = row.content.members().iter().filter_map(Member::expires_at);
+        expected.earliest_field_expiry = expiries.chain(expected.earliest_field_expiry).min();
         if !row.is_last() {
             return self.unfinished = Some(expected);
+        }
+        // All the fields of this hash have expired, and so has the key.
+        if matches!(row.content, Content::Members(..)) && expected.members == 0 {
+            return;
         }
         if let (Content::Dump { kind, payload }, None) = (row.content, row.piece)
             && (kind.is_empty() || !matches!(Shape::of_type(&kind), Some(Shape::Other(_))))
@@ -87,7 +97,7 @@ async fn compare(reader: &Reader, group: Vec<Expected>) -> Result<Vec<Difference
     let found =
         digests_of(reader, group.iter().map(|expected| expected.key.clone()).collect()).await?;
     let mut differences = Vec::new();
-    for Expected { key, mut digest, payload, .. } in group {
+    for Expected { key, mut digest, payload, earliest_field_expiry, .. } in group {
         let expires_at = digest.expires_at;
         if let Some(payload) = payload.filter(|_| found.contains_key(&key)) {
             digest = digest_of_payload(reader, payload)
@@ -96,6 +106,9 @@ async fn compare(reader: &Reader, group: Vec<Expected>) -> Result<Vec<Difference
         }
         let problem = match found.get(&key) {
             None if expires_at.is_some_and(has_passed) => continue,
+            found if found != Some(&digest) && earliest_field_expiry.is_some_and(has_passed) => {
+                "differs, perhaps only by a field that expired during the comparison"
+            }
             None => "is missing",
             Some(found) if !found.has_the_contents_of(&digest) => "differs",
             Some(found) if found.expires_at != expires_at => "has another expiry",

@@ -12,6 +12,7 @@ use crate::helpers::backup::{
 };
 use crate::helpers::paging::{Collection, Member};
 use crate::helpers::scan::Selection;
+use crate::limits::LATEST_EXPIRY;
 
 pub const SELECTION: [&str; 2] = ["match", "exclude"];
 pub const CHOICES: [&str; 4] = ["match", "exclude", "keepExisting", "noExpiry"];
@@ -50,7 +51,8 @@ fn read_row(given: &Arg) -> Result<Row> {
     let kind = given.member(c"type")?.optional(Arg::string)?;
     let expires_at = given.member(c"expiresAt")?.optional(|time| {
         let fits = |time: f64| time >= 0.0 && time.fract() == 0.0 && is_time(time as u64);
-        Ok(time.number_that("a time in milliseconds since 1970", fits)? as u64)
+        Ok(time.number_that("a time in milliseconds since 1970", fits)?.min(LATEST_EXPIRY as f64)
+            as u64)
     })?;
     if expires_at.is_none() {
         refuse_other_expiry(given, 2 + u32::from(kind.is_some()), "expiresAt")?;
