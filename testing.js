@@ -4,18 +4,20 @@
 const { randomBytes } = require('node:crypto');
 const { environmentFor, startGateway } = require('./lib/testing/gateway.js');
 const { startRedis } = require('./lib/testing/redis-server.js');
-const { Schedule, refuseUnknown } = require('./lib/testing/schedule.js');
-const { upstash } = require('./lib/testing/upstash.js');
+const { Schedule, demand, refuseUnknown } = require('./lib/testing/schedule.js');
+const { sharedUpstash } = require('./lib/testing/upstash.js');
 
 /** @type {typeof import('./testing.js').startDatabase} */
 exports.startDatabase = async (options = {}) => {
   refuseUnknown(options, ['faultRate', 'seed', 'port']);
+  const { port = 0 } = options;
+  demand(Number.isInteger(port), 'port', 'a whole number', port);
   const schedule = new Schedule(options);
   const redis = await startRedis();
   const gateway = await startGateway(redis, {
-    profile: upstash,
+    profile: sharedUpstash,
     token: randomBytes(24).toString('hex'),
-    port: options.port,
+    port,
     chooseFault: (request) => schedule.faultFor(request),
   }).catch(async (error) => {
     await redis.stop();

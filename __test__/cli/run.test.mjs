@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createClient } from 'seed-redis-native';
-import { status } from '../support/faults.mjs';
+import { delay, gate, stall, status } from '../support/faults.mjs';
 import { serverTest, startCli } from '../support/harness.mjs';
 
 const LOCK = 'seed-lock:job';
@@ -102,6 +102,34 @@ serverTest(
   },
 );
 
+serverTest("after a signal, the lock is kept for a shell's job too", async ({ redis }) => {
+  const job = `process.on('SIGTERM', () => setTimeout(() => console.log('stopping'), 300));
+    process.stdin.on('data', () => process.exit()); console.log();`;
+  const { child, result } = underLock(
+    [],
+    'sh',
+    '-c',
+    'exec 3<&0; "$0" -e "$1" <&3 & wait',
+    process.execPath,
+    job,
+  );
+  await once(child.stdout, 'data');
+  child.kill('SIGTERM');
+  await once(child.stdout, 'data');
+  assert.equal(await redis.run('EXISTS', LOCK), 1);
+  child.stdin.end('\n');
+  assert.deepEqual([(await result).code, await redis.run('EXISTS', LOCK)], [143, 0]);
+});
+
+serverTest('a signal while the lock is being taken leaves no lock', async ({ redis, gateway }) => {
+  const unanswered = gate(stall);
+  gateway.script(async (exchange) => (await exchange.run(), unanswered(exchange)), delay(100));
+  const { child, result } = underLock([], 'echo', 'ran');
+  await unanswered.arrived;
+  child.kill('SIGTERM');
+  assert.deepEqual([(await result).code, await redis.run('EXISTS', LOCK)], [143, 0]);
+});
+
 serverTest('the command does not outlive a run that is killed', async () => {
   const { child, result } = await started([], 'sleep 0.2; echo; sleep 50; echo survived');
   child.kill('SIGKILL');
@@ -114,6 +142,7 @@ serverTest('nothing runs without the lock, or after a wrong option', async ({ ga
     [['run', '--lock', 'job', '--', 'echo', 'ran'], 1],
     [['run', '--', 'echo', 'ran'], 2],
     [['run', '--lock', 'job'], 2],
+    [['run', '--lock', 'job', 'df', '-h'], 2],
     [['run', '--lock', 'job', '--wait', '5m', '--', 'echo', 'ran'], 2],
     [['serve', '--fault-rate', '20'], 2],
   ]) {

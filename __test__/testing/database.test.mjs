@@ -103,6 +103,7 @@ test('it listens on 127.0.0.1, wants its own token, and serves a child process',
 test('mistakes are named, and so is an exception in when', async (t) => {
   await assert.rejects(startDatabase({ faultRate: 20 }), /faultRate must be a number from 0 to 1/);
   await assert.rejects(startDatabase({ rate: 1 }), /unknown option rate/);
+  await assert.rejects(startDatabase({ port: '8o79' }), /port must be a whole number/);
   const { database } = await databaseFor(t);
   await assert.rejects(startDatabase({ port: Number(new URL(database.url).port) }), {
     code: 'EADDRINUSE',
@@ -114,6 +115,22 @@ test('mistakes are named, and so is an exception in when', async (t) => {
   database.fail('503', { when: () => assert.fail('a mistake') });
   assert.equal(await increment(database), 200);
   await assert.rejects(database.stop(), /a mistake/);
+});
+
+test('an async when chooses nothing, and no request changes the connection', async (t) => {
+  const { database, redis } = await databaseFor(t);
+  database.fail('503', { when: async () => false });
+  for (const command of [
+    ['SUBSCRIBE', 'channel'],
+    ['select', 1],
+    ['MULTI'],
+    ['HELLO', 3],
+    ['QUIT'],
+  ]) {
+    await assert.rejects(redis.command(command), /Command is not available/);
+  }
+  assert.deepEqual([await increment(database), await redis.get('n')], [200, 1]);
+  await assert.rejects(database.stop(), /the result of when must be true or false/);
 });
 
 const START = `import { startDatabase } from 'seed-redis-native/testing';

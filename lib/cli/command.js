@@ -4,54 +4,73 @@
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const { constants } = require('node:os');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { startWatchdog } = require('../watchdog.js');
 
 const HAS_GROUPS = process.platform !== 'win32';
 const GRACE_MS = 10_000;
+const POLL_MS = 25;
 
 /** As a shell reports it. @param {NodeJS.Signals} signal */
 const statusAfter = (signal) => 128 + constants.signals[signal];
 
 class Command {
   #child;
+  #wasAskedToEnd = false;
 
   /**
-   * It gets a process group of its own, so that a signal reaches what a script has started too.
-   * @param {string[]} words
+   * The command gets a process group of its own, so that a signal also reaches what a script has started.
+   * @param {string[]} argv
    */
   constructor([program, ...args]) {
     this.#child = spawn(program, args, { stdio: 'inherit', detached: HAS_GROUPS });
   }
 
   /** @param {NodeJS.Signals} signal */
-  send(signal) {
-    const { pid } = this.#child;
-    try {
-      if (pid !== undefined) process.kill(HAS_GROUPS ? -pid : pid, signal);
-    } catch {
-      // The command has ended already.
-    }
+  passOn(signal) {
+    this.#wasAskedToEnd ||= !signal.startsWith('SIGUSR');
+    this.#send(signal);
   }
 
-  /** Gives the exit status. `mustEnd` asks the command to end, and kills it if it does not. @param {AbortSignal} mustEnd */
+  /**
+   * Gives the exit status. When `mustEnd` aborts, the command is asked to end, and then killed.
+   * @param {AbortSignal} mustEnd
+   */
   async status(mustEnd) {
     const { pid } = this.#child;
     const dismissWatchdog = pid !== undefined && HAS_GROUPS ? startWatchdog(-pid) : undefined;
     /** @type {NodeJS.Timeout | undefined} */
     let killing;
     const end = () => {
-      this.send('SIGTERM');
-      killing = setTimeout(() => this.send('SIGKILL'), GRACE_MS);
+      this.passOn('SIGTERM');
+      killing = setTimeout(() => this.#send('SIGKILL'), GRACE_MS);
     };
     mustEnd.addEventListener('abort', end);
     try {
       const [code, signal] = await once(this.#child, 'exit');
+      if (this.#wasAskedToEnd) await this.#endTheRest(mustEnd);
       return /** @type {number} */ (code ?? statusAfter(signal));
     } finally {
       mustEnd.removeEventListener('abort', end);
       clearTimeout(killing);
-      if (mustEnd.aborted) this.send('SIGKILL');
       await dismissWatchdog?.();
+    }
+  }
+
+  /** A shell dies of a signal at once, while its job is still cleaning up. @param {AbortSignal} mustEnd */
+  async #endTheRest(mustEnd) {
+    const killAt = performance.now() + GRACE_MS;
+    while (this.#send(0) && !mustEnd.aborted && performance.now() < killAt) await sleep(POLL_MS);
+    this.#send('SIGKILL');
+  }
+
+  /** Gives whether any process of the command is left. @param {NodeJS.Signals | 0} signal */
+  #send(signal) {
+    const { pid } = this.#child;
+    try {
+      return pid !== undefined && process.kill(HAS_GROUPS ? -pid : pid, signal);
+    } catch {
+      return false;
     }
   }
 }

@@ -58,9 +58,18 @@ function refuse(problem, usage) {
  * Refuses an empty value, as an unset variable gives, and a repeat that would replace the first value.
  * @param {string[]} args
  * @param {NonNullable<Subcommand['options']>} options
+ * @param {boolean} takesCommand
  */
-function parse(args, options) {
+function parse(args, options, takesCommand) {
   const parsed = parseArgs({ args, options, allowPositionals: true, tokens: true });
+  const kinds = parsed.tokens.map(({ kind }) => kind);
+  if (
+    takesCommand &&
+    kinds.includes('positional') &&
+    kinds.lastIndexOf('option') > kinds.indexOf('positional')
+  ) {
+    throw new Error('put -- before the command, so that its options are left to it');
+  }
   const seen = new Set();
   for (const token of parsed.tokens) {
     if (token.kind !== 'option' || token.value === undefined) continue;
@@ -72,17 +81,21 @@ function parse(args, options) {
   return parsed;
 }
 
-/** @param {string[]} words @returns {Promise<number>} the exit status */
-async function main([word, ...args]) {
-  if (['--help', '-h', 'help'].includes(word)) return print(OVERVIEW);
-  if (word === '--version') return print(version);
-  const subcommand = SUBCOMMANDS.get(word);
-  if (!subcommand) return refuse(word ? `unknown command ${word}` : 'no command', OVERVIEW);
+/** @param {string[]} argv @returns {Promise<number>} the exit status */
+async function main([first, ...args]) {
+  if (['--help', '-h', 'help'].includes(first)) return print(OVERVIEW);
+  if (first === '--version') return print(version);
+  const subcommand = SUBCOMMANDS.get(first);
+  if (!subcommand) return refuse(first ? `unknown command ${first}` : 'no command', OVERVIEW);
 
   const usage = `Usage: ${name} ${subcommand.usage}`;
   let parsed;
   try {
-    parsed = parse(args, { ...subcommand.options, ...COMMON_OPTIONS });
+    parsed = parse(
+      args,
+      { ...subcommand.options, ...COMMON_OPTIONS },
+      subcommand.operands === 'a command',
+    );
   } catch (/** @type {any} */ error) {
     return refuse(error.message.replaceAll('\n', ' '), usage);
   }

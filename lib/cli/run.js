@@ -1,6 +1,7 @@
 'use strict';
 // `seed-redis-native run`
 
+const { setTimeout: sleep } = require('node:timers/promises');
 const { createClient } = require('../client.js');
 const { Command, statusAfter } = require('./command.js');
 const { UsageError, numberIn, settingsOf } = require('./options.js');
@@ -8,6 +9,7 @@ const { complain } = require('./status.js');
 
 /** `EX_TEMPFAIL` of sysexits.h, and then the statuses of a shell. */
 const [LOCK_IS_HELD, CANNOT_RUN, NOT_FOUND] = [75, 126, 127];
+const RELEASE_MS = 1000;
 /** @type {NodeJS.Signals[]} */
 const PASSED_ON = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2'];
 
@@ -22,8 +24,8 @@ function millisecondsIn(flags, name) {
   return seconds === undefined ? undefined : Math.ceil(1000 * seconds);
 }
 
-/** @param {Record<string, string>} flags @param {string[]} words */
-async function run(flags, ...words) {
+/** @param {Record<string, string>} flags @param {string[]} argv */
+async function run(flags, ...argv) {
   if (flags.lock === undefined) throw new UsageError('--lock is missing');
   const [waitMs, minHoldMs, ttlMs] = ['wait', 'min-hold', 'ttl'].map((name) =>
     millisecondsIn(flags, name),
@@ -36,7 +38,7 @@ async function run(flags, ...words) {
   /** @type {InstanceType<typeof Command> | undefined} */
   let command;
   for (const signal of PASSED_ON) {
-    process.on(signal, () => (command ? command.send(signal) : interruption.abort(signal)));
+    process.on(signal, () => (command ? command.passOn(signal) : interruption.abort(signal)));
   }
   // A stopped process could not renew the lock, while its command went on.
   process.on('SIGTSTP', () => {});
@@ -45,7 +47,7 @@ async function run(flags, ...words) {
   function job(lock) {
     interruption.signal.throwIfAborted();
     lock.signal.throwIfAborted();
-    command = new Command(words);
+    command = new Command(argv);
     return command.status(lock.signal);
   }
   try {
@@ -61,11 +63,12 @@ async function run(flags, ...words) {
       ? complain(`the lock ${flags.lock} was lost while the command ran`, 1)
       : outcome.value;
   } catch (/** @type {any} */ error) {
-    if (error === interruption.signal.reason) return statusAfter(error);
+    // A request for the lock may have run, and its release needs a moment in the background.
+    if (error === interruption.signal.reason) return sleep(RELEASE_MS, statusAfter(error));
     if (!error.syscall?.startsWith('spawn')) throw error;
     return error.code === 'ENOENT'
-      ? complain(`${words[0]} was not found`, NOT_FOUND)
-      : complain(`${words[0]} cannot be run (${error.code})`, CANNOT_RUN);
+      ? complain(`${argv[0]} was not found`, NOT_FOUND)
+      : complain(`${argv[0]} cannot be run (${error.code})`, CANNOT_RUN);
   }
 }
 

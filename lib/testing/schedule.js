@@ -1,7 +1,7 @@
 'use strict';
 // Which fault each request to a user's database meets: a staged one, a random one, or none.
 
-const { inspect } = require('node:util');
+const { inspect, types } = require('node:util');
 const { late, loseReply, pass, reset, status } = require('./faults.js');
 const { ownCommandsReader } = require('./own-commands.js');
 const { seededRandom } = require('./random.js');
@@ -102,7 +102,9 @@ class Schedule {
   /** @param {(commands: string[][]) => unknown} when @param {string[][]} commands */
   #chooses(when, commands) {
     try {
-      return commands.length > 0 && when(commands);
+      const answer = commands.length > 0 && when(commands);
+      demand(!types.isPromise(answer), 'the result of when', 'true or false', answer);
+      return answer;
     } catch (exception) {
       this.exceptions.push(exception);
       return false;
@@ -110,4 +112,4 @@ class Schedule {
   }
 }
 
-module.exports = { Schedule, refuseUnknown };
+module.exports = { Schedule, demand, refuseUnknown };

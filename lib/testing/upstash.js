@@ -12,6 +12,8 @@ const { withKeyLocking } = require('./key-locking.js');
  */
 
 const TOO_LARGE = 'ERR max request size exceeded';
+const CHANGES_A_CONNECTION =
+  /^(AUTH|HELLO|MONITOR|MULTI|QUIT|RESET|SELECT|WATCH|[PS]?(UN)?SUBSCRIBE)$/;
 
 /** @param {unknown} word */
 const isWord = (word) =>
@@ -97,7 +99,20 @@ const upstash = {
   },
 };
 
+/** For users. All requests share one connection, which none of them may change for the others. @type {typeof upstash} */
+const sharedUpstash = {
+  ...upstash,
+  async execute(redis, request) {
+    const names = request.commands.filter(isCommand).map(([name]) => String(name).toUpperCase());
+    const refused = names.find((name) => CHANGES_A_CONNECTION.test(name));
+    return refused
+      ? failure(400, `ERR Command is not available: '${refused}'`)
+      : upstash.execute.call(this, redis, request);
+  },
+};
+
 module.exports = {
+  sharedUpstash,
   commandsOf,
   execute,
   failure,
