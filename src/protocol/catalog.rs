@@ -193,9 +193,12 @@ impl Keys {
             CountedPairs => all.skip(1).step_by(2).take(count(0)).collect(),
             FirstAndCounted => counted(1).chain(all.clone().take(1)).collect(),
             FirstAndStored(from) => {
-                let stores = (from + 1..arguments.len())
-                    .filter(|at| is_at(at - 1, "STORE") || is_at(at - 1, "STOREDIST"));
-                all.take(1).chain(stores).collect()
+                // A destination may itself be named `STORE`.
+                let (mut places, mut rest) = (Vec::from_iter(all.take(1)), from..arguments.len());
+                while rest.any(|at| is_at(at, "STORE") || is_at(at, "STOREDIST")) {
+                    places.extend(rest.next());
+                }
+                places
             }
             Streams(from) => {
                 let flag = (from..arguments.len()).find(|&at| is_at(at, "STREAMS"));

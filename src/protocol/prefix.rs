@@ -140,6 +140,7 @@ fn each_key_gets_the_prefix_and_no_other_word() {
         ("mset a 1 b 2", r#"["mset","p\":a","1","p\":b","2"]"#),
         ("EVAL a 1 a a", r#"["EVAL","a","1","p\":a","a"]"#),
         ("ZUNIONSTORE d 1 a WEIGHTS 1", r#"["ZUNIONSTORE","p\":d","1","p\":a","WEIGHTS","1"]"#),
+        ("SORT a STORE store ALPHA", r#"["SORT","p\":a","STORE","p\":store","ALPHA"]"#),
         ("SORT a STORE b", r#"["SORT","p\":a","STORE","p\":b"]"#),
     ] {
         let prefixed = prefix.apply(&Command::parse(line)).unwrap();
