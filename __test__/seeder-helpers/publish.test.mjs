@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { atomicPublish, writeExtraKey } from 'seed-redis-native';
+import { atomicPublish, configure, writeExtraKey } from 'seed-redis-native';
 import { loseReply, pass, reset, stall, status, tearBody } from '../support/faults.mjs';
 import { namesSent, onBothTransports, serverTest } from '../support/harness.mjs';
 
@@ -80,4 +80,11 @@ serverTest('the limit is 5 MiB of UTF-8', async () => {
   await assert.rejects(atomicPublish('k', ofBytes(5.25 * 2 ** 20)), {
     message: 'Payload too large: 5.3MB > 5MB limit',
   });
+});
+
+serverTest("configure takes staging, and a call's own wins", async ({ gateway }) => {
+  configure({ staging: false });
+  await atomicPublish('k', 1);
+  await atomicPublish('k', 1, null, 60, { staging: true });
+  assert.deepEqual(namesSent(gateway), ['SET', 'SET', 'SET', 'DEL']);
 });

@@ -1,3 +1,4 @@
+// What exactlyOnce: 'auto' does differently from true: some writes keep no record.
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
 import { late, loseReply, stall, status } from '../support/faults.mjs';
