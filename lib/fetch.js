@@ -34,12 +34,12 @@ async function fetchOnce(ownFetch, request, controller, listener) {
   };
   // Rust enforces the timeout. A test can replace `AbortSignal.timeout` to end the attempt early.
   const [timeout, started] = [AbortSignal.timeout(timeoutMs), performance.now()];
-  const giveUp = () => {
+  const abandon = () => {
     if (performance.now() - started > timeoutMs / 2) return;
     fail({ failedAt: 'timeout' });
     controller.abort(timeout.reason);
   };
-  timeout.addEventListener('abort', giveUp);
+  timeout.addEventListener('abort', abandon);
   ownSignals.add(controller.signal);
 
   /** @type {Failure['failedAt']} */
@@ -67,7 +67,7 @@ async function fetchOnce(ownFetch, request, controller, listener) {
   } catch (thrown) {
     fail({ failedAt, thrown });
   } finally {
-    timeout.removeEventListener('abort', giveUp);
+    timeout.removeEventListener('abort', abandon);
   }
 }
 

@@ -52,8 +52,8 @@ impl dyn Observer + '_ {
 
     /// Gives the server's own words, for a helper that turns `error` into null or false.
     pub fn explain_refusal(&self, error: &Error) {
-        if let Some(argv) = error.kind.server_message() {
-            self.warn(format_args!("Reason: {argv}"));
+        if let Some(message) = error.kind.server_message() {
+            self.warn(format_args!("Reason: {message}"));
         }
     }
 

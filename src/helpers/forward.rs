@@ -75,10 +75,10 @@ pub fn forward(
         let size_refusal = report.size_refusal().map(|refusal| refusal.text.clone());
         let response = report.into_response()?;
         // A caller that reads only the status and `result` would take this for a missing key.
-        if let Some(argv) = size_refusal.filter(|_| response.ok) {
-            let argv = call.redacted(&argv);
+        if let Some(message) = size_refusal.filter(|_| response.ok) {
+            let message = call.redacted(&message);
             call.observer()
-                .warn(format_args!("WARNING: {label} was too large for the server: {argv}"));
+                .warn(format_args!("WARNING: {label} was too large for the server: {message}"));
         }
         Ok(Some(response).filter(|response| !response.status.is_some_and(status::is_redirect)))
     })

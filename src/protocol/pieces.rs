@@ -36,7 +36,7 @@ impl Pieces {
         };
         let after_flags = 2 + argv[2..].iter().take(5).take_while(is_flag).count();
         let any: fn(&[&str]) -> bool = |_| true;
-        let (head, words_an_item, fold, is_valid) = match name {
+        let (head, arguments_per_item, fold, is_valid) = match name {
             "DEL" | "UNLINK" => (1, 1, Fold::Sum, any),
             "MSET" => (1, 2, Fold::Last, any),
             "SADD" | "SREM" | "HDEL" | "ZREM" => (2, 1, Fold::Sum, any),
@@ -50,10 +50,10 @@ impl Pieces {
             "XACK" => (3, 1, Fold::Sum, is_stream_id as _),
             _ => return None,
         };
-        let tail = (MOST_ARGUMENTS_IN_A_SCRIPT - head) / words_an_item * words_an_item;
-        let mut items = argv[head..].chunks(words_an_item);
+        let tail = (MOST_ARGUMENTS_IN_A_SCRIPT - head) / arguments_per_item * arguments_per_item;
+        let mut items = argv[head..].chunks(arguments_per_item);
         let count = (argv.len() - head).div_ceil(tail);
-        let is_whole = items.all(|item| item.len() == words_an_item && is_valid(item));
+        let is_whole = items.all(|item| item.len() == arguments_per_item && is_valid(item));
         is_whole.then_some(Self { head, tail, count, fold })
     }
 }

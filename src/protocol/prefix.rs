@@ -133,7 +133,7 @@ fn why_it_reaches_past(command: &Command) -> Option<&'static str> {
 }
 
 #[test]
-fn each_key_gets_the_prefix_and_no_other_word() {
+fn each_key_gets_the_prefix_and_no_other_argument() {
     let prefix = Prefix::new("p\":").unwrap();
     for (line, expected) in [
         ("SET k k", r#"["SET","p\":k","k"]"#),

@@ -26,7 +26,7 @@ pub async fn whole(
     }
     loop {
         if let Some(download) = download {
-            download.is_active_until(Instant::now());
+            download.set_active_until(Instant::now());
         }
         let Some(chunk) = response.chunk().await? else { return Ok(text_within(limit, body)) };
         if let Err(problem) = append_within(limit, &mut body, &chunk) {

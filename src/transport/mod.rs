@@ -68,7 +68,7 @@ pub struct HttpResponse {
 pub struct Download(Mutex<Option<Instant>>);
 
 impl Download {
-    pub fn is_active_until(&self, until: Instant) {
+    pub fn set_active_until(&self, until: Instant) {
         *self.0.lock() = Some(until);
     }
 

@@ -14,10 +14,10 @@ use crate::client::fence::Fence;
 use crate::client::operation::Operation;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal};
 use crate::protocol::{Command, Route, Value};
-use Meets::*;
+use Receives::*;
 
 #[derive(Clone, Copy, Debug)]
-enum Meets {
+enum Receives {
     Success,
     /// Redis refuses the command at this place, and runs the others.
     Refuses(usize, &'static str),
@@ -47,7 +47,7 @@ const WRONGTYPE: &str = "WRONGTYPE Operation against a key holding the wrong kin
 /// `exactlyOnce`, and `locked` stands for `{ lock }`. A "retry" costs an attempt and a wait, and a
 /// "resend" costs neither.
 #[rustfmt::skip]
-const CONTRACT: &[(&str, &[Meets], &str)] = &[
+const CONTRACT: &[(&str, &[Receives], &str)] = &[
     // A command that has not run may be sent again, unless it would receive the same answer.
     ("INCR a", &[Success], "done"),
     ("INCR a", &[NoConnection], "retry INCR"),
@@ -147,12 +147,12 @@ fn giving_up_on_a_slice_ends_the_operation() {
     let sets = ["SET a 1", "SET b 1"].map(Command::parse).into();
     let transaction = Arc::new(Operation::list(Route::Transaction, sets, "transaction"));
     let mut ledger = Ledger::new(transaction, ExactlyOnce::On, None);
-    meet(&mut ledger, ReplyTooLarge, 0);
-    let Next::RetryLater(error) = meet(&mut ledger, Refuses(0, READONLY), 0) else { panic!() };
+    receive(&mut ledger, ReplyTooLarge, 0);
+    let Next::RetryLater(error) = receive(&mut ledger, Refuses(0, READONLY), 0) else { panic!() };
     assert!(ledger.abandon_part(error).is_some() && ledger.may_have_run());
 }
 
-fn meet(ledger: &mut Ledger, meets: Meets, resends: u32) -> Next {
+fn receive(ledger: &mut Ledger, meets: Receives, resends: u32) -> Next {
     let mut event = event_of(meets, &ledger.next_part(usize::MAX, &Default::default()));
     ledger.take(&mut event);
     let situation = Situation { abilities: with_scripts(), resends, is_last_attempt: false };
@@ -167,7 +167,7 @@ fn with_scripts() -> Abilities {
     knowledge.abilities()
 }
 
-fn follow(call: &str, events: &[Meets]) -> String {
+fn follow(call: &str, events: &[Receives]) -> String {
     let lines = call.trim_start_matches(|c: char| !c.is_uppercase()).split("; ");
     let operation = match lines.map(Command::parse).collect::<Vec<_>>() {
         mut one if one.len() == 1 => Operation::command(one.remove(0)),
@@ -184,7 +184,8 @@ fn follow(call: &str, events: &[Meets]) -> String {
     };
     let fence = call.contains("locked ").then(|| Fence::new("".into(), "".into(), "".into()));
     let mut ledger = Ledger::new(Arc::new(operation), exactly_once, fence.map(Arc::new));
-    let next = (0..).zip(events).fold(Next::Done, |_, (at, &meets)| meet(&mut ledger, meets, at));
+    let next =
+        (0..).zip(events).fold(Next::Done, |_, (at, &meets)| receive(&mut ledger, meets, at));
     let mut next_part = || {
         let Part { commands, guard, is_in_script, .. } =
             ledger.next_part(usize::MAX, &Default::default());
@@ -203,7 +204,7 @@ fn follow(call: &str, events: &[Meets]) -> String {
 }
 
 /// Builds the event that `wire` and `send` would produce.
-fn event_of(meets: Meets, part: &Part) -> Event {
+fn event_of(meets: Receives, part: &Part) -> Event {
     let was_in_script = part.is_in_script;
     let answered = |refused: Option<(usize, &str)>| {
         let entry = |at| match refused {

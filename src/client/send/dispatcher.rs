@@ -40,7 +40,7 @@ struct Queued {
 #[derive(Default)]
 struct Group {
     queued: Vec<Queued>,
-    load: RequestSize,
+    size: RequestSize,
 }
 
 impl Dispatcher {
@@ -107,7 +107,7 @@ impl Dispatcher {
         let priorities = group.queued.iter().map(|each| each.attempt.part.operation.priority);
         let priority = priorities.max().unwrap_or(Priority::Normal);
         let is_counted = group.queued.len() > 1 && priority == Priority::Normal;
-        let bytes = if is_counted { group.load.tally.bytes().min(REQUEST_BYTES) } else { 0 };
+        let bytes = if is_counted { group.size.tally.bytes().min(REQUEST_BYTES) } else { 0 };
         let _bytes = self.bytes_in_flight.acquire_many(bytes as u32).await;
         let permit = self.database.admission.admit(priority).await;
 
@@ -201,11 +201,11 @@ impl Group {
         let lead = &self.queued[0].attempt;
         lead.sender.may_share_with(&attempt.sender)
             && kind(lead) == kind(attempt)
-            && self.load.has_room_for(&attempt.part)
+            && self.size.has_room_for(&attempt.part)
     }
 
     fn push(&mut self, queued: Queued) {
-        self.load.add(&queued.attempt.part);
+        self.size.add(&queued.attempt.part);
         self.queued.push(queued);
     }
 }

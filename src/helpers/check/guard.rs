@@ -44,8 +44,8 @@ pub async fn late(trial: &Trial) -> Finding {
     ready_guard(trial).await?;
     let (context, mut impatient) = (trial.by_default(), trial.by_default());
     impatient.settings.retries = Some(0);
-    let given_up = trial.tap.play(Fault::Held, trial.send(&impatient, "SET @late old EX TTL"));
-    given_up.await.ok_or_else(not_guarded)?.ok();
+    let abandoned = trial.tap.play(Fault::Held, trial.send(&impatient, "SET @late old EX TTL"));
+    abandoned.await.ok_or_else(not_guarded)?.ok();
     trial.send(&context, "SET @late new EX TTL").await?;
     trial.tap.land_held().await?;
     expect("the key holds", &*trial.send(&trial.context, "GET @late").await?, r#""new""#)

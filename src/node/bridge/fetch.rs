@@ -51,7 +51,7 @@ impl Transport for FetchTransport {
             let response = head.answer().await?;
             let body = if response.ok {
                 // `json()` reports no progress, so the body is assumed to be arriving.
-                download.inspect(|download| download.is_active_until(ends_by));
+                download.inspect(|download| download.set_active_until(ends_by));
                 body.answer().await?
             } else {
                 let text = timeout(patience, body.answer()).await;

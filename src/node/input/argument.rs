@@ -184,7 +184,7 @@ impl<'a> Arg<'a> {
                 Some(f64::NEG_INFINITY) => Ok("-inf".into()),
                 Some(number) if !number.is_nan() => self.literal(),
                 _ if self.with_bytes(|_| ())?.is_some() => Err(Error::bad_input(format!(
-                    "{} is a Buffer, which only a command that goes alone can have",
+                    "{} is a Buffer, which only a command outside a pipeline can have",
                     self.name
                 ))),
                 _ => Err(self.must_be("a string, a finite number or a boolean")),
