@@ -248,6 +248,10 @@ fn on_one_key_each(command: Words) -> Vec<Words> {
         b"RENAME" | b"RESTORE" | b"SET" if restored.is_some() => {
             vec![[b"SET", &restored.unwrap()[..], b"whole"].map(Vec::from).into()]
         }
+        // A halved page of `entries` that ends its list has the result of the whole page.
+        b"LRANGE" if command[2] == b"0" && command[3].len() == 1 => {
+            vec![[&command[..3], &["15".into()]].concat()]
+        }
         b"MGET" => each("GET", 1),
         b"MSET" => each("SET", 2),
         b"DEL" => each("DEL", 1),

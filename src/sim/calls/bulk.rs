@@ -153,7 +153,7 @@ impl Caller {
                     Member::Element(bytes) => String::from_utf8_lossy(bytes).into_owned(),
                     other => panic!("{other:?} is in a list"),
                 };
-                // A missing key is never asked for a page, and a halved page is another command.
+                // A missing key is never asked for a page, and a halved page shows only part of a list.
                 let is_that_page =
                     if next.is_some() { members.len() == 16 } else { !members.is_empty() };
                 let texts = json!(members.iter().map(text).collect::<Vec<_>>());
