@@ -111,10 +111,11 @@ jobs:
         run: echo "$(brew --prefix openssl@3)/bin" >> "$GITHUB_PATH"
       - if: runner.os != 'Windows'
         run: npm run check:package -- seed-redis-native-*.tgz
-      - name: The contract check alone, since Windows has no redis-server
+      - name: The command line and the contract check, since Windows has no redis-server
         if: runner.os == 'Windows'
         run: |
           tar -xzf seed-redis-native-*.tgz
+          node package/lib/cli/main.js --version
           node __test__/contract/check.mjs package
       - name: On Alpine
         if: runner.os == 'Linux'
