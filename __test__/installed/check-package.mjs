@@ -2,14 +2,13 @@
 // usage: check-package.mjs [--release] [--hosts] [--tag vX.Y.Z] [--node PATH]... [TARBALL | git+file://…]
 // With no tarball it packs one. Each --node also runs the trial, and --hosts runs it on Bun, on
 // Deno, under Node's permission model, from bundles, and under three test runners.
-import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { packageFaults } from '../../scripts/package-faults.mjs';
 import { read, root, run } from '../../scripts/run.mjs';
 import {
-  ALIAS,
   onNode,
   onOtherHosts,
   tryInstalled,
@@ -42,17 +41,11 @@ if (source.startsWith('git+')) {
     cwd: project,
     env: { ...process.env, npm_config_allow_git: 'all' },
   });
-  // A copy stands in for the alias, which would build the package a second time.
-  cpSync(installed, join(project, 'node_modules', ALIAS), { recursive: true });
 } else {
   const tarball = resolve(source);
   run('npx', ['publint', 'run', '--strict', tarball]);
   run('npx', ['attw', '--format=ascii', tarball]);
-  run(
-    'npm',
-    [...install, '--ignore-scripts', '--omit=optional', tarball, `${ALIAS}@file:${tarball}`],
-    { cwd: project },
-  );
+  run('npm', [...install, '--ignore-scripts', '--omit=optional', tarball], { cwd: project });
 }
 
 const faults = packageFaults(installed, flags);

@@ -14,8 +14,6 @@ import { manifest, read, root } from '../../scripts/run.mjs';
 
 /** @typedef {Record<string, string[]>} Commands by a name for each */
 
-/** The package's first name, which programs keep through an npm alias. */
-export const ALIAS = 'seed-redis';
 const EXAMPLES = `node_modules/${manifest.name}/examples`;
 const LOAD_PORTS = [`${EXAMPLES}/load-file.mjs`, `${EXAMPLES}/ports.ndjson`, 'port:'];
 const NAMES = '{ createClient, writeExtraKey }';
@@ -23,7 +21,6 @@ const TRIAL = `writeExtraKey('k', [1], 60).then(() => createClient().get('k')).t
 const PROGRAMS = {
   'trial.mjs': `import ${NAMES} from '${manifest.name}';`,
   'trial.cjs': `const ${NAMES} = require('${manifest.name}');`,
-  'alias.mjs': `import ${NAMES} from '${ALIAS}';`,
 };
 
 /** @param {string} node @returns {Commands} */

@@ -9,7 +9,7 @@ import { codeIn } from '../support/manual.mjs';
 
 serverTest("the README's example outlasts a 503", async ({ redis, gateway }) => {
   gateway.script(status(503));
-  const stdout = await outputOf(codeIn('README.md', 'For worldmonitor'));
+  const stdout = await outputOf(codeIn('README.md', 'seed-redis-native'));
   assert.equal(await redis.run('GET', 'quotes:v1'), '{"gold":2650.4}');
   assert.match(stdout, /^true 3600$/m);
 });
@@ -57,10 +57,7 @@ serverTest(
 
 serverTest("the README's job outlasts a lost reply", async ({ redis, gateway }) => {
   gateway.script(pass, loseReply);
-  assert.equal(
-    await outputOf(codeIn('README.md', 'seed-redis-native')),
-    "{ id: 'santos', calls: 34 }\n",
-  );
+  assert.equal(await outputOf(codeIn('README.md', 'A client')), "{ id: 'santos', calls: 34 }\n");
   assert.deepEqual(await dataKeys(redis), ['port:rotterdam', 'port:santos']);
 });
 

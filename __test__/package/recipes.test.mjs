@@ -1,6 +1,6 @@
 // Runs each recipe of docs/recipes.md, under the fault that it is for.
 import assert from 'node:assert/strict';
-import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -49,23 +49,24 @@ serverTest('a file is loaded, copied and cleared', async ({ t, redis, gateway })
   assert.deepEqual(await dataKeys(redis), []);
 });
 
-serverTest('a load that is killed goes on from where it was', async ({ t, redis, gateway }) => {
-  const [folder, enter] = folderFor(t);
-  const [position, fifth] = [join(folder, 'position'), gate()];
-  const firstKeyOf = ({ commands: [words] }) =>
-    Number(words.find((word) => String(word).startsWith('ship:')).split(':')[1]);
-  // The fifth request leaves once the progress of another has been reported.
-  gateway.otherwise = (request) => ({ 0: pass, 4000: fifth })[firstKeyOf(request)] ?? stall;
-  const { child, result } = startScript(enter + recipe('Resuming'));
-  await fifth.arrived;
+serverTest('a load that is killed goes on from where it was', async ({ redis, gateway }) => {
+  const firstKeysOf = (requests) =>
+    requests
+      .flatMap(({ commands: [words] }) => words.find((word) => /^ship:/.test(word))?.slice(5) ?? [])
+      .map(Number);
+  gateway.otherwise = (request) => (firstKeysOf([request])[0] > 0 ? stall : pass);
+  const { child, result } = startScript(recipe('Resuming'));
+  while ((await redis.run('GET', 'ships:position')) !== '1000');
   child.kill('SIGKILL');
   await result;
-  assert.equal(readFileSync(position, 'utf8'), '1000');
 
   [gateway.otherwise, gateway.requests.length] = [() => pass, 0];
-  await outputOf(enter + recipe('Resuming'));
-  assert.equal(Math.min(...gateway.requests.map(firstKeyOf)), 1000);
-  assert.deepEqual([(await dataKeys(redis)).length, existsSync(position)], [5000, false]);
+  await outputOf(recipe('Resuming'));
+  assert.equal(Math.min(...firstKeysOf(gateway.requests)), 1000);
+  assert.deepEqual(
+    [(await dataKeys(redis)).length, await redis.run('EXISTS', 'ships:position')],
+    [5000, 0],
+  );
 });
 
 serverTest(
