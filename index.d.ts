@@ -2,23 +2,24 @@
  * An Upstash Redis client for batch jobs.
  *
  * Credentials come from `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`, or else from
- * `KV_REST_API_URL` and `KV_REST_API_TOKEN`, read at every call. No async helper throws synchronously.
+ * `KV_REST_API_URL` and `KV_REST_API_TOKEN`, read at every call. No async helper throws
+ * synchronously.
  *
  * "Retried" means three attempts, 1 s and then 2 s apart (longer if a 429 asks for it), after any
- * failure but bad input, the statuses in {@link PERMANENT_4XX_STATUSES} and a command that is wrong.
+ * failure but bad input, the statuses in {@link PERMANENT_4XX_STATUSES} and an invalid command.
  */
 
 // Options
 
-/** Both or neither, so that a token never goes to another database. */
+/** Give both or neither, so that a token is never sent to another database. */
 export type Credentials = { url: string; token: string } | { url?: undefined; token?: undefined };
 
 export interface RetryOptions {
   /** Attempts after the first. Default 2. */
   retries?: number | undefined;
-  /** The wait before the first retry, which doubles for each further one. Default 1000. */
+  /** The wait before the first retry, which doubles for each later retry. Default 1000. */
   baseDelayMs?: number | undefined;
-  /** From 0 to 1: the largest share of a wait that chance may add to it. Default 0. */
+  /** From 0 to 1: the largest fraction of a wait that is added at random. Default 0. */
   jitter?: number | undefined;
   /** The limit on one request, body included. The default depends on the helper. */
   timeoutMs?: number | undefined;
@@ -26,12 +27,12 @@ export interface RetryOptions {
   deadlineMs?: number | undefined;
   /** Sends an unanswered read or guarded write again after this long. Default `Infinity`. */
   hedgeAfterMs?: number | undefined;
-  /** Lets calls of one tick share a request. Default false, but true for {@link createClient}. */
+  /** Lets calls of one tick share a request. Default false, or true for {@link createClient}. */
   autoPipeline?: boolean | undefined;
   /**
    * Keeps a write from landing late or twice, so that any write can be retried. `'auto'` costs less
-   * than `true`, and may repeat a plain `SET` or `EXPIRE` whose reply was lost. Default `'auto'`, but
-   * false for a stub or a local mock.
+   * than `true`, and may repeat a plain `SET` or `EXPIRE` whose reply was lost. Default `'auto'`,
+   * but false for a stub or a local mock.
    */
   exactlyOnce?: boolean | 'auto' | undefined;
 }
@@ -43,7 +44,7 @@ export interface Cancellable {
   lock?: Lock | undefined;
 }
 
-/** These win over {@link configure}. */
+/** Options for one call. They override {@link configure}. */
 export type CallOptions = RetryOptions & Credentials & Cancellable;
 
 export interface Logger {
@@ -56,31 +57,40 @@ export type Settings = RetryOptions &
   Credentials & {
     /** `'fetch'` goes through `globalThis.fetch` and `setTimeout`, for tests that replace them. */
     transport?: 'native' | 'fetch' | undefined;
-    /** Default `console`. `false` is silence. */
+    /** Default `console`. `false` turns logging off. */
     logger?: Logger | false | undefined;
-    /** Whether {@link atomicPublish} writes a staging copy first. By default only to a mock. */
+    /**
+     * Whether {@link atomicPublish} writes a staging copy first. Default false, or true for a mock
+     * server.
+     */
     staging?: boolean | undefined;
-    /** Whether {@link extendExistingTtl} leaves a longer TTL alone. Default true, but for a mock. */
+    /**
+     * Whether {@link extendExistingTtl} leaves a longer TTL alone. Default true, or false for a
+     * mock server.
+     */
     neverShorten?: boolean | undefined;
-    /** Renews a lock from {@link acquireLock} or its safe form until its release. Default false. */
+    /**
+     * Renews a lock from {@link acquireLock} or {@link acquireLockSafely} until it is released.
+     * Default false.
+     */
     renewLocks?: boolean | undefined;
   };
 
 /**
- * Merges `settings` into those of this thread. `undefined` restores an option's default.
+ * Merges `settings` into this thread's settings. `undefined` restores an option's default.
  * Throws a `TypeError`, and changes nothing, if an option is unknown or bad.
  */
 export function configure(settings: Settings): void;
 
 /** The totals of a client's HTTP requests. */
 export interface Stats {
-  /** Retries and hedges included. */
+  /** All requests, including retries and hedges. */
   requests: number;
   retries: number;
   hedges: number;
-  /** Requests that failed, whether or not their call then did. */
+  /** Requests that failed, even if the call later succeeded. */
   failures: number;
-  /** As Upstash counts them, but for the commands inside your own scripts. */
+  /** Commands as Upstash bills them, not counting the commands inside your own scripts. */
   billedCommands: number;
   requestBytes: number;
   responseBytes: number;
@@ -91,41 +101,44 @@ export function stats(): Stats;
 
 // Errors
 
-/** An error that this package creates. A tag that does not apply is absent. */
+/** An error that this package creates. A property that does not apply is absent. */
 export interface RedisError extends Error {
   /** Attempts that were begun. 0 means that nothing was sent. */
   attempts: number;
-  /** Trying the call again is useless or harmful. {@link withRetry} obeys this. */
+  /** Trying the call again is useless or harmful. {@link withRetry} obeys this flag. */
   nonRetryable?: true;
   /** Redis may have run the command, or some of the commands. */
   mayHaveRun?: true;
   /** The server's own `error`, if it gave one. */
   redisError?: string;
   httpStatus?: number;
-  /** What a 429 asked for. */
+  /** The wait that a 429 response asked for. */
   retryAfterMs?: number;
-  /** For `fetch failed`, it has a code such as `ECONNRESET`. */
+  /** For a `fetch failed` error, the cause has a code such as `ECONNRESET`. */
   cause?: Error & { code?: string };
 }
 
-/** Any such error. A call that takes many items adds how far it came. */
+/** Any error of this package. A call that takes many items adds its progress to the error. */
 export type CaughtError = RedisError &
   Partial<PipelineError & ExtraKeysError & BulkError & ScanError>;
 
-/** Whether this package created `error`. An exception from your code, or a signal's reason, is not. */
+/**
+ * Whether this package created `error`. An exception from your code, or a signal's reason, gives
+ * false.
+ */
 export function isRedisError(error: unknown): error is CaughtError;
 
 // Commands
 
 export type Command = readonly (string | number | bigint | boolean)[];
 
-/** A command that goes alone may have one word of bytes. */
+/** A command that is sent on its own may have one binary argument. */
 export type LoneCommand = readonly (Command[number] | ArrayBufferView | ArrayBuffer)[];
 
 export interface CommandOptions {
-  /** Starts each error message. */
+  /** The text that starts each error message. */
   label?: string | undefined;
-  /** Whether running it twice is harmless. By default this is judged from the command. */
+  /** Whether the command is safe to run twice. By default this is inferred from the command. */
   idempotent?: boolean | undefined;
 }
 
@@ -155,9 +168,12 @@ export interface Progress {
 }
 
 export interface BatchOptions {
-  /** The largest request body. A larger command goes alone. Default 1,000,000. */
+  /** The largest request body. A larger command is sent on its own. Default 1,000,000. */
   maxBytes?: number | undefined;
-  /** Called, but not awaited, as commands are done. If it throws, the call rejects with that. */
+  /**
+   * Called, but not awaited, as commands finish. If the callback throws, the call rejects with that
+   * exception.
+   */
   onProgress?: ((progress: Progress) => void) | undefined;
 }
 
@@ -173,18 +189,20 @@ export type PipelineOptions = CallOptions &
 export type PipelineEntry<Result = unknown> =
   { result: Result; error?: undefined } | { error: string; result?: undefined };
 
-/** The three counts cover the commands in order. */
+/** The counts divide the commands, in order: first run, then unconfirmed, then unsent. */
 export interface PipelineError extends RedisError {
   /** One entry for each command that ran. */
   results: PipelineEntry[];
   ranCount: number;
-  /** The next commands, which may have run. */
+  /** How many of the following commands may have run. */
   unconfirmedCount: number;
-  /** The rest, which did not reach Redis. */
+  /** How many remaining commands did not reach Redis. */
   unsentCount: number;
 }
 
-/** With a tuple, as in `pipeline<[number, string | null]>`, each command's result has its own type. */
+/**
+ * With a tuple, as in `pipeline<[number, string | null]>`, each command's result has its own type.
+ */
 export function redisPipeline<Results extends readonly [unknown, ...unknown[]]>(
   commands: { readonly [At in keyof Results]: Command },
   options?: PipelineOptions & { keepErrors?: false | undefined },
@@ -204,7 +222,7 @@ export function redisPipeline<Result = unknown>(
   commands: readonly Command[],
   options?: PipelineOptions & { keepErrors?: false | undefined },
 ): Promise<{ result: Result }[]>;
-/** The same, but with `keepErrors` a refused command is an `{ error }` entry and no rejection. */
+/** With `keepErrors`, a refused command gives an `{ error }` entry instead of a rejection. */
 export function redisPipeline<Result = unknown>(
   commands: readonly Command[],
   options: PipelineOptions,
@@ -212,7 +230,7 @@ export function redisPipeline<Result = unknown>(
 
 // Writes
 
-/** A positive whole number, or a string of one. */
+/** A positive whole number, as a number or a string. */
 export type Ttl = number | string;
 
 export interface ContentAge {
@@ -221,7 +239,9 @@ export interface ContentAge {
   maxContentAgeMin?: number | undefined;
 }
 
-/** With this, the stored value is `{ _seed, data }`. Other fields are left out. */
+/**
+ * When this metadata is given, the stored value is `{ _seed, data }`. Other fields are left out.
+ */
 export interface EnvelopeMeta extends ContentAge {
   /** Readers unwrap an envelope only if this is a number. */
   fetchedAt?: number | undefined;
@@ -255,11 +275,14 @@ export interface ExtraKey {
 
 export type ExtraKeysOptions = CallOptions &
   BatchOptions & {
-    /** One transaction, so readers see all of its keys or none. If too large, it writes nothing. */
+    /**
+     * Uses one transaction, so readers see all of the keys or none. If the transaction is too
+     * large, nothing is written.
+     */
     atomic?: boolean | undefined;
   };
 
-/** The first failure, with the fate of every key. */
+/** The first failure, with the outcome for every key. */
 export interface ExtraKeysError extends RedisError {
   writtenKeys: string[];
   failures: { key: string; error: RedisError }[];
@@ -278,9 +301,12 @@ export function writeExtraKeys(
 
 export type PublishOptions<Data> = CallOptions & {
   envelopeMeta?: EnvelopeMeta | null | undefined;
-  /** Awaited after `validate`. It may change the data. */
+  /** This hook is awaited after `validate`, and may change the data. */
   beforePublish?: ((data: Data) => unknown) | undefined;
-  /** Whether to write a staging copy first, which doubles the upload. By default only to a mock. */
+  /**
+   * Whether to write a staging copy first, which doubles the upload. Default false, or true for a
+   * mock server.
+   */
   staging?: boolean | undefined;
 };
 
@@ -289,10 +315,10 @@ export type PublishResult =
   | { payloadBytes: 0; skipped: true; recordCount?: undefined };
 
 /**
- * Replaces a canonical value, unless `validate`, which may be async, turns the data down. Without
- * `ttl` it never expires.
+ * Replaces a canonical value, unless `validate`, which may be async, refuses the data. Without
+ * `ttl` the key never expires.
  *
- * It is retried, 15 s a command, together with any staging write. Rejects on bad input,
+ * The write is retried, 15 s a command, together with any staging write. Rejects on bad input,
  * above 5 MiB, with a hook's own exception, and with the last attempt's error.
  */
 export function atomicPublish<Data>(
@@ -306,8 +332,9 @@ export function atomicPublish<Data>(
 // Meta
 
 /**
- * Records when `dataKey` was seeded, under `seed-meta:` and that key less its `:v<n>`, for a week.
- * Retried, 5 s an attempt. Gives false and a warning on an HTTP failure, and rejects on any other.
+ * Records when `dataKey` was seeded. The record lasts a week, and its key is `seed-meta:` followed
+ * by `dataKey` without its `:v<n>` suffix. Retried, 5 s an attempt. Gives false and a warning on an
+ * HTTP failure, and rejects on any other failure.
  */
 export function writeSeedMeta(
   dataKey: string,
@@ -362,7 +389,10 @@ export function writeFreshnessMetadataSafely(
 // TTLs
 
 export type ExtendOptions = CallOptions & {
-  /** A key with a longer TTL, or none, is left alone and counts as extended. Default true, but for a mock. */
+  /**
+   * A key with a longer TTL, or none, is left alone and counts as extended. Default true, or false
+   * for a mock server.
+   */
   neverShorten?: boolean | undefined;
 };
 
@@ -390,7 +420,10 @@ export function extendExistingTtlDetailed(
 
 // Locks
 
-/** Takes `seed-lock:<domain>` if it is free. One attempt of 15 s, and it rejects if that fails. */
+/**
+ * Takes `seed-lock:<domain>` if it is free. Makes one attempt of 15 s, and rejects if the attempt
+ * fails.
+ */
 export function acquireLock(
   domain: string,
   runId: string | number,
@@ -401,9 +434,9 @@ export function acquireLock(
 export type LockOptions = CallOptions & {
   /** Names the seeder in the warning. Default `domain`. */
   label?: string | undefined;
-  /** Wins over `retries`. */
+  /** Overrides `retries`. */
   maxRetries?: number | undefined;
-  /** Wins over `baseDelayMs`. */
+  /** Overrides `baseDelayMs`. */
   delayMs?: number | undefined;
 };
 
@@ -412,8 +445,9 @@ export type LockResult =
   | { locked: false; skipped: true; reason: 'redis_unavailable' };
 
 /**
- * {@link acquireLock}, retried. A retry that finds its own `runId` in the lock has won it.
- * Gives `skipped` if Redis cannot be reached. It rejects with any other failure, a timeout included.
+ * {@link acquireLock}, retried. A retry that finds its own `runId` in the lock has acquired the
+ * lock. Gives `skipped` if Redis cannot be reached. It rejects with any other failure, a timeout
+ * included.
  */
 export function acquireLockSafely(
   domain: string,
@@ -443,9 +477,11 @@ export type WithLockOptions = CallOptions & {
   ttlMs?: Ttl | undefined;
   /** How long to wait for another run's lock. Default 0. */
   waitMs?: number | undefined;
-  /** After a shorter job, the lock expires this long after it was taken. Default 0. */
+  /** If the job ends sooner, the lock is kept until this long after it was taken. Default 0. */
   minHoldMs?: number | undefined;
-  /** After this long the lock is no longer renewed. By default it is, until the job ends. */
+  /**
+   * After this long the lock is no longer renewed. By default, renewal lasts until the job ends.
+   */
   maxHoldMs?: number | undefined;
 };
 
@@ -473,7 +509,8 @@ export function withLock<Value>(
 
 /**
  * Gives the parsed value without its envelope, or null if it is missing. Retried, 5 s an attempt.
- * Gives null and a warning on an HTTP failure. Rejects on any other, and if the value is not JSON.
+ * Gives null and a warning on an HTTP failure. Rejects on any other failure, and if the value is
+ * not JSON.
  */
 export function readCanonicalValue<Data = unknown>(
   key: string,
@@ -539,7 +576,7 @@ export function readSeedSnapshot<Data = unknown>(
 
 // Clients
 
-/** A `Buffer`. It is spelt so that these types also compile without Node's. */
+/** A `Buffer`. The type is conditional so that it also compiles without Node's types. */
 export type Bytes = typeof globalThis extends { Buffer: { alloc(size: number): infer NodeBuffer } }
   ? NodeBuffer
   : Uint8Array;
@@ -558,7 +595,10 @@ export interface Entry {
 export type BulkOptions = CallOptions & {
   /** The largest request body. Default 500,000. */
   maxBytes?: number | undefined;
-  /** Called, but not awaited, as items are done. If it throws, the call rejects with that. */
+  /**
+   * Called, but not awaited, as items finish. If the callback throws, the call rejects with that
+   * exception.
+   */
   onProgress?: ((progress: BulkProgress) => void) | undefined;
 };
 
@@ -567,33 +607,38 @@ export interface BulkProgress {
   /** Known only for an array. */
   total?: number;
   /**
-   * All items before this position are done. Some later ones may be too, so starting again from here
+   * All items before this position are done. Some later items may be done too, so resuming here
    * may repeat them. That is harmless for `SET` or `HSET`, but not for `XADD`, `RPUSH` or `INCR`.
    */
   resumeAt: number;
 }
 
-/** How far `setMany`, `deleteMany`, `pipe` or `restore` came. */
+/** An error from `setMany`, `deleteMany`, `pipe` or `restore`, with the call's progress. */
 export interface BulkError extends RedisError {
-  /** The items that were taken from the iterable. */
+  /** How many items were taken from the iterable. */
   readCount: number;
-  /** The position of the first item that is not known to be done. Resuming may repeat later ones. */
+  /**
+   * The position of the first item that is not known to be done. Resuming may repeat later items.
+   */
   resumeAt: number;
   writtenCount?: number;
   deletedCount?: number;
   ranCount?: number;
 }
 
-/** How far `scan` or `dump` came. */
+/** An error from `scan` or `dump`, with the position that the call reached. */
 export interface ScanError extends RedisError {
-  /** Pass it in the filter to go on. */
+  /** Pass this as the filter's `cursor` to resume. */
   cursor: string;
 }
 
-/** Any bytes: a string if they are text. */
+/** Any bytes: a string if they are text, and otherwise base64. */
 export type RowText = string | { base64: string };
 
-/** By the row's type: an element, a field with its value and expiry, a scored member or an entry. */
+/**
+ * Depends on the row's type: a list or set element, a hash field with its value and expiry, a
+ * scored member or a stream entry.
+ */
 export type RowMember =
   | RowText
   | [field: RowText, value: RowText, expiresAt?: number]
@@ -607,20 +652,26 @@ export interface RowGroup {
   pending?: { id: string; consumer: RowText; idleMs: number; deliveries: number }[];
 }
 
-/** A key, or a piece of a large key, as plain JSON. It has one of `value`, `base64`, `members` and `dump`. */
+/**
+ * A key, or a piece of a large key, as plain JSON. It has one of `value`, `base64`, `members` and
+ * `dump`.
+ */
 export interface Row {
   key: string;
   /** As Redis's `TYPE` gives it, but `json` for a JSON document. */
   type?: string | undefined;
-  /** From 1, for a key that is several rows. Those come together and in order. */
+  /**
+   * The piece's number, from 1, if the key has several rows. A key's pieces must be adjacent and in
+   * order.
+   */
   piece?: number | undefined;
   /** Whether this piece is its key's last. */
   last?: boolean | undefined;
   /** A string that is text, or a JSON document. */
   value?: string | undefined;
-  /** Any other string. */
+  /** A string that is not text, in base64. */
   base64?: string | undefined;
-  /** Of a hash, a list, a set, a sorted set or a stream. */
+  /** The members of a hash, a list, a set, a sorted set or a stream. */
   members?: RowMember[] | undefined;
   /** The highest id that a stream has had. */
   lastId?: string | undefined;
@@ -641,9 +692,9 @@ export interface KeySelection {
 
 export type RestoreOptions = BulkOptions &
   KeySelection & {
-    /** Leaves a key that exists alone. */
+    /** Does not overwrite a key that already exists. */
     keepExisting?: boolean | undefined;
-    /** Stores every key and hash field with no expiry, also those that have expired. */
+    /** Stores every key and hash field with no expiry, including those that have expired. */
     noExpiry?: boolean | undefined;
   };
 
@@ -652,11 +703,13 @@ export interface ScanFilter extends KeySelection {
   type?: string;
   /** How many keys Redis looks at for each page. Default 1,000, and 4,000 for `dump`. */
   count?: number | undefined;
-  /** That of a {@link ScanError}, to go on from there. */
+  /** The `cursor` of a {@link ScanError}, to resume from that position. */
   cursor?: string | undefined;
 }
 
-/** Refuses a filter whose value may be `undefined`, since an unset variable must not mean all keys. */
+/**
+ * Refuses a filter whose value may be `undefined`, since an unset variable must not mean all keys.
+ */
 export type WithNoUnsetFilter<Given, Allowed> = {
   [Name in keyof Given]: Name extends 'match' | 'exclude' | 'type'
     ? NonNullable<Given[Name]>
@@ -677,7 +730,7 @@ export interface Requester {
     body?: unknown;
     signal?: AbortSignal | undefined;
   }): Promise<{ result?: Result; error?: string }>;
-  /** The SDK's `readYourWritesSyncToken`. All clients of a database share it. */
+  /** The SDK's `readYourWritesSyncToken`. All clients of a database share this token. */
   upstashSyncToken?: string;
 }
 
@@ -690,13 +743,17 @@ export interface Client {
   ): Promise<{ result: Result }>;
   /** As {@link redisPipeline}. */
   pipeline: typeof redisPipeline;
-  /** The parsed JSON at `key`, or null. An integer that a number would change is a `bigint`. */
+  /**
+   * The parsed JSON at `key`, or null. An integer that would lose precision as a number is a
+   * `bigint`.
+   */
   get<Value = unknown>(key: string, options?: CallOptions): Promise<Value | null>;
   /** Stores `value` as JSON, and a `bigint` as its digits. Refuses `NaN`, a `Set` and the like. */
   set(key: string, value: unknown, options?: SetOptions): Promise<void>;
   /**
-   * Stores what `fn` makes of the value, unless the key has changed meanwhile. Then it calls `fn`
-   * again. It keeps the TTL, is applied once on any settings, and gives the new value.
+   * Stores the result of calling `fn` on the current value. If the key has changed meanwhile, calls
+   * `fn` again. The update keeps the TTL, and is applied only once under any settings. Gives the
+   * new value.
    */
   update<Value = any>(
     key: string,
@@ -708,7 +765,9 @@ export interface Client {
     keys: Iterable<string>,
     options?: CallOptions,
   ): Promise<(Value | null)[]>;
-  /** Reads `entries` no faster than it writes them, and gives their number. See {@link BulkError}. */
+  /**
+   * Reads `entries` no faster than it writes them, and gives their number. See {@link BulkError}.
+   */
   setMany(entries: Iterable<Entry> | AsyncIterable<Entry>, options?: BulkOptions): Promise<number>;
   /** The keys that match. As with `SCAN`, a key may come more than once. */
   scan<Filter extends ScanFilter & CallOptions>(
@@ -717,7 +776,8 @@ export interface Client {
   ): AsyncGenerator<string, void, void>;
   /**
    * The members of a collection of any size, a page at a time: `[field, value]` for a hash,
-   * `[member, score]` for a sorted set, `[id, fields]` for a stream, and a string for a set or a list.
+   * `[member, score]` for a sorted set, `[id, fields]` for a stream, and a string for a set or a
+   * list.
    */
   entries<Item = unknown>(key: string, options?: EntriesOptions): AsyncGenerator<Item, void, void>;
   /** Gives the number of keys that Redis deleted. See {@link BulkError}. */
@@ -725,17 +785,23 @@ export interface Client {
     keys: Iterable<string> | AsyncIterable<string>,
     options?: BulkOptions,
   ): Promise<number>;
-  /** As `setMany`, for any commands. Those on one key keep their order. Gives their number. */
+  /**
+   * Like `setMany`, but for any commands. Commands on the same key keep their order. Gives the
+   * number of commands.
+   */
   pipe(
     commands: Iterable<Command> | AsyncIterable<Command>,
     options?: BulkOptions & Pick<CommandOptions, 'idempotent'>,
   ): Promise<number>;
-  /** The rows of each key that `scan` would give, but for locks. A key that it cannot read rejects. */
+  /** The rows of each key that `scan` would give, except locks. Rejects if a key cannot be read. */
   dump<Filter extends ScanFilter & CallOptions>(
     filter?: Filter & WithNoUnsetFilter<Filter, ScanFilter & CallOptions>,
     options?: CallOptions,
   ): AsyncGenerator<Row, void, void>;
-  /** Stores rows in place of what their keys hold, but for expired ones. Gives the number of keys stored. */
+  /**
+   * Stores the rows, replacing existing keys and skipping expired rows. Gives the number of keys
+   * stored.
+   */
   restore(rows: Iterable<Row> | AsyncIterable<Row>, options?: RestoreOptions): Promise<number>;
   /** The bytes at `key`, or null if the key is missing. */
   getBytes(key: string, options?: CallOptions): Promise<Bytes | null>;
@@ -753,20 +819,21 @@ export type ClientSettings = Omit<Settings, 'url' | 'token'> & {
   token?: string | undefined;
   /** `'upstash'` stores and reads values as `@upstash/redis` does. Default `'json'`. */
   values?: 'json' | 'upstash' | undefined;
-  /** Goes before every key, such as `app1:`. A command that could reach other keys is refused. */
+  /** A prefix for every key, such as `app1:`. A command that could reach other keys is refused. */
   prefix?: string;
 };
 
 /**
- * A client that shares no settings with the top-level helpers or another client. It joins calls,
- * and does not log retries. With no `url` and `token` it reads the environment at every call.
- * Throws a `TypeError` if they are given but `undefined`, or if a setting is unknown or bad.
+ * A client that shares no settings with the top-level helpers or another client. The client lets
+ * calls share a request, and does not log retries. With no `url` and `token` it reads the
+ * environment at every call. Throws a `TypeError` if `url` and `token` are given but `undefined`,
+ * or if a setting is unknown or bad.
  */
 export function createClient(settings?: ClientSettings): Client;
 
 /**
  * A stand-in for `fetch` that gives requests to the configured database the retry contract, hedging
- * and `exactlyOnce`. Any other request goes to `fetch` untouched.
+ * and `exactlyOnce`. Any other request is passed to `fetch` unchanged.
  */
 export function wrapFetch(
   fetch: typeof globalThis.fetch,
@@ -775,9 +842,10 @@ export function wrapFetch(
 
 /**
  * Gives this thread's own requests to the configured database the retry contract, the guard and
- * hedging. It covers `fetch`, and `request` and `get` of `node:http` and `node:https`. The top-level
- * helpers then have the safe defaults on any URL, with `hedgeAfterMs: 500` and `renewLocks: true`.
- * {@link configure} wins over those. Importing `seed-redis-native/register` calls this.
+ * hedging. It covers `fetch`, and `request` and `get` of `node:http` and `node:https`. The
+ * top-level helpers then have the safe defaults on any URL, with `hedgeAfterMs: 500` and
+ * `renewLocks: true`. {@link configure} overrides these defaults. Importing
+ * `seed-redis-native/register` calls this function.
  */
 export function protectRequests(): void;
 
@@ -805,11 +873,11 @@ export const PERMANENT_4XX_STATUSES: ReadonlySet<number>;
 
 /** A message on the `seed-redis:attempt` diagnostics channel: one HTTP request that has ended. */
 export interface Attempt {
-  /** As in error messages, such as `Extra key <key>`, or `<n> joined calls`. */
+  /** The label that error messages use, such as `Extra key <key>`, or `<n> joined calls`. */
   label: string;
   /** The database's REST URL. */
   url: string;
-  /** From 1. */
+  /** The attempt's number, from 1. */
   attempt: number;
   /** Whether this was a hedge: a further copy of a slow request. */
   hedge: boolean;
@@ -818,7 +886,7 @@ export interface Attempt {
   requestBytes: number;
   responseBytes: number;
   durationMs: number;
-  /** `'reply'` is a 2xx that was of no use. */
+  /** `'reply'` means a 2xx response whose body was unusable. */
   outcome: 'ok' | 'http' | 'reply' | 'timeout' | 'network' | 'cancelled';
   httpStatus?: number;
 }

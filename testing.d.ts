@@ -7,17 +7,17 @@
 export type FaultKind = '429' | '503' | 'timeout' | 'reset' | 'lost-reply' | 'late';
 
 export interface FailOptions {
-  /** How many requests meet the fault. Default 1. `Infinity` is all. */
+  /** How many requests receive the fault. Default 1. `Infinity` means every request. */
   times?: number | undefined;
   /**
-   * Chooses a request by its commands, such as `[['INCR', 'visits']]`, also when they travel inside
-   * the guard. Each name is in upper case. By default the next request is chosen.
+   * Chooses a request by its commands, such as `[['INCR', 'visits']]`, even when they are sent
+   * inside the guard. Each name is in upper case. By default the next request is chosen.
    */
   when?: ((commands: string[][]) => boolean) | undefined;
 }
 
 export interface DatabaseOptions {
-  /** From 0 to 1: the share of requests that meet a random fault. Default 0. */
+  /** From 0 to 1: the share of requests that receive a random fault. Default 0. */
   faultRate?: number | undefined;
   /** One seed gives the same faults to the same series of requests. Default 1. */
   seed?: number | undefined;
@@ -25,7 +25,9 @@ export interface DatabaseOptions {
   port?: number | undefined;
 }
 
-/** It is spelt so that these types also compile where `await using` is unknown. */
+/**
+ * Supports `await using`. The type is conditional so that it also compiles without that feature.
+ */
 export type Disposal = SymbolConstructor extends { readonly asyncDispose: infer Key extends symbol }
   ? Record<Key, () => Promise<void>>
   : unknown;
@@ -35,11 +37,11 @@ export type Database = Disposal & {
   readonly token: string;
   /** The two variables in which a client, or a child process, finds the database. */
   readonly env: { UPSTASH_REDIS_REST_URL: string; UPSTASH_REDIS_REST_TOKEN: string };
-  /** Stages a fault. Staged faults are played in order. */
+  /** Queues a fault for a coming request. Queued faults are applied in order. */
   fail(kind: FaultKind, options?: FailOptions): void;
   /** Runs the late requests, oldest first, and gives their number. */
   landLateRequests(): Promise<number>;
-  /** Ends the server and removes its files. Rejects with an exception that a `when` has thrown. */
+  /** Ends the server and removes its files. If a `when` threw, rejects with that exception. */
   stop(): Promise<void>;
 };
 

@@ -10,7 +10,8 @@ const { run } = require('./call.js');
  */
 
 /**
- * A generator hears of `return` only at its next `yield`, which empty pages never reach.
+ * Lets a generator see that `return` was called. Normally `return` takes effect only at the next
+ * `yield`, and a run of empty pages never yields.
  * @template Item
  * @param {(isStopped: () => boolean) => AsyncGenerator<Item, void, void>} generate
  */
@@ -54,7 +55,7 @@ class Handover {
   /** @type {((wantsMore: boolean) => void) | undefined} */
   #answer;
   #isClosed = false;
-  /** Gives nothing once the dump has ended. */
+  /** Resolves to the next rows, or to `undefined` once the dump has ended. */
   next = this.#expectRows();
 
   /** @returns {Promise<Row[] | undefined>} */
@@ -86,7 +87,7 @@ class Handover {
   }
 }
 
-/** An iterator that is dropped never runs its `finally`, and its dump would wait for ever. */
+/** Ends the dump of a garbage-collected iterator, which never runs its `finally` block. */
 const dropped = new FinalizationRegistry((/** @type {Handover} */ handover) => handover.close());
 
 /** @param {Client} client @param {unknown} filter @param {unknown} options */

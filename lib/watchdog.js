@@ -1,5 +1,5 @@
 'use strict';
-// Ends a child process if this process dies first, even by SIGKILL, which runs no handler here.
+// Kills a child process if this process dies first, even by SIGKILL, which no handler can catch.
 
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
@@ -8,9 +8,9 @@ const { once } = require('node:events');
 const SCRIPT = 'read line || { kill -s KILL -- "$1"; [ -z "$2" ] || rm -rf -- "$2"; }';
 
 /**
- * Gives the function that dismisses the watchdog. A system with no `sh` has none.
+ * Gives the function that dismisses the watchdog. A system without `sh` gets no watchdog.
  * @param {number} pid or, if it is negative, a process group
- * @param {string} [folder] which is removed too
+ * @param {string} [folder] a folder to remove after the kill
  */
 function startWatchdog(pid, folder = '') {
   const watchdog = spawn('/bin/sh', ['-c', SCRIPT, 'watchdog', String(pid), folder], {

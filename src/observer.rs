@@ -1,4 +1,4 @@
-//! What a call tells the outside world while it runs.
+//! The logs and traces that a call emits while it runs.
 
 use std::fmt::Arguments;
 
@@ -39,7 +39,7 @@ pub trait Observer: Send + Sync {
 }
 
 impl dyn Observer + '_ {
-    /// Writes one indented line, whatever the keys and replies in it hold.
+    /// Writes one indented line, even if a key or a reply in the text has line breaks.
     pub fn log(&self, level: Level, line: Arguments) {
         if self.wants_logs() {
             self.write(level, one_line(format!("  {line}")));
@@ -50,14 +50,14 @@ impl dyn Observer + '_ {
         self.log(Level::Warn, line);
     }
 
-    /// Gives the server's own words, for a helper that turns `error` into null or false.
+    /// Logs the server's own message, for a helper that turns `error` into null or false.
     pub fn explain_refusal(&self, error: &Error) {
         if let Some(message) = error.kind.server_message() {
             self.warn(format_args!("Reason: {message}"));
         }
     }
 
-    /// For a helper that would otherwise hide `error` altogether.
+    /// Logs the reason for `error`, for a helper that would otherwise hide the error altogether.
     pub fn explain(&self, error: &Error) {
         match &*error.kind {
             ErrorKind::Aborted | ErrorKind::MissingCredentials => {}

@@ -8,7 +8,7 @@ class Audit {
   #native;
   /** Whether enough keys are waiting for `compare`. */
   isFull = false;
-  /** Of the selected keys, once the file has ended. */
+  /** How many keys were selected, and how many of them had expired. `close` sets both counts. */
   counts = { keys: 0, expired: 0 };
 
   /** @param {import('./options.js').Choices} choices @param {{ compares: boolean }} use */

@@ -11,7 +11,10 @@ const HAS_GROUPS = process.platform !== 'win32';
 const GRACE_MS = 10_000;
 const POLL_MS = 25;
 
-/** As a shell reports it. @param {NodeJS.Signals} signal */
+/**
+ * The exit status that a shell reports for a process killed by `signal`.
+ * @param {NodeJS.Signals} signal
+ */
 const statusAfter = (signal) => 128 + constants.signals[signal];
 
 class Command {
@@ -19,7 +22,7 @@ class Command {
   #wasAskedToEnd = false;
 
   /**
-   * The command gets a process group of its own, so that a signal also reaches what a script has started.
+   * The command gets a process group of its own, so that signals also reach its child processes.
    * @param {string[]} argv
    */
   constructor([program, ...args]) {
@@ -57,7 +60,11 @@ class Command {
     }
   }
 
-  /** A shell dies of a signal at once, while its job is still cleaning up. @param {AbortSignal} mustEnd */
+  /**
+   * Waits for the rest of the process group, and then kills it. A signal ends a shell at once,
+   * while the shell's children may still be cleaning up.
+   * @param {AbortSignal} mustEnd
+   */
   async #endTheRest(mustEnd) {
     const killAt = performance.now() + GRACE_MS;
     while (this.#send(0) && !mustEnd.aborted && performance.now() < killAt) await sleep(POLL_MS);

@@ -9,7 +9,10 @@ const HEAD = { format: 'seed-redis-native-dump', version: 2 };
 const VERSIONS_READ = [1, 2];
 const CHUNK_LENGTH = 2 ** 16;
 
-/** A file is ASCII, so that no console's code page can change it. @param {Row} row */
+/**
+ * Escapes everything but ASCII, so that a console's code page cannot corrupt the file.
+ * @param {Row} row
+ */
 function lineOf(row) {
   const escape = (/** @type {string} */ unit) =>
     `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -45,7 +48,10 @@ function checkHead(head) {
   }
 }
 
-/** The parser's own message would quote the data. @param {string} line */
+/**
+ * Replaces the error of `JSON.parse`, whose message would quote the user's data.
+ * @param {string} line
+ */
 function parse(line) {
   try {
     return JSON.parse(line);
@@ -55,7 +61,7 @@ function parse(line) {
 }
 
 /**
- * Throws at a bad line, and at the end of a file that is not whole.
+ * Throws at a bad line, and at the end of a truncated file.
  * @param {AsyncIterable<Buffer>} bytes
  * @param {string} name for messages
  * @param {{ add(row: unknown): void, close(): void }} [audit] which throws for a bad row

@@ -5,8 +5,8 @@ const { readFileSync } = require('node:fs');
 const util = require('node:util');
 
 /**
- * The file alone names the database. With Node's own rule the shell would win, and a restore could
- * then go to another database than the one that was asked for.
+ * Only the file chooses the database. Under Node's own rule the shell's variables would win, and a
+ * restore could then write to the wrong database.
  * @param {string} file
  */
 function loadEnvFile(file) {

@@ -1,5 +1,5 @@
 'use strict';
-// Where a dump's bytes go, and where they come from. A file of - is a standard stream.
+// Writes and reads the bytes of a dump file. The file name `-` means a standard stream.
 
 const {
   createReadStream,
@@ -19,17 +19,28 @@ const ONLY_THE_OWNER = 0o600;
 const STANDARD_OUTPUT = 1;
 const FIRST_BYTE_OF_GZIP = 0x1f;
 
-/** An error of either stream reaches whoever reads the result. @param {AsyncIterable<string | Buffer>} source @param {import('node:stream').Transform} transform */
+/**
+ * An error of either stream reaches whoever reads the result.
+ * @param {AsyncIterable<string | Buffer>} source
+ * @param {import('node:stream').Transform} transform
+ */
 const through = (source, transform) =>
   connect(Readable.from(source, { objectMode: false }), transform, () => {});
 
-/** `process.stdout` ignores a short write to a file, as when the disk is full. */
+/**
+ * Bypasses `process.stdout` for a file, because `process.stdout` ignores a short write, such as on
+ * a full disk.
+ */
 const standardOutput = () =>
   fstatSync(STANDARD_OUTPUT).isFile()
     ? createWriteStream('', { fd: STANDARD_OUTPUT, autoClose: false })
     : process.stdout;
 
-/** The file is replaced only once all of `text` is on the disk. @param {string} file @param {AsyncIterable<string>} text */
+/**
+ * The file is replaced only once all of `text` is on the disk.
+ * @param {string} file
+ * @param {AsyncIterable<string>} text
+ */
 async function save(file, text) {
   if (file === '-') return pipeline(text, standardOutput());
   const content = () => (/\.gz$/i.test(file) ? through(text, createGzip()) : text);
@@ -53,7 +64,7 @@ async function save(file, text) {
 }
 
 /**
- * The first byte shows gzip. The name would not do, since version 1 wrote plain text under any name.
+ * Detects gzip by the first byte, because a version 1 dump is plain text even if named `.gz`.
  * @param {string} file
  * @returns {AsyncGenerator<Buffer>}
  */
@@ -67,7 +78,7 @@ async function* load(file) {
   yield* first[0] === FIRST_BYTE_OF_GZIP ? through(all(), createGunzip()) : all();
 }
 
-/** For messages. @param {string} file */
+/** The file's name in messages. @param {string} file */
 const nameOf = (file) => (file === '-' ? 'standard input' : file);
 
 /** @param {string} file */

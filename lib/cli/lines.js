@@ -1,5 +1,5 @@
 'use strict';
-// `readline` will not do: it also ends a line at U+2028, and garbles what is not UTF-8.
+// Splits bytes into lines. `readline` would also split at U+2028, and garble invalid UTF-8.
 
 const { isUtf8 } = require('node:buffer');
 
@@ -12,7 +12,10 @@ function decode(pieces) {
   return bytes.toString().trim();
 }
 
-/** Each line, without the white space or the byte-order mark around it. @param {AsyncIterable<Buffer>} chunks */
+/**
+ * Each line, without the white space or the byte-order mark around it.
+ * @param {AsyncIterable<Buffer>} chunks
+ */
 async function* linesOf(chunks) {
   /** @type {Buffer[]} */
   let pieces = [];

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 'use strict';
-// The command line. It exits with 0 if all went well, 1 on a failure, and 2 on a wrong command.
+// The command line. It exits with 0 if all went well, 1 on a failure, and 2 on a usage error.
 
 const { parseArgs } = require('node:util');
 const { setFlagsFromString } = require('node:v8');
@@ -55,7 +55,8 @@ function refuse(problem, usage) {
 }
 
 /**
- * Refuses an empty value, as an unset variable gives, and a repeat that would replace the first value.
+ * Refuses an empty value, which an unset shell variable produces. Also refuses a repeated option
+ * whose second value would replace the first.
  * @param {string[]} args
  * @param {NonNullable<Subcommand['options']>} options
  * @param {boolean} takesCommand
@@ -115,6 +116,6 @@ async function main([first, ...args]) {
   }
 }
 
-// V8 would widen its young generation to over 100 MB for rows that are garbage at once.
+// Without this flag, short-lived rows make V8 grow its young generation to over 100 MB.
 setFlagsFromString('--semi-space-growth-factor=1');
 void main(process.argv.slice(2)).then((status) => (process.exitCode = status));

@@ -16,7 +16,12 @@ const KEY_HELP = `  --match GLOB     Only the keys that match, such as 'user:*'.
   --exclude GLOB   Leave out the keys that match. It may be repeated.
   --prefix PREFIX  The keys have PREFIX in the database, but not in the file or in a GLOB.`;
 
-/** An option that is given but `undefined` is refused. @template {object} Given @param {Given} given @returns {any} */
+/**
+ * Drops `undefined` values, because the client refuses some options that are set to `undefined`.
+ * @template {object} Given
+ * @param {Given} given
+ * @returns {any}
+ */
 const withoutUnset = (given) =>
   Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
 
@@ -27,7 +32,7 @@ const settingsOf = ({ prefix }) => withoutUnset({ prefix });
 const choicesOf = ({ match, exclude, 'keep-existing': keepExisting, 'no-expiry': noExpiry }) =>
   withoutUnset({ match, exclude, keepExisting, noExpiry });
 
-/** The command is wrong, so the exit status is 2. */
+/** A mistake in the command line. The exit status is 2. */
 class UsageError extends Error {}
 
 /**

@@ -43,7 +43,7 @@ async function restore(flags, file) {
       printSummary(`Stopped after ${counted(error.writtenCount, 'key')}.`, client.stats());
     throw error;
   } finally {
-    // Its writer may never end, and would keep this process waiting.
+    // The writer of standard input may never close it, which would keep this process alive.
     if (file === '-') process.stdin.destroy();
   }
 }

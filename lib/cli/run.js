@@ -7,7 +7,7 @@ const { Command, statusAfter } = require('./command.js');
 const { UsageError, numberIn, settingsOf } = require('./options.js');
 const { complain } = require('./status.js');
 
-/** `EX_TEMPFAIL` of sysexits.h, and then the statuses of a shell. */
+/** 75 is `EX_TEMPFAIL` of sysexits.h. 126 and 127 mean the same as in a shell. */
 const [LOCK_IS_HELD, CANNOT_RUN, NOT_FOUND] = [75, 126, 127];
 const RELEASE_MS = 1000;
 /** @type {NodeJS.Signals[]} */
@@ -40,7 +40,7 @@ async function run(flags, ...argv) {
   for (const signal of PASSED_ON) {
     process.on(signal, () => (command ? command.passOn(signal) : interruption.abort(signal)));
   }
-  // A stopped process could not renew the lock, while its command went on.
+  // Ctrl-Z is ignored: a suspended process could not renew the lock, but the command would run on.
   process.on('SIGTSTP', () => {});
 
   /** @param {import('../../index.js').Lock} lock */
@@ -63,7 +63,7 @@ async function run(flags, ...argv) {
       ? complain(`the lock ${flags.lock} was lost while the command ran`, 1)
       : outcome.value;
   } catch (/** @type {any} */ error) {
-    // A request for the lock may have run, and its release needs a moment in the background.
+    // The lock may have been acquired, so the background release gets a moment to finish.
     if (error === interruption.signal.reason) return sleep(RELEASE_MS, statusAfter(error));
     if (!error.syscall?.startsWith('spawn')) throw error;
     return error.code === 'ENOENT'

@@ -1,5 +1,5 @@
 'use strict';
-// What the commands say of their work. It goes to standard error, which is never the data.
+// Progress and summaries. They are written to standard error, so they never mix with the data.
 
 const { subscribe, unsubscribe } = require('node:diagnostics_channel');
 const { name } = require('../../package.json');
@@ -11,23 +11,23 @@ const ATTEMPTS = 'seed-redis:attempt';
 /** @param {number} count @param {string} noun */
 const counted = (count, noun) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
-/** Escapes what could steer a terminal. @param {string} text */
+/** Escapes control characters, which a terminal would interpret. @param {string} text */
 const printable = (text) =>
   text.replace(
     /[\p{Cc}\p{Zl}\p{Zp}]/gu,
     (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
 
-/** Gives `status` back. @param {string} problem @param {number} status */
+/** Prints the problem and returns `status`. @param {string} problem @param {number} status */
 function complain(problem, status) {
   console.error(`${name}: ${printable(problem)}`);
   return status;
 }
 
-/** Says once for each outage that the command is waiting. Gives the function that ends this. */
+/** Prints a waiting notice once for each outage. Returns a function that stops the notices. */
 function reportOutages() {
   let isWaiting = false;
-  /** One failed request is no outage yet. @param {any} message */
+  /** A failed first attempt does not count as an outage. @param {any} message */
   function listen({ attempt, outcome, httpStatus }) {
     const isOutage =
       ['timeout', 'network'].includes(outcome) || httpStatus === 429 || httpStatus > 500;

@@ -15,7 +15,7 @@ class ReplyReader {
   #at = 0;
   /** @type {Buffer[]} */
   #chunks = [];
-  /** A long string is joined only once all of it is there. */
+  /** The bytes that a string still lacks. Chunks are joined only once the string is complete. */
   #missing = 0;
   #reading;
 

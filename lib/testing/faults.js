@@ -1,5 +1,5 @@
 'use strict';
-// What a gateway can do with a request.
+// The faults that a gateway can apply to a request.
 
 const { setTimeout: sleep } = require('node:timers/promises');
 

@@ -1,5 +1,5 @@
 'use strict';
-// An HTTP server in front of Redis, at which each request meets a fault or passes.
+// An HTTP server in front of Redis, which applies a fault to each request or passes it through.
 
 const { once } = require('node:events');
 const http = require('node:http');
@@ -32,7 +32,7 @@ const { learnKeyPlaces } = require('./key-locking.js');
  * @property {Profile} profile
  * @property {string} token
  * @property {(request: Request) => Fault} chooseFault
- * @property {(request: Request) => void} [onRequest] which also hears of the requests that are refused
+ * @property {(request: Request) => void} [onRequest] also called for refused requests
  * @property {string} [host]
  * @property {number} [port]
  * @property {https.ServerOptions} [tls]
@@ -48,7 +48,7 @@ function exchangeOf(redis, profile, request, response) {
     response,
     runEvenIfAbandoned,
     async run(only) {
-      // A hang-up needs a turn to be read.
+      // The event loop must turn before the socket shows that the client has disconnected.
       await nextTurn();
       await nextTurn();
       return socket.readable ? runEvenIfAbandoned(only) : [499, ''];
@@ -100,7 +100,10 @@ async function startGateway(redis, settings) {
   };
 }
 
-/** The environment in which a client finds a gateway. @param {{ url: string, token: string }} gateway */
+/**
+ * The environment in which a client finds a gateway.
+ * @param {{ url: string, token: string }} gateway
+ */
 const environmentFor = ({ url, token }) => ({
   UPSTASH_REDIS_REST_URL: url,
   UPSTASH_REDIS_REST_TOKEN: token,

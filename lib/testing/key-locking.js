@@ -1,6 +1,6 @@
 'use strict';
-// Upstash's script flag `allow-key-locking`, on a Redis that lacks it. The flag is taken out, and the
-// script gets a `redis` of its own, which refuses what Upstash's docs say that it refuses.
+// Emulates Upstash's script flag `allow-key-locking` on plain Redis. The flag is removed, and the
+// script gets a wrapped `redis` object that refuses the calls that Upstash's docs forbid.
 
 const { rewritingScripts } = require('./scripts.js');
 
@@ -8,7 +8,7 @@ const FLAG = 'allow-key-locking';
 let checker = '';
 
 /**
- * Reads where each command has its keys. Only the fixed places of a command are known so.
+ * Reads each command's key positions from `COMMAND`, which reports only fixed positions.
  * @param {import('./connection.js').Redis} redis
  */
 async function learnKeyPlaces(redis) {
@@ -46,7 +46,7 @@ function withoutFlag(script) {
   return `#!lua flags=${others}\n${checker}${body}`;
 }
 
-/** Gives `redis`, as if it knew the flag. */
+/** Wraps a Redis connection so that it appears to support the flag. */
 const withKeyLocking = rewritingScripts(withoutFlag);
 
 module.exports = { learnKeyPlaces, withKeyLocking };

@@ -10,7 +10,7 @@ const EMBEDDED_SCRIPT = /(?<=function \(KEYS, ARGV, \.\.\.\) )[^]*?(?=\n--\]\]!\
 /** @param {string[]} words what follows the guard's text or hash @param {string[]} scripts */
 function commandsInGuard([keyCount, ...words], scripts) {
   const commands = [];
-  // The request's numbers and its list come before the parts.
+  // Skips the keys, the request's numbers and the list of awaited requests, to reach the parts.
   for (let at = Number(keyCount) + 2; at < words.length;) {
     const [commandCount, , , , lock] = words[at].split(',').map(Number);
     at += lock > 0 ? 2 : 1;

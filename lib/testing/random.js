@@ -2,7 +2,7 @@
 
 const { createHash } = require('node:crypto');
 
-/** The same numbers for one seed, on any machine. @param {number} seed */
+/** A seed gives the same numbers on any machine. @param {number} seed */
 function seededRandom(seed) {
   let drawn = 0;
   /** From 0 up to, but not including, 1. */

@@ -1,5 +1,5 @@
 'use strict';
-// A real redis-server of one's own, on a socket in a temporary folder.
+// Starts a private redis-server, on a Unix socket in a temporary folder.
 
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
@@ -13,7 +13,10 @@ const { redisOn } = require('./connection.js');
 const HOW_TO_INSTALL =
   'Install Redis 7 or later, with "apt-get install redis-server", "apk add redis" or "brew install redis".';
 
-/** No timer is used, since a test may have replaced the timers. @param {import('node:child_process').ChildProcessByStdio<null, import('node:stream').Readable, null>} server */
+/**
+ * No timer is used, since a test may have replaced the timers.
+ * @param {import('node:child_process').ChildProcessByStdio<null, import('node:stream').Readable, null>} server
+ */
 function whenReady(server) {
   return new Promise((resolve, reject) => {
     let log = '';
@@ -37,7 +40,7 @@ function whenReady(server) {
 async function startRedis(program = 'redis-server') {
   const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-'));
   const path = join(folder, 'redis.sock');
-  // Detached, so that Ctrl-C leaves the server running for the clean-up of its user.
+  // The server is detached, so that it survives Ctrl-C and the caller's cleanup can still use it.
   const server = spawn(program, ['--port', '0', '--unixsocket', path, '--save', ''], {
     cwd: folder,
     detached: true,

@@ -1,5 +1,5 @@
 'use strict';
-// Which fault each request to a user's database meets: a staged one, a random one, or none.
+// Chooses the fault for each request to a user's database: a staged fault, a random fault or none.
 
 const { inspect, types } = require('node:util');
 const { late, loseReply, pass, reset, status } = require('./faults.js');
@@ -11,7 +11,10 @@ const { seededRandom } = require('./random.js');
  * @typedef {import('./gateway.js').Fault} Fault
  */
 
-/** Longer than any of this package's timeouts. A client with no timeout would otherwise wait for ever. */
+/**
+ * A `timeout` fault closes the connection after this long, or a client with no timeout would wait
+ * for ever. The time is longer than any of this package's default timeouts.
+ */
 const LONGEST_SILENCE_MS = 20_000;
 
 /** @param {boolean} holds @param {string} name @param {string} wanted @param {unknown} given */
@@ -35,7 +38,10 @@ class Schedule {
   #ownCommands = ownCommandsReader();
   #faultRate;
   #random;
-  /** What a `when` has thrown. No caller is there to be told at that moment. @type {unknown[]} */
+  /**
+   * Exceptions from `when` callbacks, kept because no caller can catch them at the time.
+   * @type {unknown[]}
+   */
   exceptions = [];
 
   /** @type {Record<FaultKind, Fault>} */

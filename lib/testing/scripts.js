@@ -1,5 +1,5 @@
 'use strict';
-// Models a server whose Lua is not Redis's, by changing each script on its way there.
+// Models a server whose Lua is not Redis's, by rewriting each script before Redis receives it.
 
 const { createHash } = require('node:crypto');
 
@@ -9,7 +9,7 @@ const { createHash } = require('node:crypto');
 const hashOf = (text) => createHash('sha1').update(String(text)).digest('hex');
 
 /**
- * Gives a function that wraps a Redis. Callers go on using the hash of the script that they sent.
+ * Gives a function that wraps a Redis. Callers still use the hash of their original script.
  * @param {(script: string) => string} rewrite
  * @returns {(redis: Redis) => Redis}
  */

@@ -30,7 +30,8 @@ const wordsInPath = (path) => path.split('?')[0].split('/').slice(1).map(decodeU
 const wantsBase64 = ({ headers }) => headers['upstash-encoding'] === 'base64';
 
 /**
- * The commands that a request asks for. In a path, the body is the next word, and then the query.
+ * The commands that a request asks for. For a command in the URL path, the body is the next
+ * argument, and the query parameters follow.
  * @param {string} path
  * @param {Buffer | string} body
  * @returns {Word[][]}
@@ -43,7 +44,7 @@ function commandsOf(path, body) {
       return [[]];
     }
   }
-  // A name with no value, as in `?NX`, is one word.
+  // A name with no value, as in `?NX`, is one argument.
   const query = [...new URLSearchParams(path.split('?')[1])].flat().filter(Boolean);
   const [name, ...words] = wordsInPath(path);
   return [[name.toUpperCase(), ...words, ...(body.length > 0 ? [body] : []), ...query]];
@@ -99,7 +100,11 @@ const upstash = {
   },
 };
 
-/** For users. All requests share one connection, which none of them may change for the others. @type {typeof upstash} */
+/**
+ * The profile for users' databases. All requests share one Redis connection, so commands that
+ * change the connection's state are refused.
+ * @type {typeof upstash}
+ */
 const sharedUpstash = {
   ...upstash,
   async execute(redis, request) {

@@ -11,7 +11,7 @@ use crate::client::{Call, Context, Execution, Operation, Place};
 use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::protocol::{Command, Decoded};
 
-/// What one page hands on to the next.
+/// The collection's type and the position from which to read the next page.
 #[derive(Deserialize, Serialize)]
 pub struct NextPage(Collection, Bookmark);
 
@@ -45,7 +45,7 @@ pub fn entries_page(
 }
 
 impl Reader {
-    /// `None` is a missing key.
+    /// Returns `None` for a missing key.
     async fn collection(&self) -> Result<Option<Collection>> {
         if self.wants_bytes {
             confirm_base64(&self.call, "entries with { bytes: true }").await?;

@@ -12,7 +12,8 @@ use crate::protocol::{DEFAULT_MAX_BYTES, Decoded};
 
 pub const PAGE_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 const MOST_MEMBERS: usize = 4000;
-/// Nothing is known of the members' size at first. A page also grows by at most this factor.
+/// The first page is small because the members' size is unknown. This number is also the largest
+/// factor by which a page may grow.
 pub const FIRST_MEMBERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -26,7 +27,7 @@ pub enum Collection {
 
 #[derive(Debug, PartialEq)]
 pub enum Member {
-    /// Of a list or a set.
+    /// An element of a list or a set.
     Element(Vec<u8>),
     Field {
         name: Vec<u8>,
@@ -150,7 +151,7 @@ impl Member {
         if let Self::Entry { id, .. } = self { Some(*id) } else { None }
     }
 
-    /// The element, the field's name or the scored member. An entry has none.
+    /// The element, the field's name or the scored member. Empty for a stream entry.
     pub fn name(&self) -> &[u8] {
         match self {
             Self::Element(name) | Self::Field { name, .. } | Self::Scored { name, .. } => name,
@@ -180,7 +181,7 @@ impl Bookmark {
         Self { start: FIRST_AND_LAST_CURSOR.into(), count }
     }
 
-    /// For a bookmark that starts at an index.
+    /// Moves the start forward. The start must be an index, not a cursor or a stream id.
     pub fn advanced(&self, by: usize) -> Self {
         Self { start: (self.index() + by).to_string(), count: self.count }
     }
@@ -193,12 +194,12 @@ impl Bookmark {
         self.start.parse().unwrap_or_default()
     }
 
-    /// For a page that was too large for one reply. `None` if it cannot be smaller.
+    /// Halves a page that was too large for one reply. Returns `None` if the count is already 1.
     pub fn halved(&self) -> Option<Self> {
         (self.count > 1).then(|| Self { start: self.start.clone(), count: self.count / 2 })
     }
 
-    /// How many members like these fill a page.
+    /// Estimates how many members of the size of `members` would fill a page.
     pub fn count_after(&self, members: &[Member]) -> usize {
         let bytes: usize = members.iter().map(Member::bytes).sum();
         let fitting = PAGE_BYTES * members.len().max(1) / bytes.max(1);

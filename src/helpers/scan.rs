@@ -19,7 +19,8 @@ pub struct Filter {
     pub count: Option<usize>,
 }
 
-/// The keys that match any of `patterns`, or all keys if there are none, but for the `excluded` ones.
+/// Selects the keys that match any of `patterns`, or all keys if there are no patterns. Keys that
+/// match `excluded` are left out.
 #[derive(Default)]
 pub struct Selection {
     pub patterns: Vec<String>,
@@ -51,7 +52,7 @@ pub fn scan_page(
     }
 }
 
-/// The names come in base64 where the server allows, since text would garble some.
+/// Key names are requested in base64, since a text reply would garble names that are not UTF-8.
 pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
     let mut count = filter.count.unwrap_or(DEFAULT_COUNT);
     let (cursor, keys) = loop {
@@ -61,7 +62,7 @@ pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -
         }
     };
     let selection = &filter.selection;
-    // The records of `exactlyOnce` are no data, and deleting them would end its promise.
+    // The guard's records are not user data, and deleting them would break `exactlyOnce`.
     let wants_records = selection.names(RECORD_PREFIX);
     let mut page =
         Page { cursor: Some(cursor).filter(|it| it != FIRST_AND_LAST_CURSOR), ..Page::default() };
@@ -97,7 +98,7 @@ async fn request(
     let unexpected = || Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts);
     let (cursor, keys): (String, Vec<String>) =
         serde_json::from_str(&value.json()).map_err(|_| unexpected())?;
-    // Digits in base64 are never digits, so the cursor shows whether the server has encoded its reply.
+    // A cursor in base64 is never all digits, so a numeric cursor means an unencoded reply.
     if is_cursor(&cursor) {
         if let Some(key) = keys.iter().find(|key| may_be_garbled(key)) {
             call.warn_once(&format!("the key {key} may not be UTF-8, and so be misnamed"));
@@ -127,7 +128,7 @@ impl Selection {
         matches_any(&self.excluded, key)
     }
 
-    /// `SCAN` takes only one pattern.
+    /// `SCAN` takes only one pattern, so several patterns are matched in the client instead.
     fn for_the_server(&self) -> Option<&str> {
         if let [pattern] = &self.patterns[..] { Some(pattern) } else { None }
     }

@@ -1,4 +1,4 @@
-//! What two readings of a key must agree on, however each was cut into pieces.
+//! A digest for comparing two reads of a key, however each read was split into pieces.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,7 +15,7 @@ pub struct Digest {
     in_order: Box<Sha1>,
     /// A sum of hashes, for members that have no order.
     in_any_order: u64,
-    /// The hashes of what each piece of a stream repeats.
+    /// Hashes of the data that every piece of a stream repeats: the last id, groups and consumers.
     repeated: BTreeSet<u64>,
 }
 
@@ -35,8 +35,8 @@ impl Digest {
         }
     }
 
-    /// Servers differ in the order of an object's members. A document that may come in pieces is
-    /// compared as text.
+    /// Sorts each object's members, because servers order them differently. A document large enough
+    /// to be split into pieces is compared as text instead.
     fn add_document(&mut self, text: &[u8]) {
         let sorted = serde_json::from_slice(text).map(|mut document: serde_json::Value| {
             document.sort_all_objects();
@@ -45,7 +45,7 @@ impl Digest {
         self.in_order.update(sorted.as_ref().map_or(text, String::as_bytes));
     }
 
-    /// A pending entry's idle time is left out, since that keeps growing.
+    /// A pending entry's idle time is left out, because idle time keeps growing.
     fn add_stream(&mut self, Stream { entries, last_id, groups }: &Stream) {
         self.add_in_order(entries);
         self.repeated.insert(hash(last_id));

@@ -1,4 +1,4 @@
-//! `dump`: scans, and reads a few groups of keys ahead of whoever takes their rows.
+//! `dump`: scans the keys, and reads a few groups of keys ahead of the consumer of the rows.
 
 use std::sync::Arc;
 
@@ -17,22 +17,23 @@ use crate::helpers::locks::LOCK_PREFIX;
 use crate::helpers::scan::{Filter, read_page};
 use crate::protocol::{DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
 
-/// Pages come one after another, so each should keep several reads busy.
+/// `SCAN` pages are fetched one at a time, so each page should keep several reads busy.
 const PAGE_KEYS: usize = Pace::REQUESTS * MAX_COMMANDS;
 const GROUP_BYTES: usize = DEFAULT_MAX_BYTES / 2;
-/// Nothing is known of the values' size at first. Groups also grow by at most this factor.
+/// The first group is small because the values' size is unknown. This number is also the largest
+/// factor by which a group may grow.
 const FIRST_GROUP_KEYS: usize = 16;
 
 pub struct DumpError {
     pub error: Error,
-    /// All rows before it have been delivered.
+    /// All rows before this cursor have been delivered.
     pub cursor: String,
 }
 
-/// The cursor of its page, and then its first rows with the keys that are left.
+/// The cursor of the group's page, and a task that gives the first rows and the unread keys.
 type Group = (String, AbortOnDropHandle<Result<(ReadKeys, Queue)>>);
 
-/// What the latest group suggests for the next.
+/// The key count and likely shape for the next group, estimated from the latest group.
 #[derive(Clone)]
 struct NextGroup {
     keys: usize,
@@ -45,7 +46,8 @@ struct Delivery<Deliver> {
     wants_locks: bool,
 }
 
-/// Ends early once `deliver` gives false. Where no key matches, it is given an empty list.
+/// Ends early once `deliver` returns false. A page with no matching key is delivered as an empty
+/// list.
 pub fn dump<Deliver, Delivered>(
     context: &Context,
     mut cursor: String,
@@ -61,7 +63,7 @@ where
     let delivery = Delivery { reader: reader.clone(), deliver, wants_locks };
     let filter = Filter { count: filter.count.or(Some(PAGE_KEYS)), ..filter };
     async move {
-        // As tasks, the requests go on while the rows before them wait for a slow reader.
+        // The reads run as tasks, so they continue while earlier rows wait for a slow consumer.
         let (sender, mut groups) = mpsc::channel(Pace::REQUESTS);
         let _scanning = spawn(start_reads(reader, cursor.clone(), filter, sender));
         while let Some(group) = groups.recv().await {
@@ -78,7 +80,7 @@ where
     }
 }
 
-/// Each method gives whether more rows are wanted.
+/// Each method returns whether more rows are wanted.
 impl<Deliver, Delivered> Delivery<Deliver>
 where
     Deliver: Fn(Vec<Row>) -> Delivered,
@@ -125,7 +127,8 @@ where
     }
 }
 
-/// Under any client's prefix. A restored lock would keep a job out, or take the place of a live lock.
+/// Recognises a lock under any client's prefix. A restored lock would block a job, or overwrite a
+/// live lock.
 fn is_lock(row: &Row) -> bool {
     matches!(row.content, Content::String(_))
         && (row.key.starts_with(LOCK_PREFIX)
@@ -138,7 +141,7 @@ fn spawn<T: Send + 'static>(
     AbortOnDropHandle::new(tokio::spawn(work))
 }
 
-/// Gives `None` if it had to stop.
+/// Spawns a read for each group of keys, until the scan ends or fails, or the receiver is dropped.
 async fn start_reads(
     reader: Arc<Reader>,
     mut cursor: String,
@@ -176,7 +179,7 @@ async fn start_reads(
 }
 
 impl NextGroup {
-    /// As many keys like these as fill a group.
+    /// Estimates how many keys of the size just read would fill a group.
     fn after(ReadKeys { rows, guess, .. }: &ReadKeys) -> Self {
         let bytes: usize = rows.iter().map(Row::bytes).sum();
         let most = (FIRST_GROUP_KEYS * rows.len()).clamp(1, MAX_COMMANDS);

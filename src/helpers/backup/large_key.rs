@@ -1,7 +1,7 @@
-//! Reads one key in pieces, all of one state of that key.
+//! Reads one key in pieces that all belong to the same state of the key.
 //!
-//! The pieces come from a short-lived copy. Where the server cannot make one, the key is read twice,
-//! and its last piece is given only if both readings agree.
+//! The pieces come from a short-lived copy. If the server cannot make a copy, the key is read
+//! twice, and the last piece is returned only if both reads agree.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Command, Decoded, Route};
 
 const RENEW_AFTER: Duration = Duration::from_secs(30);
-/// Of the details of one page, which differ only if the key changes.
+/// The limit on reads of one page's details. The reads keep differing only if the key is changing.
 const MOST_READS: usize = 8;
 
 pub struct LargeKey<'a> {
@@ -27,13 +27,13 @@ pub struct LargeKey<'a> {
     check: Check,
 }
 
-/// What shows that the pieces are of one state.
+/// How the pieces are known to belong to the same state of the key.
 enum Check {
     Copy { renewed_at: Instant },
     SecondReading { first: Digest, second: Digest },
 }
 
-/// The pieces of whatever a key holds while they are read.
+/// Reads a key piece by piece, without checking whether the key changes meanwhile.
 struct PieceReader<'a> {
     reader: &'a Reader,
     key: String,
@@ -47,7 +47,7 @@ struct PieceReader<'a> {
 }
 
 impl<'a> LargeKey<'a> {
-    /// `None` if the key has gone.
+    /// Returns `None` if the key no longer exists.
     pub async fn open(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
         if has_room_for_a_copy(reader).await? {
             match PieceReader::of_copy(reader, key).await {
@@ -63,7 +63,7 @@ impl<'a> LargeKey<'a> {
         Ok(PieceReader::in_place(reader, key).await?.map(|pieces| Self { pieces, check }))
     }
 
-    /// For a reader that wants no more pieces. If this fails, the copy still expires.
+    /// Deletes the copy when the consumer stops early. If the deletion fails, the copy expires.
     pub async fn abandon(self) {
         if let Check::Copy { .. } = self.check {
             self.pieces.reader.write(Command::on_key("UNLINK", &self.pieces.source)).await.ok();
@@ -111,7 +111,8 @@ pub async fn digest_in_place(reader: &Reader, key: &str) -> Result<Option<Digest
     Ok(Some(digest))
 }
 
-/// A copy must never make the server evict keys or refuse writes. No key is larger than all the data.
+/// A copy must never make the server evict keys or refuse writes. No key is larger than the used
+/// memory, so a copy fits if at most half of the memory is used.
 async fn has_room_for_a_copy(reader: &Reader) -> Result<bool> {
     let info = match reader.info().await {
         Err(error) if is_refusal(&error) => return Ok(false),
@@ -135,7 +136,8 @@ impl<'a> PieceReader<'a> {
         commands.extend([Command::of_texts(&["COPY", key, &copy, "REPLACE"]), renewal(&copy)]);
         let answers = reader.decoded(Route::Transaction, commands, REPLY_BYTES).await?;
         let Some(pieces) = Self::new(reader, key, copy, answers)? else { return Ok(None) };
-        // A hash is deleted when its last field expires. A field with the copy's own name prevents that.
+        // Redis deletes a hash when its last field expires. A placeholder field, named after the
+        // copy, keeps the copy alive.
         if matches!(pieces.shape, Shape::Collection(Collection::Hash, _))
             && reader.server(key).await?.has_field_expiries
         {

@@ -6,7 +6,8 @@ use serde_json::Value as Json;
 
 use crate::helpers::paging::{Collection, Member, StreamId};
 
-/// As seconds these are the years 2001 to 2286, and as milliseconds the first months of 1970.
+/// Timestamps that were probably given in seconds by mistake. As seconds they cover the years 2001
+/// to 2286, and as milliseconds only the first months of 1970.
 const TIMES_IN_SECONDS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
 
 /// Any bytes. In JSON they are a string if they are text, and otherwise `{ "base64": … }`.
@@ -36,17 +37,18 @@ pub struct Pending {
     pub deliveries: u64,
 }
 
-/// A bitmap can be valid UTF-8, but each of its zeros would take six bytes as JSON.
+/// Bytes with a NUL do not count as text. A bitmap can be valid UTF-8, but each NUL would take six
+/// bytes in JSON.
 pub fn as_text(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
 }
 
-/// Whether `time` is a time in milliseconds since 1970, and not a mistake for one.
+/// Whether `time` looks like milliseconds since 1970, and not like seconds.
 pub fn is_time(time: u64) -> bool {
     !TIMES_IN_SECONDS.contains(&time)
 }
 
-/// The error is the index of the first bad member, and what a member must be.
+/// The error is the index of the first bad member, and the form that a member must have.
 pub fn members_in(
     collection: Collection,
     list: Vec<Json>,

@@ -1,12 +1,13 @@
--- Runs a read that JSON cannot carry: one with an argument of bytes, or with a result that is too
+-- Runs a read that plain JSON cannot carry, because an argument is binary or the result is too
 -- large for one reply.
 --
 -- KEYS: the key.
--- ARGV: the first and the last byte of the slice to give, and then the command in hex, with a dash in
---       the key's place. A field's name that is too large to send is a # and its hash. If the first
---       byte is 0, the script gives the command's result as it is.
+-- ARGV: the positions of the slice's first and last byte, and then the command in hex, with a dash
+--       in the key's place. A field name that is too large to send is given as # and its SHA-1.
+--       If the first position is 0, the script returns the command's result unchanged.
 --
--- A slice is cut from the result in the form of RESP, and comes after the hash of that whole text.
+-- Otherwise the script encodes the result as RESP, and returns the SHA-1 of the encoded text, its
+-- length and the slice.
 
 local function field_with_hash(hash)
   for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do

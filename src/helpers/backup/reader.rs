@@ -12,7 +12,8 @@ use crate::limits::{LARGE_BYTES, MIB, REPLY_BYTES};
 use crate::protocol::script::{hash_of, without_comments};
 use crate::protocol::{Command, Decoded, Route, Value};
 
-/// A larger reply is dropped and asked for in parts, which keeps memory flat on a server with no limit.
+/// A larger reply is dropped and requested in parts, which bounds memory use even if the server has
+/// no limit on replies.
 pub const WANTED_REPLY_BYTES: usize = 8 * MIB;
 const FIRST_SLICE_BYTES: usize = 4 * MIB;
 const WITHOUT_TRANSACTIONS: &str = "the server refuses transactions, so a key that is replaced \
@@ -22,7 +23,7 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| without_comments(include_str!
 
 pub struct Reader {
     pub call: Arc<Call>,
-    /// Starts each message, such as `dump`.
+    /// The name that starts each error message, such as `dump`.
     purpose: &'static str,
     server: OnceCell<Server>,
     lacks_transactions: AtomicBool,
@@ -47,7 +48,7 @@ impl Reader {
         Self { call: context.call(PATIENT), purpose, server, lacks_transactions }
     }
 
-    /// Asks once, about any key that the token may read.
+    /// Probes the server's features once. `key` can be any key that the token may read.
     pub async fn server(&self, key: &str) -> Result<Server> {
         let ask = async {
             let questions = vec![
@@ -70,11 +71,11 @@ impl Reader {
         self.server.get_or_try_init(|| ask).await.copied()
     }
 
-    /// The results are all of one moment.
+    /// Runs the commands in one transaction, or in a pipeline if the server refuses transactions.
     pub async fn at_once(&self, commands: Vec<Command>) -> Result<Vec<Result<Decoded>>> {
         if !self.lacks_transactions.load(Relaxed) {
             match self.decoded(Route::Transaction, commands.clone(), WANTED_REPLY_BYTES).await {
-                // The pipeline then shows whether the server refuses one command, or all transactions.
+                // The pipeline below shows whether one command or every transaction is refused.
                 Err(error) if error.kind.is_permanent() && is_refusal(&error) => {}
                 outcome => return outcome,
             }
@@ -108,7 +109,7 @@ impl Reader {
         results.into_iter().map(decode).collect()
     }
 
-    /// The result of one read, however large.
+    /// Runs one read, and fetches the result in slices if it is too large for one reply.
     pub async fn of_any_size(&self, key: &str, read: &Read) -> Result<Decoded> {
         match self.alone(read.command(key), REPLY_BYTES).await {
             Err(too_large) if too_large.kind.is_too_large() => {
@@ -125,7 +126,7 @@ impl Reader {
         self.decoded(Route::Pipeline, vec![command], reply_limit).await?.remove(0)
     }
 
-    /// `INFO` names no key, so a client's prefix has no bearing on it.
+    /// `INFO` names no key, so it is safe to send from a client with a prefix.
     pub async fn info(&self) -> Result<String> {
         let info =
             Operation { has_prefix: true, ..Operation::command(Command::of_texts(&["INFO"])) };
@@ -179,7 +180,7 @@ impl Reader {
         self.about(key, ErrorKind::Unsupported(why.into()).into())
     }
 
-    /// Names the key that could not be read, and the way around that key.
+    /// Adds the key's name to the error, and a hint on how to exclude the key.
     pub fn about(&self, key: &str, mut error: Error) -> Error {
         let label = format!(
             "{} of the key {key} (to leave it out, use exclude or --exclude)",
@@ -195,7 +196,8 @@ impl Reader {
     }
 }
 
-/// Whether the server has turned the request down, as it would do again.
+/// Whether the server refused the request's commands. A temporary refusal, a quota, a size limit
+/// and a bad token do not count.
 pub fn is_refusal(error: &Error) -> bool {
     error.kind.refusal().is_some_and(|it| !it.is_about_any_request())
         && error.kind.status() != Some(401)
@@ -231,7 +233,7 @@ impl Read {
         argv.extend([first.into(), last.into()]);
         argv.extend(self.name.split(' ').map(|argument| hex::encode(argument).into()));
         argv.push("-".into());
-        // Finding a field by its hash is slow, so that is left to the reads that have proved too large.
+        // Finding a field by its SHA-1 is slow, so only a sliced read sends the hash for the name.
         let encoded = |argument: &Vec<u8>| match self.name {
             "HPEXPIRETIME" if first > 0 && argument.len() > LARGE_BYTES => {
                 format!("#{}", hash_of(argument))

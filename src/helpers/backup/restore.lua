@@ -1,18 +1,20 @@
 -- Builds each key under a temporary name, and renames the key once it is whole.
 --
 -- KEYS: the keys to store, and the temporary keys.
--- ARGV: 1 to leave existing keys alone, and then each part of a key: the indexes in KEYS of that key
---       and of its temporary key, 1 if an earlier part has begun the temporary key, the ending, the
---       number of commands, and the commands. The ending is MORE, NEVER or the key's expiry. A command
---       is a count of arguments, and the arguments.
+-- ARGV: 1 to leave existing keys alone (or else 0), and then these fields for each part of a key:
+--       the indexes in KEYS of the key and of its temporary key,
+--       1 if an earlier part has created the temporary key (or else 0),
+--       the ending, which is MORE if parts follow, and otherwise NEVER or the key's expiry,
+--       the number of commands, and the commands, each as an argument count and the arguments.
 --
--- An argument that starts with a tilde stands for another: see `argument_for`.
+-- An argument that starts with a tilde is encoded or is a placeholder: see `argument_for`.
 --
--- The answer is the number of commands that ran, and a list with a 1 for each part that stored its key
--- and a 0 for each other part. After a failure, the failed command's name and its error follow.
+-- The script returns the number of commands that ran, and a list with a 1 for each part that stored
+-- its key and a 0 for each other part. After a failure, the failed command's name and its error
+-- follow.
 --
--- In gopher-lua a caught error cuts closures off from their outer locals, so whatever changes is a
--- field of a table.
+-- In gopher-lua a caught error disconnects closures from their outer locals, so all mutable state
+-- is kept in a table.
 
 local TILDE = 126
 local state = { at = 1, billed = 0, stored = {} }
@@ -33,8 +35,9 @@ local function expect(is_there)
   if not is_there then error('ERR the earlier pieces of the key have expired or were deleted', 0) end
 end
 
--- ~t is the temporary key. ~s is the scratch key, which follows that key in KEYS, and which collects
--- arguments that are too large for one request. ~r is a range of the scratch key, and ~h is hex.
+-- ~t is the temporary key. ~s is the scratch key, which follows the temporary key in KEYS and
+-- collects arguments that are too large for one request. ~r is a byte range of the scratch key, and
+-- ~h marks bytes written in hex.
 local function argument_for(argument)
   local kind = string.sub(argument, 2, 2)
   if kind == 't' then return KEYS[state.temporary] end
@@ -65,7 +68,7 @@ end
 local function rename(temporary, key)
   local keeps_existing = ARGV[1] == '1'
   local ok, reply = pcall(call, keeps_existing and 'RENAMENX' or 'RENAME', temporary, key)
-  -- A hash is gone if its last field has just expired.
+  -- A missing temporary key is not an error: Redis deletes a hash when its last field expires.
   if not ok and not string.find(reply, 'no such key') then error(reply, 0) end
   if reply == 0 then call('DEL', temporary) end
   return ok and reply ~= 0
@@ -89,7 +92,7 @@ end
 while ARGV[state.at + 1] do
   local ok, outcome = pcall(run_part)
   if not ok then
-    -- An ACL may allow only one of these two.
+    -- Both commands are tried for the cleanup, because an ACL may allow only one of them.
     redis.pcall('EXPIRE', KEYS[state.temporary], 'RECORD_SECONDS')
     redis.pcall('DEL', KEYS[state.temporary])
     return { state.billed + 2, state.stored, state.name or '', tostring(outcome) }

@@ -21,7 +21,7 @@ pub struct Row {
 
 #[derive(Clone, Copy)]
 pub struct Piece {
-    /// From 1.
+    /// Pieces are numbered from 1.
     pub number: usize,
     pub is_last: bool,
 }
@@ -30,10 +30,10 @@ pub enum Content {
     String(Vec<u8>),
     /// A document's text.
     Json(Vec<u8>),
-    /// Of any collection but a stream.
+    /// The members of any collection except a stream.
     Members(Collection, Vec<Member>),
     Stream(Stream),
-    /// What `DUMP` gives, for a module's type or from a row of version 1.
+    /// A `DUMP` payload, for a module's type or from a version 1 row.
     Dump {
         kind: String,
         payload: Vec<u8>,
@@ -53,7 +53,7 @@ impl Row {
         self.key.len() + self.content.bytes()
     }
 
-    /// Leaves an empty `value` in the row's JSON form.
+    /// Moves the text out of a string row, which leaves an empty `value` in the row's JSON form.
     pub fn take_text(&mut self) -> Option<String> {
         let Content::String(bytes) = &mut self.content else { return None };
         as_text(bytes)?;
@@ -81,7 +81,7 @@ impl Content {
         }
     }
 
-    /// The bytes of a content that has no members.
+    /// The bytes of a string, a JSON document or a `DUMP`. `None` for a collection.
     pub fn blob(&self) -> Option<&[u8]> {
         match self {
             Self::String(bytes) | Self::Json(bytes) | Self::Dump { payload: bytes, .. } => {
@@ -98,7 +98,7 @@ impl Content {
         }
     }
 
-    /// About what it takes in memory.
+    /// The approximate size in memory.
     pub fn bytes(&self) -> usize {
         let of_member = |member: &Member| member.bytes() + size_of::<Member>();
         self.blob().map_or_else(|| self.members().iter().map(of_member).sum(), <[u8]>::len)

@@ -1,5 +1,5 @@
-//! Which rows of a backup count, for `restore` and for `verify`. It also checks that each key's pieces
-//! come together and in order, since a key with a piece missing must never be stored.
+//! Selects the rows of a backup that `restore` and `verify` use. Also checks that each key's pieces
+//! are adjacent and in order, since a key with a missing piece must never be stored.
 
 use serde::Serialize;
 
@@ -21,7 +21,7 @@ pub struct RowFilter {
     counts: Counts,
 }
 
-/// Of the selected keys.
+/// How many keys were selected, and how many of them had expired.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Counts {
     pub keys: usize,
@@ -41,7 +41,7 @@ impl RowFilter {
         Self { choices, ..Self::default() }
     }
 
-    /// `None` is a row that is not selected, or has expired by `now`.
+    /// Returns `None` for a row that is not selected, or has expired by `now`.
     pub fn admit(&mut self, mut row: Row, now: u64) -> Result<Option<Row>> {
         if self.choices.drops_expiries {
             row.expires_at = None;
@@ -78,7 +78,7 @@ impl RowFilter {
         }
     }
 
-    /// The first piece decides for the whole key.
+    /// Counts the key and returns whether to use it. The first piece decides for the whole key.
     fn count(&mut self, row: &Row, now: u64) -> bool {
         let is_selected = self.choices.selection.admits(row.key.as_bytes());
         let has_expired = row.expires_at.is_some_and(|time| time <= now);

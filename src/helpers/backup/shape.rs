@@ -1,7 +1,7 @@
 //! Which commands read a page of a key, and what their results mean.
 //!
-//! A hash's field expiries and a stream's pending entries can be asked for only by name. So a shape
-//! also holds those names, and a page can show that its shape lacked some.
+//! A hash's field expiries and a stream's pending entries can be requested only by field name or
+//! group name. So a shape also holds these names, and a reply can show that some were missing.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ use crate::protocol::{Decoded, split};
 
 #[derive(Clone, PartialEq)]
 pub enum Shape {
-    /// A bookmark in a string counts bytes.
+    /// For a string, a bookmark's start and count are in bytes.
     String,
     Json,
     /// The names are those of a hash's fields, or of a stream's groups.
@@ -31,7 +31,7 @@ pub struct Page {
 }
 
 impl Shape {
-    /// `name` is what `TYPE` gives. `None` is a missing key.
+    /// `name` is what `TYPE` gives. Returns `None` for a missing key.
     pub fn of_type(name: &str) -> Option<Self> {
         Some(match (name, Collection::named(name)) {
             (_, Some(collection)) => Self::Collection(collection, Vec::new()),
@@ -89,7 +89,7 @@ impl Shape {
         Ok(Page { content, next })
     }
 
-    /// For a shape that is no collection.
+    /// Wraps `bytes` as content. The shape must not be a collection.
     pub fn blob(&self, bytes: Vec<u8>) -> Content {
         match self {
             Self::Json => Content::Json(bytes),
@@ -98,7 +98,8 @@ impl Shape {
         }
     }
 
-    /// The reads of what a page lacks.
+    /// The reads for the details that a page lacks: a hash's field expiries, or a stream's last id
+    /// and groups.
     pub fn detail_reads(&self, bookmark: &Bookmark) -> Vec<Read> {
         match self {
             Self::Collection(Collection::Hash, fields) => {
@@ -121,8 +122,8 @@ impl Shape {
         }
     }
 
-    /// Completes `page` from the results of `detail_reads`. If this shape lacked a name, it gives
-    /// the shape that has them all instead.
+    /// Completes `page` from the results of `detail_reads`. If this shape lacked a field or group
+    /// name, returns a corrected shape instead, with which to read again.
     pub fn add_details(
         &self,
         page: &mut Page,
@@ -144,7 +145,7 @@ impl Shape {
     }
 }
 
-/// Where to cut `bytes` so that a piece of text stays text.
+/// Where to cut `bytes` so that no UTF-8 character is split.
 pub fn end_of_characters(bytes: &[u8]) -> usize {
     match str::from_utf8(bytes) {
         Err(error) if error.error_len().is_none() && error.valid_up_to() > 0 => error.valid_up_to(),
@@ -211,7 +212,8 @@ fn add_groups(
     Ok(None)
 }
 
-/// Past the end of a full list there may be more, so the other lists are cut to the same range.
+/// The entries and each group's pending entries are separate lists, and a list that fills the page
+/// may be incomplete. So all the lists are cut at the lowest id that ends a full list.
 fn end_at_first_full_list(stream: &mut Stream, next: &mut Option<Bookmark>, bookmark: &Bookmark) {
     let last_pending =
         stream.groups.iter().filter_map(|it| Some(it.pending.get(bookmark.count - 1)?.id));

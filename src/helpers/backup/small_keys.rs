@@ -16,9 +16,9 @@ use crate::protocol::{Command, Decoded, Route};
 
 const FIRST_COUNT: usize = 256;
 const COUNT_GROWTH: usize = 8;
-/// A collection that is unfinished after this much is read in pieces.
+/// A collection that is still incomplete after this many bytes is read in pieces.
 const SMALL_BYTES: usize = 256 * KIB;
-/// So is a key whose shape keeps changing.
+/// A key whose shape is still changing after this many reads is read in pieces.
 const MOST_READS: u8 = 8;
 
 /// Keys that are yet to be read.
@@ -26,7 +26,7 @@ pub struct Queue(VecDeque<Wanted>);
 
 #[derive(Default)]
 pub struct ReadKeys {
-    /// A key that has gone has no row.
+    /// A key that no longer exists has no row.
     pub rows: Vec<Row>,
     pub large_keys: Vec<String>,
     /// The shape that the next keys are likely to have.
@@ -43,7 +43,7 @@ struct Wanted {
 enum Outcome {
     Gone,
     Whole(Content, Option<u64>),
-    /// Its shape or its bookmark has been corrected.
+    /// The key must be read again, with a corrected shape or a larger page.
     Again,
     Large,
 }
@@ -60,7 +60,7 @@ impl Queue {
         self.0.is_empty()
     }
 
-    /// Stops early once it holds a reply's worth of rows.
+    /// Reads the queued keys, and stops early once the rows reach `WANTED_REPLY_BYTES`.
     pub async fn harvest(&mut self, reader: &Reader) -> Result<ReadKeys> {
         let (mut harvest, mut bytes, mut most_keys) = (ReadKeys::default(), 0, self.0.len());
         let mut last_shape = None;
@@ -99,8 +99,8 @@ impl Queue {
     }
 }
 
-/// A guess must fail on a key of another type, which `DUMP` does not. Names are guessed only if two
-/// keys in a row had the same ones.
+/// Reading with a wrong guess must fail, so a module's type is never guessed: `DUMP` accepts any
+/// type. Field or group names are guessed only if two keys in a row had the same names.
 fn guess_after(earlier: Option<&Shape>, last: Option<&Shape>) -> Option<Shape> {
     match last? {
         Shape::Other(_) => None,
@@ -109,7 +109,7 @@ fn guess_after(earlier: Option<&Shape>, last: Option<&Shape>) -> Option<Shape> {
     }
 }
 
-/// Drops the keys that have gone, and gives an outcome for each of the others.
+/// Removes the keys that `TYPE` reports as missing, and returns an outcome for each other key.
 async fn read(reader: &Reader, keys: &mut Vec<Wanted>) -> Result<Vec<Outcome>> {
     learn_shapes(reader, keys).await?;
     if keys.is_empty() {
@@ -203,7 +203,8 @@ impl Wanted {
             None if is_whole => Outcome::Whole(page.content, expiry.time()?),
             None => Outcome::Again,
             Some(_) if page.content.bytes() > SMALL_BYTES => Outcome::Large,
-            // The server gives no more at a time.
+            // The server returned far fewer members than requested, so a larger count would not
+            // help.
             Some(_) if 2 * page.content.members().len() < self.bookmark.count => Outcome::Large,
             Some(_) => {
                 self.bookmark.count *= COUNT_GROWTH;

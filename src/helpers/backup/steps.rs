@@ -11,14 +11,14 @@ use crate::helpers::paging::{Collection, Member, StreamId};
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Argument, Command, DEFAULT_MAX_BYTES, Prefix};
 
-/// These two stand for keys, as `restore.lua` explains.
+/// `TEMPORARY` and `SCRATCH` are placeholders for key names, as `restore.lua` explains.
 const TEMPORARY: &str = "~t";
 const SCRATCH: &str = "~s";
-/// Few enough for Lua's `unpack`.
+/// Lua's `unpack` fails on too many values, so longer commands are split.
 const ARGUMENTS_IN_A_COMMAND: usize = 2000;
-/// The quotes, the comma and the mark of hex.
+/// The two quotes, the comma and the `~h` that marks hex.
 const BYTES_AROUND_AN_ARGUMENT: usize = 5;
-/// The numbers and the ending before the commands of a part.
+/// An estimate for a part's header: the numbers and the ending that precede its commands.
 const BYTES_OF_A_HEAD: usize = 32;
 
 pub enum RowWrite {
@@ -31,14 +31,15 @@ pub enum RowWrite {
 #[derive(Default)]
 pub struct Steps {
     pub key: String,
-    /// The temporary key and the scratch key. A key with only one part needs none of its own.
+    /// The temporary key and the scratch key. `None` for a key with only one part, which uses the
+    /// request's shared temporary key.
     pub own_keys: Option<[String; 2]>,
     pub has_begun: bool,
     pub ending: Ending,
     pub commands: usize,
     pub argv: Vec<Argument<'static>>,
     pub bytes: usize,
-    /// What does the same on a server without scripts, if anything does.
+    /// The equivalent commands for a server without scripts, or `None` if there is no equivalent.
     pub without_script: Option<Vec<Command>>,
 }
 
@@ -65,8 +66,8 @@ pub struct Planner {
 struct KeyProgress {
     own_keys: Option<[String; 2]>,
     has_begun: bool,
-    /// A hash is deleted when its last field expires. A field with the temporary key's own name
-    /// prevents that until the key is whole.
+    /// Redis deletes a hash when its last field expires. A placeholder field, named after the
+    /// temporary key, keeps the hash alive until the key is complete.
     has_placeholder_field: bool,
     scratch_bytes: usize,
     groups: HashSet<Text>,
@@ -75,7 +76,7 @@ struct KeyProgress {
 }
 
 impl Steps {
-    /// The guard names each key twice.
+    /// Each key counts twice, because the guard's request contains its name twice.
     pub fn bytes_in_request(&self, prefix: &Prefix) -> usize {
         let keys = [&self.key].into_iter().chain(self.own_keys.iter().flatten());
         self.bytes
@@ -215,8 +216,9 @@ impl Planner {
         }
     }
 
-    /// Only `XCLAIM` can make an entry pending, and it needs the entry. Upstash has no `XSETID`, so
-    /// only `XADD` can raise the last id. Each is given an entry that is then deleted.
+    /// Only `XCLAIM` can make an entry pending, and the entry must exist. Upstash has no `XSETID`,
+    /// so only `XADD` can raise the last id. In both cases a missing entry is added as a
+    /// placeholder and then deleted.
     fn add_stream(&mut self, Stream { entries, last_id, groups }: &Stream, is_last: bool) {
         let pending_ids = groups.iter().flat_map(|group| &group.pending).map(|pending| pending.id);
         let mut by_id: BTreeMap<_, _> = pending_ids.map(|id| (id, None)).collect();
@@ -273,8 +275,8 @@ impl Planner {
         }
     }
 
-    /// Adds a command on the temporary key. If the command is too large for a request, its
-    /// arguments travel ahead.
+    /// Adds a command on the temporary key. If the command is too large for a request, its large
+    /// arguments are first collected in the scratch key.
     fn add(&mut self, head: &[&'static str], arguments: &[&[u8]]) {
         if arguments.iter().map(|argument| bytes_of(argument)).sum::<usize>() <= self.max_bytes {
             self.push(head, arguments.iter().map(|argument| argument_of(argument)).collect());
@@ -295,7 +297,8 @@ impl Planner {
     fn add_to_scratch(&mut self, bytes: &[u8]) {
         for chunk in self.chunks_of(bytes) {
             self.push(&["APPEND", SCRATCH], vec![argument_of(chunk)]);
-            // In the same part, so that the scratch key never outlives a restore that is killed.
+            // The `EXPIRE` is in the same part, so the scratch key expires if the restore is
+            // killed.
             self.write(&["EXPIRE", SCRATCH], vec![RECORD_LIFE.as_secs().to_string().into()]);
         }
         self.key.scratch_bytes += bytes.len();
@@ -332,7 +335,7 @@ impl Planner {
         bytes.chunks((self.max_bytes.saturating_sub(BYTES_AROUND_AN_ARGUMENT) / 2).max(1))
     }
 
-    /// Cuts `argv` into the arguments of several commands. Each member has `width` words.
+    /// Splits `argv` among several commands. Each member takes `width` arguments.
     fn runs_of<'a, 'b>(&self, mut argv: &'a [&'b [u8]], width: usize) -> Vec<&'a [&'b [u8]]> {
         let mut runs = Vec::new();
         while !argv.is_empty() {
@@ -348,7 +351,8 @@ impl Planner {
     }
 }
 
-/// `None` for a word that travels as hex. JSON takes six bytes for most control characters.
+/// Returns `None` for an argument that must be sent as hex. That includes text with most control
+/// characters, which take six bytes each in JSON.
 fn plain_text(argument: &[u8]) -> Option<&str> {
     let is_costly = |byte: &u8| *byte < b' ' && !matches!(byte, b'\n' | b'\r' | b'\t');
     str::from_utf8(argument)
@@ -366,7 +370,7 @@ fn range_argument(start: usize, end: usize) -> Argument<'static> {
     format!("~r{start},{}", end.saturating_sub(1)).into()
 }
 
-/// What `argument` adds to a request.
+/// The number of bytes that `argument` adds to a request.
 fn bytes_of(argument: &[u8]) -> usize {
     plain_text(argument).map_or(2 * argument.len() + BYTES_AROUND_AN_ARGUMENT, bytes_in_json)
 }

@@ -25,8 +25,8 @@ struct Store {
     keeps_existing: bool,
 }
 
-/// Gives, for each part, whether it stored its key. The list ends with the first failure. The keys are
-/// reserved by the time this returns, which keeps the parts of one key in order.
+/// Returns, for each part, whether the part stored its key. The list ends at the first failure. The
+/// keys are reserved before this function returns, which keeps the parts of one key in order.
 pub fn store(
     call: &Arc<Call>,
     pace: &Arc<Pace>,
@@ -67,7 +67,7 @@ impl Store {
         let script = Operation {
             label: format!("restore of the key {}", parts[0].key),
             commands_inside: Some(|answer| commands_run(answer).unwrap_or_default()),
-            // Unguarded, a retry would add a piece twice.
+            // Without the guard, a retry would add a piece twice.
             needs_script: true,
             ..Operation::command(self.script_for(parts))
         };
@@ -114,7 +114,8 @@ impl Store {
         script
     }
 
-    /// A server that has run scripts before answers with its own refusal.
+    /// Whether to fall back to plain commands. If the server has run scripts before, the error is
+    /// the server's own refusal, and not the client's `Unsupported`.
     fn is_without_scripts(&self, error: &Error, parts: &[Steps]) -> bool {
         match error.kind.refusal_kind() {
             Some(RefusalKind::Forbidden) => parts.iter().all(|part| part.without_script.is_some()),

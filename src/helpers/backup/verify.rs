@@ -1,4 +1,4 @@
-//! `verify`: compares keys with what the rows of a backup say of them.
+//! `verify`: compares the keys in the database with the rows of a backup.
 
 use std::collections::HashMap;
 use std::mem::take;
@@ -20,7 +20,7 @@ use crate::limits::MIB;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
 
-/// The keys of the rows so far, which have not been compared yet.
+/// The keys whose rows have been read but not yet compared with the database.
 #[derive(Default)]
 pub struct Expectations {
     keys: Vec<Expected>,
@@ -35,7 +35,7 @@ pub struct Expected {
     bytes: usize,
     members: usize,
     earliest_field_expiry: Option<u64>,
-    /// Of a row of version 1, which only a server can open.
+    /// The `DUMP` payload of a version 1 row, which only a server can decode.
     payload: Option<Vec<u8>>,
 }
 
@@ -69,7 +69,7 @@ impl Expectations {
         self.keys.push(Expected { key: row.key, ..expected });
     }
 
-    /// Whether there are enough to keep several requests busy.
+    /// Whether enough keys are waiting to keep several requests busy.
     pub fn is_full(&self) -> bool {
         self.keys.len() >= 2 * Pace::REQUESTS * MAX_COMMANDS || self.bytes >= 8 * MIB
     }
@@ -80,7 +80,7 @@ impl Expectations {
     }
 }
 
-/// It writes nothing, but for a short-lived key for each row of version 1 that holds a `DUMP`.
+/// Writes nothing, except a temporary key for each version 1 row that holds a `DUMP`.
 pub fn verify(
     context: &Context,
     keys: Vec<Expected>,

@@ -1,4 +1,4 @@
-//! A batch whose commands arrive one by one, no faster than they leave. `setMany`, `deleteMany`,
+//! A batch whose commands arrive one by one, no faster than they are sent. `setMany`, `deleteMany`,
 //! `pipe` and `restore` differ only in their `Plan`.
 
 mod plans;
@@ -30,11 +30,12 @@ use crate::protocol::{Command, DEFAULT_MAX_BYTES, Tally, Value};
 /// How long a request that is not full waits for a slow source.
 const LINGER: Duration = Duration::from_millis(100);
 
-/// Half the usual size, since several requests are in memory for the whole of a long job.
+/// Requests are half the usual size, since several requests are in memory for the whole of a long
+/// job.
 const REQUEST_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 
-/// After this many items for which nothing was sent, the source pauses, so that a long run of such
-/// items cannot hold up the event loop or outlast a deadline.
+/// The source pauses after this many skipped items, so that a long run of skipped items cannot
+/// block the event loop or outlast a deadline.
 const SKIPPED_AT_A_TIME: usize = 1000;
 
 pub struct Feed {
@@ -55,11 +56,11 @@ struct State {
     unfinished_key: Option<usize>,
     skipped: usize,
     closed: VecDeque<Load<Sending>>,
-    /// That of the loads which are closed or running.
+    /// The total weight of the loads that are queued in `closed` or running.
     weight: u32,
     totals: Totals,
     source_waits: bool,
-    /// With the source's failure, if it had one.
+    /// Set once the source has ended. Holds the source's error if the source failed.
     end: Option<Result<()>>,
     is_over: bool,
 }
@@ -73,14 +74,14 @@ enum Sending {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Demand {
     More,
-    /// Until `Source::resume`.
+    /// Pause until `Source::resume` is called.
     Wait,
     Stop,
 }
 
 pub trait Source: Send + Sync {
     fn resume(&self, demand: Demand);
-    /// All that was offered has been sent, so only the source is awaited.
+    /// Called when every offered item has been sent, and the feed is waiting only for the source.
     fn note_idle(&self);
 }
 
@@ -109,8 +110,8 @@ impl Feed {
         self.take_item(|state, position| self.add_command(state, position, command))
     }
 
-    /// `None` is a row for which nothing is to be sent. All the pieces of a key have the position of
-    /// its first piece, since a restore can resume only there.
+    /// `row` is `None` for a skipped row. All the pieces of a key take the position of the first
+    /// piece, since a restore cannot resume in the middle of a key.
     pub fn offer_row(&self, row: Option<Row>) -> Demand {
         self.take_item(|state, position| {
             let Some(row) = row else { return state.skipped += 1 };
@@ -143,7 +144,8 @@ impl Feed {
         if state.source_waits { Demand::Wait } else { Demand::More }
     }
 
-    /// A group's commands are sent before its steps, so a command must not follow steps on its key.
+    /// A group's commands are sent before its steps, so a `SET` starts a new group if the current
+    /// group has steps on the same key.
     fn add_write(&self, state: &mut State, position: usize, write: RowWrite) {
         match write {
             RowWrite::Set(set) => {
@@ -177,7 +179,8 @@ impl Feed {
         state.tally.add(1, bytes);
     }
 
-    /// What came before a failure of the source is still sent. False means that it is too late.
+    /// Ends the input. Items offered before a failure of the source are still sent. Returns false
+    /// if the feed is already over.
     pub fn end(&self, outcome: Result<()>) -> bool {
         let mut state = self.state.lock();
         if !state.is_over {
@@ -257,9 +260,9 @@ impl Feed {
         }
     }
 
-    /// Gives the load's weight back.
+    /// Returns the load's weight, which the caller subtracts from the total.
     async fn send(&self, load: Load<Sending>) -> u32 {
-        // The report holds the load's place in the batch until its progress has been reported.
+        // Keeping `report` alive holds the load's place in the batch until progress is reported.
         let mut report;
         let outcome = match load.work {
             Sending::Commands(execution) => {
@@ -278,8 +281,8 @@ impl Feed {
         load.weight
     }
 
-    /// A failure stops the batch before anything is awaited, or the next load on the same keys would
-    /// overtake that failure.
+    /// Stops the batch on a failure before anything is awaited. Otherwise the next load on the same
+    /// keys could be sent in spite of the failure.
     fn tally<T>(
         &self,
         results: &[Result<T>],

@@ -17,13 +17,13 @@ pub enum Plan {
     Pipe { declared_effect: Option<Effect> },
 }
 
-/// One item of the source may become several of these, which share its position.
+/// One item of the source may become several `Item`s, which all have the same position.
 pub struct Item<Work> {
     pub position: usize,
     pub work: Work,
 }
 
-/// What has been offered since the last request was closed. Only `restore` has steps.
+/// The items offered since the last group was closed. Only `restore` has steps.
 #[derive(Default)]
 pub struct Group {
     pub commands: Vec<Item<Command>>,
@@ -31,14 +31,14 @@ pub struct Group {
     pub keys_of_steps: HashSet<String>,
 }
 
-/// The items that travel together.
+/// The items that are sent together.
 pub struct Load<Work> {
     pub work: Work,
     pub positions: Vec<usize>,
-    /// How many earlier items it makes needless.
+    /// How many items were dropped because a later item writes the same key.
     pub superseded: usize,
     pub weight: u32,
-    /// It starts after all earlier loads, and ends before any later one.
+    /// Whether this load must start after all earlier loads end, and end before later loads start.
     pub runs_alone: bool,
 }
 
@@ -59,7 +59,7 @@ impl Plan {
                 ..Operation::merged("DEL", deletions)
             })],
             Self::Pipe { declared_effect } => {
-                // Such as `FLUSHDB`, which the order of keys cannot hold in its place.
+                // Ordering by key cannot order a write that names no key, such as `FLUSHDB`.
                 let names_no_key = |Item { work, .. }: &Item<Command>| {
                     work.effect != Effect::Read && work.keys.is_empty()
                 };
@@ -80,12 +80,13 @@ impl Plan {
     }
 }
 
-/// For `SET`s. Those with no flags go in an `MSET`, which is billed as one command.
+/// Builds the loads for a group of `SET`s. The `SET`s with no flags are merged into an `MSET`,
+/// which is billed as one command.
 fn replacements(mut group: Vec<Item<Command>>, call: &Call, name: &str) -> Vec<Load<Operation>> {
     let may_merge = !call.lacks_mset();
     let merges = |item: &Item<Command>| may_merge && item.work.argc == 3;
     let count = group.len();
-    // Loads that go different ways could not keep the order of a repeated key.
+    // Order is lost between the `MSET` and the pipeline, so only each key's last write is kept.
     if group.iter().any(|item| merges(item) != merges(&group[0])) {
         keep_last_for_each_key(&mut group, |item| &item.work);
     }
@@ -97,7 +98,7 @@ fn replacements(mut group: Vec<Item<Command>>, call: &Call, name: &str) -> Vec<L
         label: name.into(),
         ..operation
     };
-    // One alone gains nothing from an `MSET`.
+    // A single `SET` gains nothing from an `MSET`.
     if merged.len() == 1 {
         listed.append(&mut merged);
         listed.sort_by_key(|item| item.position);

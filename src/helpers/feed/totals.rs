@@ -1,4 +1,4 @@
-//! How far a feed has come.
+//! The progress of a feed.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,11 @@ pub struct Totals {
     pub done: usize,
     /// The sum of the results that are numbers.
     pub sum: f64,
-    /// The first position of each run of items that is unsent, on its way or failed, and how many
-    /// runs start there.
+    /// Counts the runs of items that are unsent, in flight or failed, by their first position.
     unfinished: BTreeMap<usize, usize>,
 }
 
-/// What became of the items of one load.
+/// The outcome of the items of one load.
 #[derive(Default)]
 pub struct LoadOutcome {
     pub done: usize,
@@ -39,7 +38,7 @@ impl Totals {
         };
     }
 
-    /// Gives how many more items are done. The `superseded` ones are done if all the others are.
+    /// Returns how many more items are done. Superseded items count only if no item failed.
     pub(super) fn finish(
         &mut self,
         positions: &[usize],

@@ -29,7 +29,7 @@ pub fn open_audit(call: JsCall) {
     });
 }
 
-/// Throws for a bad row. Gives whether it is time for `compareRows`.
+/// Throws for a bad row. Returns whether enough keys are waiting for `compareRows`.
 #[napi]
 pub fn audit_row(call: JsCall) {
     call.run_sync(|invocation| {

@@ -39,7 +39,7 @@ pub fn choices_in(given: &Arg, options: &Options) -> Result<Choices> {
     })
 }
 
-/// `None` is a row that does not count.
+/// Returns `None` for a row that is not selected, or has expired.
 pub fn admit_row(given: &Arg, sequence: &mut RowFilter) -> Result<Option<Row>> {
     let (row, now) = (read_row(given)?, given.scope.now()?.number().unwrap_or_default());
     sequence.admit(row, now as u64).map_err(|error| error.about(given.name))
