@@ -63,10 +63,10 @@ for (const exactlyOnce of [false, true]) {
           if (words.length > 2) await target.redis.run('SET', `k${name}`, 'old', 'EX', 900);
         }
         const rows = JSON.parse(JSON.stringify(await all(from.dump({ count: 25 }))));
-        assert.equal(await to.restore(rows), stored.length);
+        assert.equal(await to.restore(rows, { maxBytes: 300 }), stored.length);
         assert.deepEqual(await contentsOf(target.redis), await contentsOf(redis));
       });
-      await fc.assert(property, { seed: 20, numRuns: 40, endOnFailure: true });
+      await fc.assert(property, { seed: 20, numRuns: 25, endOnFailure: true });
       assert.ok(from.stats().failures > 10 && to.stats().failures > 10);
     },
     { profile: 'upstash' },

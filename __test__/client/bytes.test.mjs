@@ -60,9 +60,9 @@ serverTest('what cannot be sent exactly is refused by name', async ({ gateway })
   for (const [call, message] of [
     [() => command(['SET', BYTES, BYTES]), /^command can have only one Buffer/],
     [() => command([BYTES, 'k']), /^command must start with/],
-    [() => command(['SET', '..', BYTES]), /^command: .*word 1 cannot/],
-    [() => command(['HSET', 'h', BYTES, '']), /^command: .*word 3 cannot/],
-    [() => command(['HSET', 'h', 'f', BYTES, '_token', 1]), /^command: .*word 4 cannot/],
+    [() => command(['SET', '..', BYTES]), /^command: .*argument 1 cannot/],
+    [() => command(['HSET', 'h', BYTES, '']), /^command: .*argument 3 cannot/],
+    [() => command(['HSET', 'h', 'f', BYTES, '_token', 1]), /^command: .*argument 4 cannot/],
     [() => pipeline([['SET', 'k', BYTES]]), /^commands\[0\]\[2\] is a Buffer/],
     [() => pipe([['SET', 'k', BYTES]]), /^commands\[0\]\[2\] is a Buffer/],
   ]) {

@@ -11,8 +11,9 @@ import {
   serverTest,
   warningsIn,
 } from '../support/harness.mjs';
-import { PROFILES, upstashWith } from '../support/profiles.mjs';
-import { interceptCommands, withPrelude } from '../support/scripts.mjs';
+import { PROFILES } from '../support/profiles.mjs';
+import { interceptCommands } from '../support/scripts.mjs';
+import { outcomeOf, withLua } from '../support/restrictions.mjs';
 
 const SCRIPT = [
   ...commands(
@@ -43,12 +44,6 @@ const SCRIPT = [
     'INCR n',
   ),
 ];
-const withLua = (lua) => ({ profile: upstashWith(withPrelude(lua)) });
-const outcomeOf = (promise) =>
-  promise.then(
-    ({ result }) => result,
-    ({ redisError }) => redisError.split(' ')[0],
-  );
 
 serverTest("a retry gives the first run's results exactly", async ({ redis, gateway }) => {
   const alone = async (options, fault) => {

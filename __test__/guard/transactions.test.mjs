@@ -12,18 +12,9 @@ import {
   rejectionOf,
   warningsIn,
 } from '../support/harness.mjs';
-import { upstashWith } from '../support/profiles.mjs';
-import { withPrelude } from '../support/scripts.mjs';
+import { fill, outcomeOf, restrict, withLua } from '../support/restrictions.mjs';
 
 const atomically = (...lines) => lib.redisPipeline(commands(...lines), { atomic: true });
-const fill = (redis) => redis.run('CONFIG', 'SET', 'maxmemory', 1);
-const restrict = (redis, ...rules) => redis.run('ACL', 'SETUSER', 'default', ...rules);
-const withLua = (lua) => ({ profile: upstashWith(withPrelude(lua)) });
-const outcomeOf = (promise) =>
-  promise.then(
-    ({ result }) => result,
-    ({ redisError }) => redisError.split(' ')[0],
-  );
 
 guardedTest(
   'a transaction runs once, and a malformed one not at all',

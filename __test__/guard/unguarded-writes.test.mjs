@@ -13,17 +13,10 @@ import {
   serverTest,
   warningsIn,
 } from '../support/harness.mjs';
-import { upstashWith } from '../support/profiles.mjs';
-import { interceptCommands, withPrelude } from '../support/scripts.mjs';
+import { interceptCommands } from '../support/scripts.mjs';
+import { fill, outcomeOf, restrict, withLua } from '../support/restrictions.mjs';
 
 const write = (key, data, options) => lib.writeExtraKey(key, data, 60, null, options);
-const restrict = (redis, ...rules) => redis.run('ACL', 'SETUSER', 'default', ...rules);
-const withLua = (lua) => ({ profile: upstashWith(withPrelude(lua)) });
-const outcomeOf = (promise) =>
-  promise.then(
-    ({ result }) => result,
-    ({ redisError }) => redisError.split(' ')[0],
-  );
 
 guardedTest(
   "without scripts there is one warning, and today's rules hold",

@@ -52,7 +52,10 @@ serverTest('a file is loaded, copied and cleared', async ({ t, redis, gateway })
 serverTest('a load that is killed goes on from where it was', async ({ redis, gateway }) => {
   const firstKeysOf = (requests) =>
     requests
-      .flatMap(({ commands: [words] }) => words.find((word) => /^ship:/.test(word))?.slice(5) ?? [])
+      .flatMap(
+        ({ commands: [words] }) =>
+          words.find((word) => String(word).startsWith('ship:'))?.slice(5) ?? [],
+      )
       .map(Number);
   gateway.otherwise = (request) => (firstKeysOf([request])[0] > 0 ? stall : pass);
   const { child, result } = startScript(recipe('Resuming'));

@@ -7,7 +7,7 @@ import {
   isList,
   upstash,
   wantsBase64,
-  wordsInPath,
+  argumentsInPath,
 } from '../../lib/testing/upstash.js';
 import { withPrelude } from './scripts.mjs';
 
@@ -50,7 +50,7 @@ export const PROFILES = {
     async execute(redis, request) {
       const { path } = request;
       if (path === '/multi-exec') return failure(500, 'multi.sendCommand is not a function');
-      const commands = path === '/' || isList(path) ? request.commands : [wordsInPath(path)];
+      const commands = path === '/' || isList(path) ? request.commands : [argumentsInPath(path)];
       const refusalOf = ([word]) => {
         const name = String(word).toUpperCase();
         return ALLOWED_BY_PROXY.has(name) ? undefined : new Error(`Command not allowed: ${name}`);

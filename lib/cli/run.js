@@ -85,7 +85,7 @@ lost, it ends the command and exits with 1.
   --min-hold SECONDS
                    After a shorter command, the lock expires this long after it was taken.
   --ttl SECONDS    How long the lock outlives a run that is killed. Default 60.
-  --prefix PREFIX  Goes before the lock's key.`,
+  --prefix PREFIX  The prefix of the lock's key.`,
   options: {
     lock: { type: 'string' },
     wait: { type: 'string' },

@@ -41,7 +41,7 @@ module.exports = {
 It listens on 127.0.0.1 until Ctrl-C, and keeps nothing.
 
   --port N         By default any free port.
-  --fault-rate R   The share of requests, from 0 to 1, that meet a random fault. Default 0.
+  --fault-rate R   The share of requests, from 0 to 1, that receive a random fault. Default 0.
   --seed S         One seed gives the same faults to the same series of requests. Default 1.`,
   options: { port: { type: 'string' }, 'fault-rate': { type: 'string' }, seed: { type: 'string' } },
   operands: 0,

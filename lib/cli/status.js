@@ -30,7 +30,7 @@ function reportOutages() {
   /** A failed first attempt does not count as an outage. @param {any} message */
   function listen({ attempt, outcome, httpStatus }) {
     const isOutage =
-      ['timeout', 'network'].includes(outcome) || httpStatus === 429 || httpStatus > 500;
+      ['timeout', 'network'].includes(outcome) || httpStatus === 429 || httpStatus >= 500;
     if (isOutage && attempt > 1 && !isWaiting) {
       isWaiting = true;
       const cause = httpStatus

@@ -4,8 +4,8 @@
 /**
  * A string is a `Buffer` and an integer is its digits, so that a gateway loses nothing.
  * @typedef {Buffer | string | null | Error | Reply[]} Reply
- * @typedef {string | number | boolean | Buffer} Word
- * @typedef {{ runExactly(words: Word[]): Promise<Reply> }} Redis commands run in the order of the calls
+ * @typedef {string | number | boolean | Buffer} Argument
+ * @typedef {{ runExactly(argv: Argument[]): Promise<Reply> }} Redis commands run in the order of the calls
  */
 
 /** Reads replies from chunks of any size. */
@@ -81,27 +81,27 @@ function redisOn(socket) {
     if (text !== '') socket.write(text);
     text = '';
   }
-  /** The commands of one tick share a write. @param {Word[]} words */
-  function write(words) {
+  /** The commands of one tick share a write. @param {Argument[]} argv */
+  function write(argv) {
     if (text === '') void Promise.resolve().then(flush);
-    text += `*${words.length}\r\n`;
-    for (const word of words) {
-      if (Buffer.isBuffer(word)) {
-        text += `$${word.length}\r\n`;
+    text += `*${argv.length}\r\n`;
+    for (const argument of argv) {
+      if (Buffer.isBuffer(argument)) {
+        text += `$${argument.length}\r\n`;
         flush();
-        socket.write(word);
+        socket.write(argument);
         text = '\r\n';
       } else {
-        text += `$${Buffer.byteLength(String(word))}\r\n${word}\r\n`;
+        text += `$${Buffer.byteLength(String(argument))}\r\n${argument}\r\n`;
       }
     }
   }
   return {
-    runExactly: (words) =>
+    runExactly: (argv) =>
       new Promise((resolve, reject) => {
         if (socket.destroyed) throw closed();
         waiting.set(sent++, (reply) => (reply instanceof Error ? reject(reply) : resolve(reply)));
-        write(words);
+        write(argv);
       }),
   };
 }

@@ -9,22 +9,22 @@ const { learnKeyPlaces } = require('./key-locking.js');
 
 /**
  * @typedef {import('./connection.js').Redis} Redis
- * @typedef {import('./connection.js').Word} Word
- * @typedef {{ path: string, headers: http.IncomingHttpHeaders, commands: Word[][], bytes: number, port?: number }} Request
+ * @typedef {import('./connection.js').Argument} Argument
+ * @typedef {{ path: string, headers: http.IncomingHttpHeaders, commands: Argument[][], bytes: number, port?: number }} Request
  * @typedef {[status: number, body: string | Buffer, headers?: Record<string, string>]} Answer
  *
  * @typedef {object} Exchange
  * @property {Request} request
  * @property {http.ServerResponse} response
- * @property {(only?: Word[][]) => Promise<Answer>} run runs the commands, unless the client has hung up
- * @property {(only?: Word[][]) => Promise<Answer>} runEvenIfAbandoned
+ * @property {(only?: Argument[][]) => Promise<Answer>} run runs the commands, unless the client has hung up
+ * @property {(only?: Argument[][]) => Promise<Answer>} runEvenIfAbandoned
  * @property {(status: number, body: unknown, headers?: Record<string, string>) => void} send
  *
  * @typedef {(exchange: Exchange) => unknown} Fault
  *
  * @typedef {object} Profile how one kind of server answers
  * @property {number} maxBytes
- * @property {(path: string, body: Buffer) => Word[][]} commandsOf
+ * @property {(path: string, body: Buffer) => Argument[][]} commandsOf
  * @property {Fault} [refuseLarge]
  * @property {(this: Profile, redis: Redis, request: Request) => Promise<Answer>} execute
  *

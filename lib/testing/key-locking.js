@@ -23,12 +23,12 @@ async function learnKeyPlaces(redis) {
   checker = `local redis = (function (real)
     local places, declared = {${places}}, {}
     for _, key in ipairs(KEYS) do declared[key] = true end
-    local function refusal(words)
-      local name = string.lower(words[1] or '')
+    local function refusal(argv)
+      local name = string.lower(argv[1] or '')
       if name == 'flushdb' or name == 'flushall' then return 'ERR ' .. name .. ' is not allowed with ${FLAG}' end
-      local place = places[name] or { 1, -#words, 1 }
-      for at = place[1], math.min(#words, place[2] > 0 and place[2] or #words + place[2]), place[3] do
-        if not declared[tostring(words[at])] then return 'ERR undeclared key with ${FLAG}: ' .. words[at] end
+      local place = places[name] or { 1, -#argv, 1 }
+      for at = place[1], math.min(#argv, place[2] > 0 and place[2] or #argv + place[2]), place[3] do
+        if not declared[tostring(argv[at])] then return 'ERR undeclared key with ${FLAG}: ' .. argv[at] end
       end
     end
     return setmetatable({

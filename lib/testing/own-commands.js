@@ -7,15 +7,15 @@ const { isCommand } = require('./upstash.js');
 const START_OF_THE_GUARD = /^(#!.*\n)?local scripts = \{function \(KEYS, ARGV, \.\.\.\)/;
 const EMBEDDED_SCRIPT = /(?<=function \(KEYS, ARGV, \.\.\.\) )[^]*?(?=\n--\]\]!\n)/g;
 
-/** @param {string[]} words what follows the guard's text or hash @param {string[]} scripts */
-function commandsInGuard([keyCount, ...words], scripts) {
+/** @param {string[]} argv what follows the guard's text or hash @param {string[]} scripts */
+function commandsInGuard([keyCount, ...argv], scripts) {
   const commands = [];
   // Skips the keys, the request's numbers and the list of awaited requests, to reach the parts.
-  for (let at = Number(keyCount) + 2; at < words.length;) {
-    const [commandCount, , , , lock] = words[at].split(',').map(Number);
+  for (let at = Number(keyCount) + 2; at < argv.length;) {
+    const [commandCount, , , , lock] = argv[at].split(',').map(Number);
     at += lock > 0 ? 2 : 1;
-    for (let index = 0; index < commandCount && at < words.length; index += 1) {
-      const command = words.slice(at + 1, (at += 1 + Number(words[at])));
+    for (let index = 0; index < commandCount && at < argv.length; index += 1) {
+      const command = argv.slice(at + 1, (at += 1 + Number(argv[at])));
       commands.push(
         command[0] === 'EVAL' ? command.with(1, scripts[Number(command[1]) - 1]) : command,
       );
@@ -26,24 +26,24 @@ function commandsInGuard([keyCount, ...words], scripts) {
 
 /**
  * Gives a function that must see every request, since a guard's text is sent only once.
- * @returns {(commands: import('./connection.js').Word[][]) => string[][]}
+ * @returns {(commands: import('./connection.js').Argument[][]) => string[][]}
  */
 function ownCommandsReader() {
   /** @type {Map<string, string[]>} the scripts inside each guard, by the guard's hash */
   const guards = new Map();
-  /** @param {string[]} words */
-  function unwrap(words) {
-    const [name, script, ...rest] = words;
+  /** @param {string[]} argv */
+  function unwrap(argv) {
+    const [name, script, ...rest] = argv;
     const isText = name === 'EVAL' && START_OF_THE_GUARD.test(script);
     if (isText) guards.set(hashOf(script), script.match(EMBEDDED_SCRIPT) ?? []);
     const scripts =
       isText || name === 'EVALSHA' ? guards.get(isText ? hashOf(script) : script) : undefined;
-    return scripts ? commandsInGuard(rest, scripts) : [words];
+    return scripts ? commandsInGuard(rest, scripts) : [argv];
   }
   return (commands) =>
     commands
       .filter(isCommand)
-      .flatMap((words) => unwrap(words.map(String)))
+      .flatMap((argv) => unwrap(argv.map(String)))
       .map(([name, ...rest]) => [name.toUpperCase(), ...rest]);
 }
 

@@ -16,21 +16,21 @@ const hashOf = (text) => createHash('sha1').update(String(text)).digest('hex');
 function rewritingScripts(rewrite) {
   const hashes = new Map();
   const known = (/** @type {unknown} */ hash) => hashes.get(String(hash).toLowerCase()) ?? hash;
-  /** @param {import('./connection.js').Word} script */
+  /** @param {import('./connection.js').Argument} script */
   function change(script) {
     const changed = rewrite(String(script));
     if (changed !== script) hashes.set(hashOf(script), hashOf(changed));
     return changed;
   }
   return (redis) => ({
-    async runExactly(words) {
-      const [name, first, ...rest] = words;
+    async runExactly(argv) {
+      const [name, first, ...rest] = argv;
       const action = `${name} ${/^script$/i.test(String(name)) ? first : ''}`.toUpperCase();
-      if (words.length < 3) return redis.runExactly(words);
+      if (argv.length < 3) return redis.runExactly(argv);
       if (/^EVAL(_RO)? $/.test(action)) return redis.runExactly([name, change(first), ...rest]);
       if (/^EVALSHA(_RO)? $/.test(action)) return redis.runExactly([name, known(first), ...rest]);
       if (action === 'SCRIPT EXISTS') return redis.runExactly([name, first, ...rest.map(known)]);
-      if (action !== 'SCRIPT LOAD') return redis.runExactly(words);
+      if (action !== 'SCRIPT LOAD') return redis.runExactly(argv);
       await redis.runExactly([name, first, ...rest.map(change)]);
       return Buffer.from(hashOf(rest[0]));
     },

@@ -6,7 +6,7 @@ const { withKeyLocking } = require('./key-locking.js');
 /**
  * @typedef {import('./connection.js').Redis} Redis
  * @typedef {import('./connection.js').Reply} Reply
- * @typedef {import('./connection.js').Word} Word
+ * @typedef {import('./connection.js').Argument} Argument
  * @typedef {import('./gateway.js').Answer} Answer
  * @typedef {import('./gateway.js').Request} Request
  */
@@ -15,17 +15,17 @@ const TOO_LARGE = 'ERR max request size exceeded';
 const CHANGES_A_CONNECTION =
   /^(AUTH|HELLO|MONITOR|MULTI|QUIT|RESET|SELECT|WATCH|[PS]?(UN)?SUBSCRIBE)$/;
 
-/** @param {unknown} word */
-const isWord = (word) =>
-  ['string', 'number', 'boolean'].includes(typeof word) || Buffer.isBuffer(word);
-/** @param {unknown} words */
-const isCommand = (words) => Array.isArray(words) && words.length > 0 && words.every(isWord);
+/** @param {unknown} argument */
+const isArgument = (argument) =>
+  ['string', 'number', 'boolean'].includes(typeof argument) || Buffer.isBuffer(argument);
+/** @param {unknown} argv */
+const isCommand = (argv) => Array.isArray(argv) && argv.length > 0 && argv.every(isArgument);
 /** @param {string} path */
 const isList = (path) => path === '/pipeline' || path === '/multi-exec';
 /** @param {number} status @param {string} error @returns {Answer} */
 const failure = (status, error) => [status, JSON.stringify({ error })];
 /** @param {string} path */
-const wordsInPath = (path) => path.split('?')[0].split('/').slice(1).map(decodeURIComponent);
+const argumentsInPath = (path) => path.split('?')[0].split('/').slice(1).map(decodeURIComponent);
 /** @param {Request} request */
 const wantsBase64 = ({ headers }) => headers['upstash-encoding'] === 'base64';
 
@@ -34,7 +34,7 @@ const wantsBase64 = ({ headers }) => headers['upstash-encoding'] === 'base64';
  * argument, and the query parameters follow.
  * @param {string} path
  * @param {Buffer | string} body
- * @returns {Word[][]}
+ * @returns {Argument[][]}
  */
 function commandsOf(path, body) {
   if (path === '/' || isList(path)) {
@@ -46,8 +46,8 @@ function commandsOf(path, body) {
   }
   // A name with no value, as in `?NX`, is one argument.
   const query = [...new URLSearchParams(path.split('?')[1])].flat().filter(Boolean);
-  const [name, ...words] = wordsInPath(path);
-  return [[name.toUpperCase(), ...words, ...(body.length > 0 ? [body] : []), ...query]];
+  const [name, ...argv] = argumentsInPath(path);
+  return [[name.toUpperCase(), ...argv, ...(body.length > 0 ? [body] : []), ...query]];
 }
 
 /** @param {Reply} reply @param {boolean} [inBase64] @returns {string} */
@@ -62,7 +62,7 @@ function jsonOf(reply, inBase64) {
  * Runs the commands, and gives the status and the body of the reply.
  * @param {Redis} redis
  * @param {Pick<Request, 'path' | 'commands'>} request
- * @param {{ inBase64?: boolean, refusalOf?: (words: Word[]) => Error | undefined, errorStatus?: number }} manner
+ * @param {{ inBase64?: boolean, refusalOf?: (argv: Argument[]) => Error | undefined, errorStatus?: number }} manner
  * @returns {Promise<Answer>}
  */
 async function execute(redis, { path, commands }, { inBase64, refusalOf, errorStatus = 400 }) {
@@ -71,16 +71,16 @@ async function execute(redis, { path, commands }, { inBase64, refusalOf, errorSt
     reply instanceof Error
       ? JSON.stringify({ error: reply.message })
       : `{"result":${jsonOf(reply, inBase64)}}`;
-  const run = (/** @type {Word[]} */ words) => redis.runExactly(words).catch((error) => error);
+  const run = (/** @type {Argument[]} */ argv) => redis.runExactly(argv).catch((error) => error);
 
   if (path === '/multi-exec') {
-    const refusal = commands.map((words) => refusalOf?.(words)).find(Boolean);
+    const refusal = commands.map((argv) => refusalOf?.(argv)).find(Boolean);
     if (refusal) return [403, entryOf(refusal)];
     const replies = (await Promise.all([['MULTI'], ...commands, ['EXEC']].map(run))).at(-1);
     if (replies instanceof Error) return [errorStatus, entryOf(replies)];
     return [200, `[${replies.map(entryOf)}]`];
   }
-  const replies = await Promise.all(commands.map((words) => refusalOf?.(words) ?? run(words)));
+  const replies = await Promise.all(commands.map((argv) => refusalOf?.(argv) ?? run(argv)));
   if (path === '/pipeline') return [200, `[${replies.map(entryOf)}]`];
   return [replies[0] instanceof Error ? errorStatus : 200, entryOf(replies[0])];
 }
@@ -125,5 +125,5 @@ module.exports = {
   isList,
   upstash,
   wantsBase64,
-  wordsInPath,
+  argumentsInPath,
 };
