@@ -1,4 +1,5 @@
--- Runs each part of a request at most once, and none if the client has abandoned the request.
+-- Runs the parts of a request, unless a record shows that they have run, or a newer request has
+-- cancelled this one. A part whose results are lost runs again only if that is harmless.
 -- docs/architecture.md explains why this is safe.
 --
 -- KEYS: the list of awaited requests, this request's slot, the slots of the earlier requests that
@@ -235,8 +236,8 @@ local function check_transaction(part, at)
   end
 end
 
--- Returns a part's reply, and the value to record for the part. Results found in another record are
--- not copied: RESULTS_LOST is recorded instead, which marks the part as already run.
+-- Returns a part's reply, and the value to record for the part. If an earlier request's record has the
+-- results, this record only says that the part has run. Later retries read that earlier record too.
 local function answer_part(part, at, has_lock, records, own_reply)
   local known = earlier_reply(part, records)
   if type(known) == 'table' then return known, RESULTS_LOST end
@@ -270,8 +271,8 @@ local function answer_parts(records, found, own_record)
 end
 
 -- The list is ",n,a,b,", where n is the request that stored it, and a and b are the earlier
--- requests that were still awaited. Returns nil if this request is older than the list and not on
--- it.
+-- requests that were still awaited. Returns nil if that list cancels this request. Otherwise this
+-- function stores the request's own list, if the stored list is out of date.
 local function check_list(request, digits, found)
   local list = found[LIST]
   local stored_by = list and tonumber(string.match(list, '%d+')) or 0

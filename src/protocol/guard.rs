@@ -47,7 +47,8 @@ pub struct Record {
 pub struct AwaitedList {
     /// The earlier requests that are still awaited.
     pub numbers: Vec<u64>,
-    /// A stored list needs no replacing if the request that stored it has at least this number.
+    /// A list that was stored by this request number or a higher one already cancels every
+    /// abandoned request.
     pub oldest_good: u64,
 }
 

@@ -34,7 +34,8 @@ pub struct GuardHistory(Mutex<History>);
 
 #[derive(Default)]
 struct History {
-    /// When the latest request was abandoned, and the first request whose list cancels it.
+    /// The time at which a request was last abandoned, and the lowest request number whose list
+    /// omits that request.
     abandoned: Option<(Instant, u64)>,
     /// The highest request number that the guard has answered. That request has stored its list, if
     /// a list was needed.

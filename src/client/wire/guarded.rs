@@ -35,10 +35,11 @@ impl ScriptUse {
         let (process, Sender { knowledge, guard_history, prefix, .. }) =
             (&database.process, sender);
         let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
-        // Three more cases need a record. A hedge's slower copy must do nothing, even after the
-        // process has exited. A late request must be stopped by the slots if the list is evicted.
-        // And parts are retried separately, so an earlier part could run again after a later part
-        // on its key.
+        // Three more cases need a record:
+        // - A hedge, whose slower copy must do nothing even after the process has exited.
+        // - Any request after an abandoned one. If the list is evicted, a higher number in a reused
+        //   slot can still stop the abandoned request.
+        // - Two parts on one key, since a retry of the first part could overwrite the second.
         let keeps_record = id.as_ref().is_some_and(|id| {
             is_hedged
                 || id.list.is_some()
