@@ -17,6 +17,7 @@ mod workload;
 
 use std::env;
 use std::ops::Range;
+use std::time::Instant;
 
 use tokio::runtime::Builder;
 
@@ -26,9 +27,19 @@ use redis::Redis;
 const CALLS_A_SEED: usize = 100;
 const DEFAULT_SEEDS: Range<u64> = 0..50;
 
-fn simulate(redis: Redis, seed: u64) -> (Redis, History) {
-    let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(workload::run(redis, seed, CALLS_A_SEED))
+/// Redis also expires keys by the real clock, and its log does not show that. So a seed that a busy
+/// machine has held up for as long as the shortest TTL is run again.
+fn simulate(mut redis: Redis, seed: u64) -> (Redis, History) {
+    loop {
+        let runtime =
+            Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let started = Instant::now();
+        let history;
+        (redis, history) = runtime.block_on(workload::run(redis, seed, CALLS_A_SEED));
+        if started.elapsed() < network::AGE_STEP {
+            return (redis, history);
+        }
+    }
 }
 
 fn seeds() -> Range<u64> {
