@@ -5,6 +5,6 @@
 export async function commandsRun(redis) {
   const statistics = String(await redis.runExactly(['INFO', 'commandstats']));
   return [...statistics.matchAll(/cmdstat_(\w+).*?:calls=(\d+)/g)]
-    .filter(([, name]) => !['config', 'info', 'multi', 'exec'].includes(name))
+    .filter(([, name]) => !['command', 'config', 'info', 'multi', 'exec'].includes(name))
     .reduce((sum, [, , calls]) => sum + Number(calls), 0);
 }

@@ -147,6 +147,7 @@ guardedTest(
   },
   {
     profile: {
+      locksKeys: true,
       async execute(redis, request) {
         const [code, body] = await PROFILES.upstash.execute(redis, request);
         const fits = [JSON.parse(body)]

@@ -11,10 +11,17 @@ const OPTIONS = 'url token retries baseDelayMs jitter timeoutMs deadlineMs hedge
 const FEATURES = ['autoPipeline', 'exactlyOnce', 'staging', 'neverShorten', 'renewLocks'];
 const DEFAULTS = Object.fromEntries([...OPTIONS, ...FEATURES].map((name) => [name, undefined]));
 
+/** The profiles of servers that are known to have a real Redis behind them. */
+const ON_REAL_REDIS = ['redis', 'srh', 'proxy'];
+
+/** See __test__/gopher-lua/run.mjs. */
+export const isOnGopherLua = Boolean(process.env.GOPHER_LUA);
+
 /** A test on the native transport. `body` gets `{ t, redis, gateway, logs, transport }`. */
 export function serverTest(name, body, options = {}) {
   const { transport = 'native', timeout = 120_000, skip, ...gatewayOptions } = options;
-  test(name, { timeout, skip }, async (t) => {
+  const hasOtherLua = isOnGopherLua && ON_REAL_REDIS.includes(gatewayOptions.profile);
+  test(name, { timeout, skip: skip || (hasOtherLua && "this server has Redis's Lua") }, async (t) => {
     const redis = await startRedis();
     const gateway = await startGateway(redis, gatewayOptions);
     t.after(() => {

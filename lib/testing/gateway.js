@@ -5,7 +5,7 @@ const { once } = require('node:events');
 const http = require('node:http');
 const https = require('node:https');
 const { setImmediate: nextTurn } = require('node:timers/promises');
-const { learnKeyPlaces } = require('./key-locking.js');
+const { withKeyLocking } = require('./key-locking.js');
 
 /**
  * @typedef {import('./connection.js').Redis} Redis
@@ -24,6 +24,7 @@ const { learnKeyPlaces } = require('./key-locking.js');
  *
  * @typedef {object} Profile how one kind of server answers
  * @property {number} maxBytes
+ * @property {boolean} [locksKeys] the server takes the script flag `allow-key-locking`
  * @property {(path: string, body: Buffer) => Argument[][]} commandsOf
  * @property {Fault} [refuseLarge]
  * @property {(this: Profile, redis: Redis, request: Request) => Promise<Answer>} execute
@@ -64,7 +65,7 @@ function exchangeOf(redis, profile, request, response) {
 /** @param {Redis} redis @param {Settings} settings */
 async function startGateway(redis, settings) {
   const { profile, token, chooseFault, onRequest, host = '127.0.0.1', tls } = settings;
-  await learnKeyPlaces(redis);
+  const server = profile.locksKeys ? await withKeyLocking(redis) : redis;
 
   /** @param {http.IncomingMessage} incoming @param {http.ServerResponse} response */
   async function handle(incoming, response) {
@@ -73,7 +74,7 @@ async function startGateway(redis, settings) {
     const commands = profile.commandsOf(path, body);
     const request = { path, headers, commands, bytes: body.length, port: socket.remotePort };
     onRequest?.(request);
-    const exchange = exchangeOf(redis, profile, request, response);
+    const exchange = exchangeOf(server, profile, request, response);
     if (headers.authorization !== `Bearer ${token}`) exchange.send(401, { error: 'Unauthorized' });
     else if (body.length > profile.maxBytes) profile.refuseLarge?.(exchange);
     else await chooseFault(request)(exchange);

@@ -46,7 +46,18 @@ function withoutFlag(script) {
   return `#!lua flags=${others}\n${checker}${body}`;
 }
 
-/** Wraps a Redis connection so that it appears to support the flag. */
-const withKeyLocking = rewritingScripts(withoutFlag);
+/**
+ * Wraps a Redis connection so that it appears to support the flag, unless the server really does.
+ * @param {import('./connection.js').Redis} redis
+ */
+async function withKeyLocking(redis) {
+  try {
+    await redis.runExactly(['SCRIPT', 'LOAD', `#!lua flags=${FLAG}\nreturn 0`]);
+    return redis;
+  } catch {
+    await learnKeyPlaces(redis);
+    return rewritingScripts(withoutFlag)(redis);
+  }
+}
 
-module.exports = { learnKeyPlaces, withKeyLocking };
+module.exports = { withKeyLocking };

@@ -1,8 +1,6 @@
 'use strict';
 // How Upstash's REST API answers, on top of a real Redis. It is written from Upstash's docs.
 
-const { withKeyLocking } = require('./key-locking.js');
-
 /**
  * @typedef {import('./connection.js').Redis} Redis
  * @typedef {import('./connection.js').Reply} Reply
@@ -88,12 +86,11 @@ async function execute(redis, { path, commands }, { inBase64, refusalOf, errorSt
 /** @type {import('./gateway.js').Profile} */
 const upstash = {
   maxBytes: 10 * 2 ** 20,
+  locksKeys: true,
   commandsOf,
   refuseLarge: ({ send }) => send(...failure(413, TOO_LARGE)),
   async execute(redis, request) {
-    const answer = await execute(withKeyLocking(redis), request, {
-      inBase64: wantsBase64(request),
-    });
+    const answer = await execute(redis, request, { inBase64: wantsBase64(request) });
     const [status, body] =
       Buffer.byteLength(answer[1]) > this.maxBytes ? failure(200, TOO_LARGE) : answer;
     return [status, body, { 'Upstash-Sync-Token': process.hrtime.bigint().toString(36) }];
