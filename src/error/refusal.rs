@@ -151,6 +151,11 @@ impl Refusal {
         self.starts_with_any(&["WRONGTYPE", "Existing key has wrong Redis type"])
     }
 
+    /// Whether the server lacks the command, whichever token sends it.
+    pub fn is_about_a_missing_command(&self) -> bool {
+        self.starts_with_any(&["ERR unknown command", "ERR Command is not available"])
+    }
+
     pub fn is_about_arity(&self) -> bool {
         self.text.starts_with(WRONG_ARITY)
     }

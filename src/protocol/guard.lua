@@ -14,7 +14,8 @@
 -- with a tag and a value for each command.
 --
 -- Upstash's Lua differs from Redis's, so this script uses only core Lua 5.1. In gopher-lua a caught
--- error detaches closures from their upvalues, so shared mutable state is kept in tables.
+-- error detaches closures from their upvalues, so shared mutable state is kept in tables. Its stack
+-- ends near 5,000 values, so nothing is unpacked twice. `join` comes from join.lua.
 -- Comments and indentation are taken out before the script is sent.
 
 -- A call with no arguments only loads the script.
@@ -27,15 +28,15 @@ local LIST, OWN_SLOT = 1, 2
 local MISSING = -1
 local state = { billed = 0, has_begun = false, parts = {} }
 
-local function call(...)
+local function call(argv)
   state.billed = state.billed + 1
-  local reply = redis.pcall(...)
+  local reply = redis.pcall(unpack(argv))
   if type(reply) == 'table' and reply.err then error(reply.err, 0) end
   return reply
 end
 
 local function store(key_index, text)
-  call('SET', KEYS[key_index], text, 'EX', 'RECORD_SECONDS')
+  call({ 'SET', KEYS[key_index], text, 'EX', 'RECORD_SECONDS' })
 end
 
 local function text_of(thrown)
@@ -83,13 +84,8 @@ end
 -- The records. A record starts with its request's number and a colon, and the replies are appended
 -- once they are known. A value is a type letter, a length or a number, a colon, and the content.
 
--- Some Luas push every item of a table.concat onto a small stack, so a record is joined in chunks.
 local function put(record, piece)
   record[#record + 1] = piece
-  if #record > 999 then
-    record.chunks[#record.chunks + 1] = table.concat(record)
-    for at = #record, 1, -1 do record[at] = nil end
-  end
 end
 
 local function encode(record, value)
@@ -99,7 +95,7 @@ local function encode(record, value)
   elseif kind == 'string' then
     put(record, 's' .. #value .. ':') put(record, value)
   elseif kind == 'number' then
-    put(record, string.format(value % 1 == 0 and 'n%.0f:' or 'n%.17e:', value))
+    put(record, string.format(value % 1 == 0 and math.abs(value) <= 2 ^ 53 and 'n%.0f:' or 'n%.17e:', value))
   elseif kind ~= 'table' then
     put(record, value == true and 'y:' or 'f:')
   elseif value.ok == 'OK' then
@@ -138,10 +134,9 @@ local function decode(text, at)
 end
 
 local function store_replies(mark, replies)
-  local record = { chunks = { mark } }
+  local record = { mark }
   encode(record, replies)
-  record.chunks[#record.chunks + 1] = table.concat(record)
-  store(OWN_SLOT, table.concat(record.chunks))
+  store(OWN_SLOT, join(record))
 end
 
 -- Returns a table from each slot to its request's replies, or to RESULTS_LOST if the request began
@@ -193,14 +188,16 @@ local function run_command()
   if ARGV[first] == 'EVAL' then
     local keys_end = first + 2 + tonumber(ARGV[first + 2])
     local script = scripts[tonumber(ARGV[first + 1])]
-    return (script(slice(ARGV, first + 3, keys_end), slice(ARGV, keys_end + 1, last)))
+    -- Parentheses around a returned call do not drop its further values in gopher-lua.
+    local value = script(slice(ARGV, first + 3, keys_end), slice(ARGV, keys_end + 1, last))
+    return value
   end
   local value = redis.pcall(unpack(ARGV, first, last))
   -- Lua has rounded this counter, so the exact value is read back as a string.
   if type(value) == 'number' and math.abs(value) >= 2 ^ 53 then
     local name = string.upper(ARGV[first])
-    if name == 'HINCRBY' then return call('HGET', ARGV[first + 1], ARGV[first + 2]), true end
-    if string.find(name, '^[ID][NE]CR') then return call('GET', ARGV[first + 1]), true end
+    if name == 'HINCRBY' then return call({ 'HGET', ARGV[first + 1], ARGV[first + 2] }), true end
+    if string.find(name, '^[ID][NE]CR') then return call({ 'GET', ARGV[first + 1] }), true end
   end
   return value
 end
@@ -286,7 +283,7 @@ end
 
 local function guard()
   local request = read_request()
-  local found = request.keys_to_read > 0 and call('MGET', unpack(KEYS, 1, request.keys_to_read)) or {}
+  local found = request.keys_to_read > 0 and call({ 'MGET', unpack(KEYS, 1, request.keys_to_read) }) or {}
   local records, is_overtaken = read_records(request.slots, found)
   local own_record = records[OWN_SLOT] ~= MISSING and records[OWN_SLOT]
   local is_first_copy = request.number and not own_record

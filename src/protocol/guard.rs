@@ -12,7 +12,7 @@ use super::command::{Command, Encoding};
 use super::pieces::Pieces;
 use super::prefix::Prefix;
 use super::request::Request;
-use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, without_comments};
+use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, own_script};
 use crate::limits::{KIB, PROXY_BODY_BYTES};
 
 pub const RECORD_PREFIX: &str = "seed-guard:";
@@ -23,7 +23,7 @@ pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2
 const SCRIPT_BYTES: usize = 12 * KIB;
 
 static CODE: LazyLock<String> = LazyLock::new(|| {
-    without_comments(include_str!("guard.lua"))
+    own_script(&[include_str!("guard.lua")])
         .replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
 /// Every guard embeds the lock scripts, so that a typical run needs only one guard script.

@@ -25,10 +25,12 @@ pub fn hash_of(text: impl AsRef<[u8]>) -> String {
     Sha1::from(text).digest().to_string()
 }
 
-/// Strips comments and indentation from one of this package's scripts before it is sent.
-pub fn without_comments(source: &str) -> String {
-    let lines = source.lines().map(str::trim);
-    lines.filter(|line| !line.is_empty() && !line.starts_with("--")).collect::<Vec<_>>().join(" ")
+/// One of this package's scripts as it is sent: `join.lua` and then `sources`, without comments and
+/// indentation.
+pub fn own_script(sources: &[&str]) -> String {
+    let lines = [include_str!("join.lua")].iter().chain(sources).flat_map(|source| source.lines());
+    let code = lines.map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
+    code.collect::<Vec<_>>().join(" ")
 }
 
 impl Script {

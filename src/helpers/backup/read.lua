@@ -7,7 +7,7 @@
 --       If the first position is 0, the script returns the command's result unchanged.
 --
 -- Otherwise the script encodes the result as RESP, and returns the SHA-1 of the encoded text, its
--- length and the slice.
+-- length and the slice. `join` and `from_hex` come from join.lua and hex.lua.
 
 local function field_with_hash(hash)
   for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
@@ -19,7 +19,7 @@ end
 local function argument_for(argument)
   if argument == '-' then return KEYS[1] end
   if string.sub(argument, 1, 1) == '#' then return field_with_hash(string.sub(argument, 2)) end
-  return (string.gsub(argument, '..', function (hex) return string.char(tonumber(hex, 16)) end))
+  return from_hex(argument, 1)
 end
 
 local argv = {}
@@ -39,5 +39,5 @@ local function put(value)
   end
 end
 put(result)
-local text = table.concat(parts)
+local text = join(parts)
 return { redis.sha1hex(text), #text, string.sub(text, tonumber(ARGV[1]), tonumber(ARGV[2])) }

@@ -9,7 +9,7 @@ use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result, Wording};
 use crate::helpers::PATIENT;
 use crate::limits::{LARGE_BYTES, MIB, REPLY_BYTES};
-use crate::protocol::script::{hash_of, without_comments};
+use crate::protocol::script::{hash_of, own_script};
 use crate::protocol::{Command, Decoded, Route, Value};
 
 /// A larger reply is dropped and requested in parts, which bounds memory use even if the server has
@@ -19,7 +19,7 @@ const FIRST_SLICE_BYTES: usize = 4 * MIB;
 const WITHOUT_TRANSACTIONS: &str = "the server refuses transactions, so a key that is replaced \
                                     during this dump may be saved with its other expiry";
 
-static SCRIPT: LazyLock<String> = LazyLock::new(|| without_comments(include_str!("read.lua")));
+static SCRIPT: LazyLock<String> = LazyLock::new(|| own_script(&[include_str!("hex.lua"), include_str!("read.lua")]));
 
 pub struct Reader {
     pub call: Arc<Call>,

@@ -14,7 +14,7 @@
 -- follow.
 --
 -- In gopher-lua a caught error disconnects closures from their outer locals, so all mutable state
--- is kept in a table.
+-- is kept in a table. `from_hex` comes from hex.lua.
 
 local TILDE = 126
 local state = { at = 1, billed = 0, stored = {} }
@@ -24,9 +24,10 @@ local function take()
   return ARGV[state.at]
 end
 
-local function call(name, ...)
-  state.billed, state.name = state.billed + 1, name
-  local reply = redis.pcall(name, ...)
+-- The command is a table, since passing on varargs would put each argument on the stack twice.
+local function call(argv)
+  state.billed, state.name = state.billed + 1, argv[1]
+  local reply = redis.pcall(unpack(argv))
   if type(reply) == 'table' and reply.err then error(reply.err, 0) end
   return reply
 end
@@ -44,33 +45,29 @@ local function argument_for(argument)
   if kind == 's' then return KEYS[state.temporary + 1] end
   if kind == 'r' then
     local first, last = string.match(argument, '(%d+),(%d+)')
-    local bytes = call('GETRANGE', KEYS[state.temporary + 1], first, last)
+    local bytes = call({ 'GETRANGE', KEYS[state.temporary + 1], first, last })
     expect(#bytes == last - first + 1)
     return bytes
   end
-  if not state.bytes then
-    state.bytes = {}
-    for byte = 0, 255 do state.bytes[string.format('%02x', byte)] = string.char(byte) end
-  end
-  return (string.gsub(string.sub(argument, 3), '..', state.bytes))
+  return from_hex(argument, 3)
 end
 
 local function run_command()
   local argv, count = {}, tonumber(take())
   for index = 1, count do
     local argument = ARGV[state.at + index]
-    argv[index] = string.byte(argument) == TILDE and argument_for(argument) or argument
+    argv[index] = string.byte(argument, 1, 1) == TILDE and argument_for(argument) or argument
   end
-  state.at, state.name = state.at + count, argv[1]
-  call(unpack(argv))
+  state.at = state.at + count
+  call(argv)
 end
 
 local function rename(temporary, key)
   local keeps_existing = ARGV[1] == '1'
-  local ok, reply = pcall(call, keeps_existing and 'RENAMENX' or 'RENAME', temporary, key)
+  local ok, reply = pcall(call, { keeps_existing and 'RENAMENX' or 'RENAME', temporary, key })
   -- A missing temporary key is not an error: Redis deletes a hash when its last field expires.
   if not ok and not string.find(reply, 'no such key') then error(reply, 0) end
-  if reply == 0 then call('DEL', temporary) end
+  if reply == 0 then call({ 'DEL', temporary }) end
   return ok and reply ~= 0
 end
 
@@ -78,14 +75,14 @@ local function run_part()
   local key = KEYS[tonumber(take())]
   state.temporary = tonumber(take())
   local temporary, has_begun, ending = KEYS[state.temporary], take() == '1', take()
-  if has_begun then expect(call('EXPIRE', temporary, 'RECORD_SECONDS') == 1) end
+  if has_begun then expect(call({ 'EXPIRE', temporary, 'RECORD_SECONDS' }) == 1) end
   for _ = 1, tonumber(take()) do run_command() end
   if ending == 'MORE' then
-    if not has_begun then call('EXPIRE', temporary, 'RECORD_SECONDS') end
+    if not has_begun then call({ 'EXPIRE', temporary, 'RECORD_SECONDS' }) end
     return 0
   end
   if not rename(temporary, key) then return 0 end
-  if ending ~= 'NEVER' then call('PEXPIREAT', key, ending) elseif has_begun then call('PERSIST', key) end
+  if ending ~= 'NEVER' then call({ 'PEXPIREAT', key, ending }) elseif has_begun then call({ 'PERSIST', key }) end
   return 1
 end
 

@@ -10,11 +10,11 @@ use crate::client::{Ability, Call, Execution, Operation, Pace, Place};
 use crate::error::{BadReply, Error, ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::bytes::explain_raw_body;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
-use crate::protocol::script::without_comments;
+use crate::protocol::script::own_script;
 use crate::protocol::{Argument, Command, Decoded, Value};
 
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
-    without_comments(include_str!("restore.lua"))
+    own_script(&[include_str!("hex.lua"), include_str!("restore.lua")])
         .replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
 
@@ -148,10 +148,8 @@ fn has_no_guard(error: &Error) -> bool {
 }
 
 fn refused(key: &str, command: &str, refusal: Refusal) -> Error {
-    match refusal.kind {
-        RefusalKind::NotInScript => {
-            ErrorKind::needs(&format!("restore of the key {key}"), &format!("has {command}")).into()
-        }
-        _ => Error::reply(format!("Redis {command} {key}"), refusal.into()),
+    if refusal.kind == RefusalKind::NotInScript || refusal.is_about_a_missing_command() {
+        return ErrorKind::needs(&format!("restore of the key {key}"), &format!("has {command}")).into();
     }
+    Error::reply(format!("Redis {command} {key}"), refusal.into())
 }
