@@ -1,7 +1,7 @@
 // Under the guard, a transaction runs whole or not at all.
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
-import { loseReply, status } from '../support/faults.mjs';
+import { loseReply, pass, status } from '../support/faults.mjs';
 import {
   commandOn,
   commands,
@@ -10,9 +10,12 @@ import {
   onBothTransports,
   range,
   rejectionOf,
+  serverTest,
   warningsIn,
 } from '../support/harness.mjs';
+import { upstashWith } from '../support/profiles.mjs';
 import { fill, outcomeOf, restrict, withLua } from '../support/restrictions.mjs';
+import { withPrelude } from '../support/scripts.mjs';
 
 const atomically = (...lines) => lib.redisPipeline(commands(...lines), { atomic: true });
 
@@ -115,3 +118,43 @@ guardedTest(
     'local redis = { call = redis.call, pcall = redis.pcall, error_reply = redis.error_reply }',
   ),
 );
+
+const withAclCheck = (check) =>
+  withPrelude(`local redis = { call = redis.call, pcall = redis.pcall, acl_check_cmd = ${check} }`);
+const withoutAcls = (redis) => ({
+  runExactly: (words) =>
+    words[0] === 'ACL'
+      ? Promise.reject(new Error("ERR Command is not available: 'ACL'"))
+      : withAclCheck('nil')(redis).runExactly(words),
+});
+
+for (const [server, wrap] of Object.entries({
+  'has no acl_check_cmd': withAclCheck('nil'),
+  'has an acl_check_cmd that only raises': withAclCheck("function () error('no') end"),
+  'has an acl_check_cmd that allows nothing': withAclCheck('function () end'),
+  'has no ACLs either': withoutAcls,
+})) {
+  serverTest(
+    `a mixed transaction with a lock outlasts a lost reply on a server that ${server}`,
+    async ({ redis, gateway }) => {
+      const client = lib.createClient({ retries: 9 });
+      await redis.run('RPUSH', 'q', 'a', 'b', 'c');
+      await client.withLock('d', async (lock) => {
+        const transact = (...lines) => client.pipeline(commands(...lines), { atomic: true, lock });
+        gateway.otherwise = () => (gateway.requests.length % 2 ? loseReply : pass);
+        for (const result of [1, 2]) {
+          const entries = await transact('HINCRBY h f 1', 'LTRIM q 1 -1');
+          assert.deepEqual(entries, [{ result }, { result: 'OK' }]);
+        }
+        gateway.otherwise = () => pass;
+        for (const wrong of ['LTRIMM q 1 -1', 'LTRIM q 1', 'XGROUP CREATE q', 'JSON.SET j $ 1']) {
+          await assert.rejects(transact('HINCRBY h f 1', wrong), /transaction with/);
+          await assert.rejects(atomically('HINCRBY h f 1', wrong), /EXECABORT/);
+        }
+      });
+      assert.deepEqual([await redis.run('HGET', 'h', 'f'), await redis.run('LLEN', 'q')], ['2', 1]);
+      assert.ok(gateway.requests.every((it) => it.commands.every(([name]) => name !== 'COMMAND')));
+    },
+    { profile: upstashWith(wrap) },
+  );
+}

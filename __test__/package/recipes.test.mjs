@@ -93,11 +93,16 @@ serverTest(
   async ({ redis, gateway }) => {
     await redis.run('RPUSH', 'orders', 'ana 2.5', ...range(250, () => 'ana 2'), '');
     const applied = gate(stall);
-    gateway.script(pass, pass, async (exchange) => (await exchange.run(), applied(exchange)));
+    gateway.otherwise = () => async (exchange) => {
+      const answer = await exchange.run();
+      if ((await redis.run('LLEN', 'orders')) < 252) return applied(exchange);
+      exchange.send(...answer);
+    };
     const { child, result } = startScript(recipe('Draining a queue'));
     await applied.arrived;
     child.kill('SIGKILL');
     await result;
+    gateway.otherwise = () => pass;
     assert.equal(await redis.run('LLEN', 'orders'), 152);
     assert.match(await outputOf(recipe('Draining a queue')), /^Another run has the lock/);
 

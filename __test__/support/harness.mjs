@@ -21,21 +21,25 @@ export const isOnGopherLua = Boolean(process.env.GOPHER_LUA);
 export function serverTest(name, body, options = {}) {
   const { transport = 'native', timeout = 120_000, skip, ...gatewayOptions } = options;
   const hasOtherLua = isOnGopherLua && ON_REAL_REDIS.includes(gatewayOptions.profile);
-  test(name, { timeout, skip: skip || (hasOtherLua && "this server has Redis's Lua") }, async (t) => {
-    const redis = await startRedis();
-    const gateway = await startGateway(redis, gatewayOptions);
-    t.after(() => {
-      gateway.stop();
-      redis.stop();
-    });
-    const logs = [];
-    const keep = (level) => (line) => logs.push(`${level}:${line}`);
-    const logger = { log: keep('log'), warn: keep('warn'), error: keep('error') };
-    configure({ ...DEFAULTS, transport, logger });
-    const shortSleeps = { NODE_TEST_CONTEXT: 'child-v8', WM_SEED_RETRY_DELAY_MS: '1' };
-    Object.assign(process.env, environmentFor(gateway), shortSleeps);
-    await body({ t, redis, gateway, logs, transport });
-  });
+  test(
+    name,
+    { timeout, skip: skip || (hasOtherLua && "this server has Redis's Lua") },
+    async (t) => {
+      const redis = await startRedis();
+      const gateway = await startGateway(redis, gatewayOptions);
+      t.after(() => {
+        gateway.stop();
+        redis.stop();
+      });
+      const logs = [];
+      const keep = (level) => (line) => logs.push(`${level}:${line}`);
+      const logger = { log: keep('log'), warn: keep('warn'), error: keep('error') };
+      configure({ ...DEFAULTS, transport, logger });
+      const shortSleeps = { NODE_TEST_CONTEXT: 'child-v8', WM_SEED_RETRY_DELAY_MS: '1' };
+      Object.assign(process.env, environmentFor(gateway), shortSleeps);
+      await body({ t, redis, gateway, logs, transport });
+    },
+  );
 }
 
 export function onBothTransports(name, body, options) {

@@ -184,3 +184,8 @@ test('a job does not load it, and nothing outside the tests imports from them', 
     }
   }
 });
+
+test('COMMAND gives an empty list, as on Upstash', async (t) => {
+  const { redis } = await databaseFor(t);
+  assert.deepEqual(await redis.command(['COMMAND']), { result: [] });
+});

@@ -83,6 +83,14 @@ async function execute(redis, { path, commands }, { inBase64, refusalOf, errorSt
   return [replies[0] instanceof Error ? errorStatus : 200, entryOf(replies[0])];
 }
 
+/** Upstash answers `COMMAND` with an empty list. @param {Redis} redis @returns {Redis} */
+const withoutCommandList = (redis) => ({
+  runExactly: (argv) =>
+    argv.length === 1 && /^command$/i.test(String(argv[0]))
+      ? Promise.resolve([])
+      : redis.runExactly(argv),
+});
+
 /** @type {import('./gateway.js').Profile} */
 const upstash = {
   maxBytes: 10 * 2 ** 20,
@@ -90,7 +98,9 @@ const upstash = {
   commandsOf,
   refuseLarge: ({ send }) => send(...failure(413, TOO_LARGE)),
   async execute(redis, request) {
-    const answer = await execute(redis, request, { inBase64: wantsBase64(request) });
+    const answer = await execute(withoutCommandList(redis), request, {
+      inBase64: wantsBase64(request),
+    });
     const [status, body] =
       Buffer.byteLength(answer[1]) > this.maxBytes ? failure(200, TOO_LARGE) : answer;
     return [status, body, { 'Upstash-Sync-Token': process.hrtime.bigint().toString(36) }];

@@ -9,7 +9,7 @@ use super::operation::Operation;
 use super::plan::event::{Event, Evidence, Outcome, Rejected};
 use super::plan::part::{Part, Unguarded};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
-use crate::protocol::{Command, CommandTable, Effect, Entry, Route, guard};
+use crate::protocol::{Command, Effect, Entry, Route, Value, guard};
 
 /// In the order of the questions.
 const ASKED: [Ability; 4] =
@@ -74,7 +74,6 @@ impl Probe {
 /// Whether `part` cannot be sent in its best form until the server has been asked.
 fn is_needed_before(call: &Call, part: &Part) -> bool {
     let (abilities, knowledge) = (call.abilities(), &call.sender.knowledge);
-    let is_unknown = !abilities.has_shown(Ability::Scripts) && !abilities.lacks(Ability::Scripts);
     // A proxy may reset the connection over the script's extra bytes, instead of refusing the
     // script.
     let depends_on_scripts = || {
@@ -85,11 +84,16 @@ fn is_needed_before(call: &Call, part: &Part) -> bool {
         && part.commands.iter().any(|command| command.is_binary())
         && !abilities.lacks(Ability::Hashes)
         && !knowledge.is_loaded(&guard::script_for([], !abilities.lacks(Ability::KeyLocking)).hash);
-    (is_unknown && depends_on_scripts()) || needs_hash || needs_commands(call, part)
+    (abilities.is_unknown(Ability::Scripts) && depends_on_scripts())
+        || needs_hash
+        || needs_user(call, part)
 }
 
-fn needs_commands(call: &Call, part: &Part) -> bool {
-    part.unguarded == Some(Unguarded::UncheckedTransaction) && call.abilities().commands.is_none()
+/// Where the guard cannot check a transaction, the client must know what the token may do.
+fn needs_user(call: &Call, part: &Part) -> bool {
+    part.unguarded == Some(Unguarded::UncheckedTransaction)
+        && call.lacks(Ability::TransactionChecks)
+        && call.abilities().is_unknown(Ability::EveryCommand)
 }
 
 /// With no arguments the guard is only loaded, so nothing here writes.
@@ -105,8 +109,10 @@ fn questions(call: &Call, part: &Part) -> Operation {
         Command::of_texts(&["EVAL", "return 0", "1", &list_key]),
         Command::on_key("EXISTS", key),
     ];
-    if needs_commands(call, part) {
-        questions.extend(CommandTable::questions());
+    if needs_user(call, part) {
+        questions.extend(
+            [&["ACL", "WHOAMI"][..], &["ACL", "GETUSER", "default"]].map(Command::of_texts),
+        );
     }
     Operation {
         declared_effect: Some(Effect::Read),
@@ -137,12 +143,26 @@ fn learn(answers: &[Entry], knowledge: &Knowledge) -> bool {
             _ => {}
         }
     }
-    if let Some(Ok(answers)) = answers.get(ASKED.len() + 1..).map(<&[Entry; 3]>::try_from)
-        && !answers.iter().any(says_nothing)
+    if let Some([user, rules]) = answers.get(ASKED.len() + 1..)
+        && ![user, rules].into_iter().any(says_nothing)
     {
-        knowledge.note_commands(CommandTable::new(answers));
+        match may_use_every_command(user, rules) {
+            true => knowledge.note_shown([Ability::EveryCommand].into_iter().collect()),
+            false => knowledge.note_lacking(Ability::EveryCommand),
+        }
     }
     is_taking_commands
+}
+
+/// The default user may use every command, unless a rule of its ACL removes a permission. On a
+/// server that offers no ACLs, every token is that user's.
+fn may_use_every_command(user: &Entry, rules: &Entry) -> bool {
+    let is_default = match user {
+        Ok(name) => name.is_text("default"),
+        Err(it) => it.kind != RefusalKind::Forbidden || it.is_about_a_missing_command(),
+    };
+    let removes_one = |rules: &Value| ["\"-", " -"].iter().any(|it| rules.json().contains(it));
+    is_default && !rules.as_ref().is_ok_and(removes_one)
 }
 
 /// Whether the probe failed in a way that would only repeat, so that the call proceeds without it.

@@ -113,23 +113,37 @@ const NOT_IN_SCRIPTS: &[(Effect, Keys, &str)] = &[
     (NotIdempotent, Counted(1), "BLMPOP/-5 BZMPOP/-5 EVAL/-3 EVALSHA/-3 FCALL/-3"),
 ];
 
-/// A `MULTI` may refuse these commands even though the catalog accepts them: Upstash lacks them, or
-/// their arity depends on a subcommand or on the server's version.
-const DOUBTFUL_IN_TRANSACTIONS: &str =
-    "LCS LOLWUT MEMORY MOVE OBJECT PUBSUB SORT SORT_RO SUBSTR XGROUP XINFO XSETID ZRANK ZREVRANK";
+/// The arity of these commands depends on their subcommand. A subcommand that is not listed has no
+/// known arity.
+const SUBCOMMANDS: &[(&str, &str)] = &[
+    ("MEMORY", "USAGE/-3"),
+    ("OBJECT", "ENCODING/3 FREQ/3 IDLETIME/3 REFCOUNT/3"),
+    ("PUBSUB", "CHANNELS/-2 NUMPAT/2 NUMSUB/-2"),
+    ("XGROUP", "CREATE/-5 CREATECONSUMER/5 DELCONSUMER/5 DESTROY/4 SETID/-5"),
+    ("XINFO", "CONSUMERS/4 GROUPS/3 STREAM/-3"),
+];
+
+/// Upstash or Redis 7.0 lacks these commands, apart from those of modules.
+const NOT_EVERYWHERE: &str = "DELEX DIGEST HEXPIRE HEXPIREAT HEXPIRETIME HGETDEL HGETEX HPERSIST \
+    HPEXPIRE HPEXPIREAT HPEXPIRETIME HPTTL HSETEX HTTL LCS LOLWUT MEMORY MOVE MSETEX OBJECT PUBSUB \
+    SORT SORT_RO SUBSTR XACKDEL XDELEX XSETID";
 
 static BY_NAME: LazyLock<HashMap<&str, Facts>> = LazyLock::new(|| {
     let mut by_name = HashMap::with_capacity(256);
     for (rows, runs_in_scripts) in [(IN_SCRIPTS, true), (NOT_IN_SCRIPTS, false)] {
         for &(effect, keys, names) in rows {
-            for (name, arity) in names.split_whitespace().filter_map(|each| each.split_once('/')) {
-                let arity = arity.parse().expect("the table holds numbers");
+            for (name, arity) in arities_in(names) {
                 by_name.insert(name, Facts { name, effect, keys, arity, runs_in_scripts });
             }
         }
     }
     by_name
 });
+
+fn arities_in(names: &'static str) -> impl Iterator<Item = (&'static str, i8)> {
+    let pairs = names.split_whitespace().filter_map(|each| each.split_once('/'));
+    pairs.map(|(name, arity)| (name, arity.parse().expect("the table holds numbers")))
+}
 
 impl Facts {
     /// For a command that is not listed, such as a module's.
@@ -146,18 +160,43 @@ impl Facts {
     }
 
     pub fn takes(&self, argv: usize) -> bool {
-        arity_allows(self.arity.into(), argv)
+        arity_allows(self.arity, argv)
+    }
+
+    /// Whether every server that has the command takes this many arguments, including the name.
+    pub fn surely_takes(&self, argv: usize, subcommand: impl FnOnce() -> String) -> bool {
+        match SUBCOMMANDS.iter().find(|(name, _)| *name == self.name) {
+            Some((_, subcommands)) => {
+                let wanted = subcommand();
+                arities_in(subcommands).any(|(name, arity)| {
+                    name.eq_ignore_ascii_case(&wanted) && arity_allows(arity, argv)
+                })
+            }
+            // `WITHSCORE` came with Redis 7.2.
+            None if matches!(self.name, "ZRANK" | "ZREVRANK") => argv == 3,
+            None => self.takes(argv),
+        }
     }
 }
 
-pub fn arity_allows(arity: i64, argv: usize) -> bool {
-    let needed = arity.unsigned_abs() as usize;
+fn arity_allows(arity: i8, argv: usize) -> bool {
+    let needed = arity.unsigned_abs().into();
     if arity < 0 { argv >= needed } else { argv == needed }
 }
 
-/// A module's command is doubtful too.
-pub fn is_doubtful_in_transactions(name: &str) -> bool {
-    name.contains('.') || DOUBTFUL_IN_TRANSACTIONS.split(' ').any(|doubtful| doubtful == name)
+/// Whether both Upstash and Redis 7.0 have this command of the catalog.
+pub fn is_everywhere(name: &str) -> bool {
+    !name.contains('.') && !NOT_EVERYWHERE.split(' ').any(|rare| rare == name)
+}
+
+/// The name of each command that a script may call, and that name with each listed subcommand.
+#[cfg(test)]
+pub fn names_in_scripts() -> Vec<String> {
+    let plain = IN_SCRIPTS.iter().flat_map(|row| arities_in(row.2)).map(|(name, _)| name.into());
+    let with_subcommands = SUBCOMMANDS.iter().flat_map(|(name, subcommands)| {
+        arities_in(subcommands).map(move |(subcommand, _)| format!("{name} {subcommand}"))
+    });
+    plain.chain(with_subcommands).collect()
 }
 
 pub fn gives_key_names(name: &str) -> bool {

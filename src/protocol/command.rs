@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::argument::{Argument, Ttl, swells_in_json};
-use super::catalog::{Facts, is_doubtful_in_transactions, is_free};
+use super::catalog::{Facts, is_free};
 use super::effect::{Effect, is_conditional};
 use super::pieces::{MOST_ARGUMENTS_IN_A_SCRIPT, Pieces};
 use super::script::{KEY_LOCKING, Script};
@@ -237,9 +237,10 @@ impl Command {
             || matches!(name, "LMOVE" | "XREADGROUP" | "XCLAIM" | "XAUTOCLAIM")
     }
 
-    /// Whether a `MULTI` will queue the command, provided that the server and the token allow it.
+    /// Whether a `MULTI` will queue the command, if the server has it and the token may use it.
     pub fn is_sure_to_be_queued(&self) -> bool {
-        self.is_well_formed && !is_doubtful_in_transactions(&self.name)
+        let subcommand = || self.argv().get(1).map(|it| it.as_str().into()).unwrap_or_default();
+        Facts::of(&self.name).is_some_and(|facts| facts.surely_takes(self.argc, subcommand))
     }
 
     /// Whether the command may have taken effect even though it was answered with `refusal`.

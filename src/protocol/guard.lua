@@ -218,15 +218,21 @@ local function run_commands(part, at)
   return results
 end
 
+-- Lua may lack acl_check_cmd, or have one that only raises an error. So the function is trusted
+-- only once it has allowed the MGET that this script has already run.
+local function can_check()
+  local ok, is_trusted = pcall(function() return redis.acl_check_cmd('MGET', KEYS[1]) end)
+  return ok and is_trusted
+end
+
 -- A MULTI runs nothing if one command is unknown or forbidden, so the guard checks each one first.
 -- Returns the reply for a transaction that must not begin.
 local function check_transaction(part, at)
-  local can_check, check = pcall(function() return redis.acl_check_cmd end)
-  if not (can_check and check) then return not part.is_vouched_for and TRANSACTION_UNCHECKED end
+  if not can_check() then return not part.is_vouched_for and TRANSACTION_UNCHECKED end
   for _ = 1, part.commands do
     local last = at + tonumber(ARGV[at])
     if ARGV[at + 1] ~= 'EVAL' then
-      local ok, is_allowed = pcall(check, unpack(ARGV, at + 1, last))
+      local ok, is_allowed = pcall(redis.acl_check_cmd, unpack(ARGV, at + 1, last))
       if not (ok and is_allowed) then return TRANSACTION_REFUSED end
     end
     at = last + 1

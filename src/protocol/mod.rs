@@ -2,9 +2,8 @@
 
 mod argument;
 pub mod big_integers;
-mod catalog;
+pub mod catalog;
 mod command;
-mod command_table;
 mod decoded;
 mod effect;
 mod endpoint;
@@ -23,7 +22,6 @@ mod value;
 
 pub use argument::{Argument, Ttl};
 pub use command::{Command, Key};
-pub use command_table::CommandTable;
 pub use decoded::Decoded;
 pub use effect::Effect;
 pub use endpoint::Endpoint;

@@ -1,7 +1,8 @@
-//! Checks the keys that the catalog finds against those that Redis finds.
+//! Checks the catalog's keys and arities against those of a real Redis.
 
 use super::redis::{Redis, Reply, words};
 use crate::protocol::Command;
+use crate::protocol::catalog::{is_everywhere, names_in_scripts};
 
 /// For the commands whose keys depend on their other words.
 const SAMPLES: &str = "BLMPOP 0 2 a b LEFT; BZMPOP 0 2 a b MIN; EVAL text 2 a b c; EVAL_RO text 1 a b;
@@ -43,6 +44,28 @@ fn each_command_has_the_keys_that_redis_finds() {
         }
     }
     assert!(checked > 250, "{checked}");
+}
+
+#[test]
+fn redis_queues_each_command_that_the_catalog_is_sure_of() {
+    let (mut redis, mut queued) = (Redis::start(), 0);
+    for name in names_in_scripts() {
+        for line in (0..12).map(|count| name.clone() + &" 1".repeat(count)) {
+            let command = Command::parse(&line);
+            let replies = redis.run(&["MULTI", &line, "DISCARD"].map(words));
+            match &replies[1] {
+                _ if !command.is_sure_to_be_queued() => {}
+                Reply::Error(why) if why.starts_with("ERR unknown command") => {
+                    assert!(!is_everywhere(&command.name), "{line}")
+                }
+                reply => {
+                    assert_eq!(*reply, Reply::Text("QUEUED".into()), "{line}");
+                    queued += 1;
+                }
+            }
+        }
+    }
+    assert!(queued > 900, "{queued}");
 }
 
 /// An error, such as "the command has no key arguments", has none.

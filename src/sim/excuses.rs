@@ -43,16 +43,15 @@ impl History {
         let never_has_guard = !profile.allows_scripts
             || profile.acl.contains("-eval ")
             || profile.acl.starts_with("~[^s]*");
-        // Only the default user is known to be allowed everything, and the list of commands is long.
-        let cannot_check_transactions = !profile.checks_commands
-            && (profile.acl != ALL_RIGHTS || profile.max_bytes < usize::MAX);
+        // Only the default user is known to be allowed everything.
+        let cannot_check_transactions = !profile.checks_commands && profile.acl != ALL_RIGHTS;
         let is_suspended = self.requests[..number].iter().any(|request| {
             request.broke_guard_at.is_some_and(|at| {
                 let heard_at = at + self.wait_for_other_copy(request);
                 call.started <= heard_at + SUSPENSION + self.time_frozen(at, call.started)
             })
         });
-        // A transaction waits for the server's list of commands.
+        // A transaction waits for the name of the token's user.
         let was_probe_refused = || {
             self.requests[..number]
                 .iter()

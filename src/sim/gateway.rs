@@ -149,7 +149,7 @@ impl Request {
     pub fn is_probe(&self) -> bool {
         self.commands.iter().any(|words| match &words[0][..] {
             b"EVAL" | b"EVALSHA" => words.len() == 3 || words[1] == b"return 0",
-            name => [&b"EXISTS"[..], b"COMMAND", b"ACL"].contains(&name),
+            name => [&b"EXISTS"[..], b"ACL"].contains(&name),
         })
     }
 

@@ -75,7 +75,7 @@ impl Network {
             max_bytes: if random.bool() { 24_000 } else { usize::MAX },
             allows_scripts: random.u8(..12) > 0,
             takes_key_locking: random.bool(),
-            checks_commands: random.bool(),
+            checks_commands: random.bool() && redis.has_acl_check(),
             evicts: random.u8(..4) == 0,
             has_prefix: random.u8(..4) == 0,
             acl: random.choice(ACLS).filter(|_| random.u8(..4) == 0).unwrap_or(ALL_RIGHTS),

@@ -8,9 +8,6 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-/// The catalog has this command, and the server does not.
-pub const MISSING_COMMAND: &str = "SETRANGE";
-
 pub type Words = Vec<Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +36,6 @@ impl Redis {
         let path = folder.path().join("redis.sock");
         let server = Command::new("redis-server")
             .args(["--port", "0", "--save", "", "--unixsocket", path.to_str().unwrap()])
-            .args(["--rename-command", MISSING_COMMAND, ""])
             .current_dir(&folder)
             .stdout(Stdio::null())
             .spawn()
@@ -67,6 +63,12 @@ impl Redis {
         }
         self.commands.get_mut().write_all(&request).unwrap();
         commands.iter().map(|_| read_reply(&mut self.commands)).collect()
+    }
+
+    /// The server with gopher-lua lacks a working `acl_check_cmd`.
+    pub fn has_acl_check(&mut self) -> bool {
+        let check = ["EVAL", "return redis.acl_check_cmd('PING')", "0"].map(Vec::from).into();
+        self.run(&[check]) == [Reply::Integer(1)]
     }
 
     /// Every command that has run since the last call, those inside scripts too.

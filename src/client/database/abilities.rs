@@ -1,13 +1,10 @@
 //! What a database lets one token do with scripts, and which scripts it has.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-
-use crate::protocol::CommandTable;
 
 /// Callers' scripts can produce any number of guards. A forgotten guard is just sent in full again.
 const MOST_HASHES: usize = 1000;
@@ -23,6 +20,8 @@ pub enum Ability {
     Hashes,
     /// The guard can check a transaction's commands by itself.
     TransactionChecks,
+    /// The token may use every command.
+    EveryCommand,
     /// The guard runs to its end.
     SoundGuard,
     /// The server runs the lock scripts when they are sent without the guard.
@@ -37,7 +36,6 @@ pub struct AbilitySet(u8);
 pub struct Abilities {
     shown: AbilitySet,
     lacking: AbilitySet,
-    pub commands: Option<Arc<CommandTable>>,
 }
 
 #[derive(Default)]
@@ -52,7 +50,6 @@ pub struct Knowledge {
 struct State {
     shown: AbilitySet,
     lacking_since: Vec<(Ability, Instant)>,
-    commands: Option<Arc<CommandTable>>,
     loaded: HashSet<String>,
 }
 
@@ -81,6 +78,10 @@ impl Abilities {
         self.shown.has(ability)
     }
 
+    pub fn is_unknown(&self, ability: Ability) -> bool {
+        !self.has_shown(ability) && !self.lacks(ability)
+    }
+
     pub fn has_shown_all(&self, needs: AbilitySet) -> bool {
         needs.0 & !self.shown.0 == 0
     }
@@ -93,10 +94,10 @@ impl Abilities {
 
 impl Knowledge {
     pub fn abilities(&self) -> Abilities {
-        let State { shown, lacking_since, commands, .. } = &mut *self.state.lock();
+        let State { shown, lacking_since, .. } = &mut *self.state.lock();
         lacking_since.retain(|(_, since)| is_fresh(*since));
         let lacking = lacking_since.iter().map(|(ability, _)| *ability).collect();
-        Abilities { shown: *shown, lacking, commands: commands.clone() }
+        Abilities { shown: *shown, lacking }
     }
 
     pub fn note_shown(&self, abilities: AbilitySet) {
@@ -109,10 +110,6 @@ impl Knowledge {
         let lacking_since = &mut self.state.lock().lacking_since;
         lacking_since.retain(|(other, _)| *other != ability);
         lacking_since.push((ability, Instant::now()));
-    }
-
-    pub fn note_commands(&self, table: CommandTable) {
-        self.state.lock().commands = Some(Arc::new(table));
     }
 
     pub fn is_loaded(&self, hash: &str) -> bool {

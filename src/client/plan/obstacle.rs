@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::part::Unguarded;
 use crate::client::database::abilities::{Abilities, Ability};
 use crate::protocol::Command;
+use crate::protocol::catalog::is_everywhere;
 use crate::protocol::script::KEY_LOCKING;
 
 /// A script with a flag that the server lacks is sent unguarded, so that the server refuses it.
@@ -34,7 +35,7 @@ pub fn obstacle(
 ) -> Option<Unguarded> {
     let is_sure = || match abilities.lacks(Ability::TransactionChecks) {
         true => is_vouched_for(commands, abilities),
-        false => are_known(commands, abilities),
+        false => commands.iter().all(|command| command.is_sure_to_be_queued()),
     };
     if !commands.iter().all(|command| command.runs_in_scripts) {
         Some(Unguarded::NotInScripts)
@@ -47,17 +48,15 @@ pub fn obstacle(
     }
 }
 
-/// Whether a `MULTI` would queue all of the commands or none. An ACL refuses commands with the same
-/// name together.
+/// Whether a `MULTI` would queue all of the commands or none. A server or an ACL refuses commands
+/// with the same name together.
 pub fn is_vouched_for(commands: &[Arc<Command>], abilities: &Abilities) -> bool {
-    let is_unrestricted = abilities.commands.as_ref().is_some_and(|table| table.is_unrestricted);
-    are_known(commands, abilities)
-        && (is_unrestricted || commands.iter().all(|command| command.name == commands[0].name))
-}
-
-fn are_known(commands: &[Arc<Command>], abilities: &Abilities) -> bool {
-    let table = abilities.commands.as_ref().filter(|table| !table.is_empty());
-    commands.iter().all(|it| table.map_or(it.is_sure_to_be_queued(), |table| table.accepts(it)))
+    let are_allowed = || {
+        abilities.has_shown(Ability::EveryCommand)
+            && commands.iter().all(|command| is_everywhere(&command.name))
+    };
+    commands.iter().all(|command| command.is_sure_to_be_queued())
+        && (commands.iter().all(|command| command.name == commands[0].name) || are_allowed())
 }
 
 impl Unguarded {
@@ -82,7 +81,7 @@ impl Unguarded {
                 format!(" for a request with {name} that is too large for a script")
             }
             (Self::UncheckedTransaction, _) => {
-                let name = name_of(|command| !command.is_sure_to_be_queued());
+                let name = name_of(|it| !(it.is_sure_to_be_queued() && is_everywhere(&it.name)));
                 format!(
                     " for a transaction with {name}, since a script cannot tell whether all of it would run"
                 )

@@ -19,7 +19,8 @@ const FIRST_SLICE_BYTES: usize = 4 * MIB;
 const WITHOUT_TRANSACTIONS: &str = "the server refuses transactions, so a key that is replaced \
                                     during this dump may be saved with its other expiry";
 
-static SCRIPT: LazyLock<String> = LazyLock::new(|| own_script(&[include_str!("hex.lua"), include_str!("read.lua")]));
+static SCRIPT: LazyLock<String> =
+    LazyLock::new(|| own_script(&[include_str!("hex.lua"), include_str!("read.lua")]));
 
 pub struct Reader {
     pub call: Arc<Call>,

@@ -149,7 +149,8 @@ fn has_no_guard(error: &Error) -> bool {
 
 fn refused(key: &str, command: &str, refusal: Refusal) -> Error {
     if refusal.kind == RefusalKind::NotInScript || refusal.is_about_a_missing_command() {
-        return ErrorKind::needs(&format!("restore of the key {key}"), &format!("has {command}")).into();
+        return ErrorKind::needs(&format!("restore of the key {key}"), &format!("has {command}"))
+            .into();
     }
     Error::reply(format!("Redis {command} {key}"), refusal.into())
 }

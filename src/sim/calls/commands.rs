@@ -13,8 +13,10 @@ use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Entry};
 use crate::sim::history::{Told, Waits};
 use crate::sim::network::AGE_STEP;
-use crate::sim::redis::{MISSING_COMMAND, words};
+use crate::sim::redis::words;
 
+/// The catalog has this command, and a server without modules does not.
+const MISSING_COMMAND: &str = "JSON.SET";
 const COUNT: &str = "return redis.call('INCRBY', KEYS[1], ARGV[1])";
 const COUNT_AND_FAIL: &str =
     "redis.call('INCRBY', KEYS[1], ARGV[1]) return redis.error_reply('BUSY the job is running')";
