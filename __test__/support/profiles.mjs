@@ -10,6 +10,9 @@ import {
   argumentsInPath,
 } from '../../lib/testing/upstash.js';
 import { withPrelude } from './scripts.mjs';
+import { withUpstashAnswers } from './upstash-answers.mjs';
+
+export { UPSTASH_SAYS } from './upstash-answers.mjs';
 
 const ALLOWED_BY_PROXY = new Set(
   `GET SET SETEX PSETEX SETNX GETSET GETDEL MGET MSET DEL EXISTS TYPE SCAN TTL EXPIRE PEXPIRE APPEND
@@ -25,6 +28,9 @@ export const upstashWith = (wrap) => ({
     return (await upstash.execute.call(this, wrap(redis), request)).slice(0, 2);
   },
 });
+
+/** Upstash with its own `INFO`, its inexact expiries and its limits on one command. */
+export const likeUpstash = (options) => upstashWith(withUpstashAnswers(options));
 
 export const PROFILES = {
   upstash,
@@ -78,16 +84,6 @@ export const PROFILES = {
       return inBase64 || replies.flat(Infinity).every(isText) ? reply : [500, ''];
     },
   },
-};
-
-/** Upstash's words, from its docs and its users' reports. */
-export const UPSTASH_SAYS = {
-  full: 'ERR DB capacity quota exceeded. Threshold: 268435456 bytes, Usage: 268435999 bytes.',
-  overPlan: 'ERR This database has reached current Fixed plan limits. Please upgrade your plan.',
-  suspended:
-    'ERR This database has been suspended for exceeding the defined budget limit. Please increase budget.',
-  notCompiled:
-    "ERR Error running script: @user_script line:2(column:7) near 'local':   syntax error",
 };
 
 export const SERVERS = ['upstash', 'proxy', 'srh'];

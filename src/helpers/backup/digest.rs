@@ -1,12 +1,16 @@
 //! A digest for comparing two reads of a key, however each read was split into pieces.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use sha1_smol::Sha1;
 
 use super::row::{Content, Row, Stream};
 use crate::helpers::paging::{Collection, Member, PAGE_BYTES};
+
+/// Upstash gives an expiry back up to 35 ms early or 22 ms late, so two readings of one expiry
+/// differ. Expiries that are closer than this many milliseconds count as the same.
+pub const EXPIRY_TOLERANCE: u64 = 500;
 
 #[derive(Default)]
 pub struct Digest {
@@ -17,6 +21,8 @@ pub struct Digest {
     in_any_order: u64,
     /// Hashes of the data that every piece of a stream repeats: the last id, groups and consumers.
     repeated: BTreeSet<u64>,
+    /// By the hash of the field's name. A hash of the times would allow no tolerance.
+    field_expiries: BTreeMap<u64, u64>,
 }
 
 impl Digest {
@@ -28,7 +34,11 @@ impl Digest {
             }
             Content::Members(Collection::List, members) => self.add_in_order(members),
             Content::Members(_, members) => {
-                members.iter().for_each(|it| self.add_to_sum(hash_of(it)))
+                for member in members {
+                    self.add_to_sum(hash_of(member));
+                    let expiry = member.expires_at().map(|time| (hash(member.name()), time));
+                    self.field_expiries.extend(expiry);
+                }
             }
             Content::Stream(stream) => self.add_stream(stream),
             content => self.in_order.update(content.blob().unwrap_or_default()),
@@ -76,19 +86,27 @@ impl Digest {
         (&self.kind, self.in_any_order, &self.repeated)
             == (&other.kind, other.in_any_order, &other.repeated)
             && self.in_order.digest() == other.in_order.digest()
+            && self.field_expiries.len() == other.field_expiries.len()
+            && self.field_expiries.iter().all(|(field, &time)| {
+                is_same_expiry(Some(time), other.field_expiries.get(field).copied())
+            })
     }
 }
 
 impl PartialEq for Digest {
     fn eq(&self, other: &Self) -> bool {
-        self.expires_at == other.expires_at && self.has_the_contents_of(other)
+        is_same_expiry(self.expires_at, other.expires_at) && self.has_the_contents_of(other)
     }
+}
+
+pub fn is_same_expiry(one: Option<u64>, other: Option<u64>) -> bool {
+    one.zip(other).map_or(one == other, |(one, other)| one.abs_diff(other) < EXPIRY_TOLERANCE)
 }
 
 fn hash_of(member: &Member) -> u64 {
     match member {
         Member::Element(element) => hash(element),
-        Member::Field { name, value, expires_at } => hash((name, value, expires_at)),
+        Member::Field { name, value, .. } => hash((name, value)),
         // Adding zero turns -0 into 0, as JSON does.
         Member::Scored { name, score } => hash((name, (score + 0.0).to_bits())),
         Member::Entry { id, fields } => hash((id, fields)),

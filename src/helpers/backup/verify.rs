@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use super::digest::Digest;
+use super::digest::{Digest, EXPIRY_TOLERANCE, is_same_expiry};
 use super::large_key::digest_in_place;
 use super::reader::Reader;
 use super::row::{Content, Row};
@@ -42,7 +42,7 @@ pub struct Expected {
 #[derive(Serialize)]
 pub struct Difference {
     key: String,
-    problem: &'static str,
+    pub problem: &'static str,
 }
 
 impl Expectations {
@@ -111,7 +111,7 @@ async fn compare(reader: &Reader, group: Vec<Expected>) -> Result<Vec<Difference
             }
             None => "is missing",
             Some(found) if !found.has_the_contents_of(&digest) => "differs",
-            Some(found) if found.expires_at != expires_at => "has another expiry",
+            Some(found) if !is_same_expiry(found.expires_at, expires_at) => "has another expiry",
             Some(_) => continue,
         };
         differences.push(Difference { key, problem });
@@ -121,7 +121,7 @@ async fn compare(reader: &Reader, group: Vec<Expected>) -> Result<Vec<Difference
 
 /// A key may have expired since its row was read.
 fn has_passed(time: u64) -> bool {
-    UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_millis() >= time.into())
+    UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_millis() >= time.saturating_sub(EXPIRY_TOLERANCE).into())
 }
 
 async fn digests_of(reader: &Reader, keys: Vec<String>) -> Result<HashMap<String, Digest>> {
