@@ -119,7 +119,9 @@ async fn has_room_for_a_copy(reader: &Reader) -> Result<bool> {
         info => info?,
     };
     let field = |name| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    let [used, limit] = ["used_memory", "maxmemory"].map(|name| field(name)?.parse::<u64>().ok());
+    // Upstash has its own names for these sizes, and gives 0 as `used_memory`.
+    let [used, limit] = [["total_data_size", "used_memory"], ["max_data_size", "maxmemory"]]
+        .map(|names| names.into_iter().find_map(field)?.parse::<u64>().ok());
     let has_room =
         limit.is_none_or(|limit| limit == 0 || used.is_some_and(|used| 2 * used <= limit));
     Ok(has_room && field("role") != Some("slave"))
