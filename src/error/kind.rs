@@ -253,6 +253,11 @@ impl ErrorKind {
             || matches!(self, Self::Reply { problem: BadReply::TooLarge, .. })
     }
 
+    /// Whether one command of the request is over a limit, so that the others might pass without it.
+    pub fn is_about_one_oversized_command(&self) -> bool {
+        self.refusal_by_redis().is_some_and(|refusal| refusal.kind == RefusalKind::Oversized)
+    }
+
     pub fn is_head_too_large(&self) -> bool {
         matches!(self.status(), Some(status::URI_TOO_LONG | status::HEADERS_TOO_LARGE))
     }

@@ -23,6 +23,8 @@ pub enum RefusalKind {
     Full,
     /// The request or its reply is over the server's limit.
     TooLarge,
+    /// One command's key or value is over the server's limit.
+    Oversized,
     NoSuchEndpoint,
     /// A script could not call the command.
     NotInScript,
@@ -85,6 +87,8 @@ const PREFIXES: &[(&str, RefusalKind)] = &[
     ("OOM", Full),
     ("ERR max request size exceeded", TooLarge),
     (REPLY_TOO_LARGE, TooLarge),
+    ("ERR max key size exceeded", Oversized),
+    ("ERR max single record size exceeded", Oversized),
     ("SRH: Endpoint not found", NoSuchEndpoint),
     ("Invalid content type", NoSuchEndpoint),
     ("ERR Unknown Redis command called from script", NotInScript),

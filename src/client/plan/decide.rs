@@ -101,6 +101,7 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
             .refusal_kind()
             .is_none_or(|it| matches!(it, RefusalKind::Other | RefusalKind::Full));
     let is_last_chance = situation.is_last_attempt || kind.is_permanent();
+    let needs_fewer_commands = kind.is_too_large() || kind.is_about_one_oversized_command();
     let why = match rejected {
         Some(Rejected::Detail) if situation.resends < MOST_GUARDED_RESENDS => {
             return Some(LedgerChange::None);
@@ -110,11 +111,11 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         Some(Rejected::Script(_) | Rejected::Detail) => Unguarded::Refused,
         Some(_) if failure.has_broken_the_guard() || is_last_chance => Unguarded::Suspended,
         Some(_) => return None,
-        None if *parts > 1 && kind.is_too_large() => {
+        None if *parts > 1 && needs_fewer_commands => {
             return Some(LedgerChange::JoinAtMost(parts / 2));
         }
         None if *parts > 1 && is_one_parts_fault => return Some(LedgerChange::JoinAtMost(1)),
-        None if kind.is_too_large() && ledger.half().is_some() => {
+        None if needs_fewer_commands && ledger.half().is_some() => {
             return ledger.half().map(LedgerChange::CommandsAtMost);
         }
         // One result is too large, and the commands around it have run.

@@ -125,7 +125,7 @@ impl ScriptUse {
         }
         Some(match refusal.kind {
             _ if refusal.is_about_any_request() => return None,
-            RefusalKind::NoSuchEndpoint => return None,
+            RefusalKind::NoSuchEndpoint | RefusalKind::Oversized => return None,
             _ if refusal.is_about_an_unknown_hash() && self.is_by_hash => {
                 knowledge.note_unloaded();
                 Rejected::Detail

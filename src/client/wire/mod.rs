@@ -156,6 +156,10 @@ impl Wire {
         };
         let may_have_run = match rejected {
             Some(rejected) => matches!(rejected, Rejected::Crash(_) | Rejected::Answer),
+            // The server may have ended the script at the oversized command.
+            None if self.script.is_some() && error.kind.is_about_one_oversized_command() => {
+                self.parts.iter().flat_map(|part| &part.commands).nth(1).is_some()
+            }
             None => script_failed || !error.kind.proves_nothing_ran(),
         };
         Failure { error, parts: self.parts.len(), may_have_run, rejected }
