@@ -27,6 +27,10 @@ pub struct Probe {
 }
 
 impl Probe {
+    pub fn has_asked(&self) -> bool {
+        self.has_asked
+    }
+
     pub fn is_due(&self, call: &Call, part: &Part) -> bool {
         !self.has_asked && is_needed_before(call, part)
     }

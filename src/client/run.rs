@@ -154,7 +154,12 @@ impl Execution {
         let mut number = only_attempt.unwrap_or(1);
         while !self.ledger.is_done() {
             self.attempts = number;
+            let had_probed = self.probe.has_asked();
             let mut event = self.send_next_part().await;
+            // Attempts that went into finding the part's form must not count against that form.
+            if !had_probed && self.probe.has_asked() && matches!(event.outcome, Outcome::NotRun) {
+                number = only_attempt.unwrap_or(1);
+            }
             self.ledger.take(&mut event);
             let error = match self.decide(event) {
                 Next::SendAgain => {
