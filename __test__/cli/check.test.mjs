@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { loseReply, pass, refuse, status } from '../support/faults.mjs';
-import { serverTest, startCli } from '../support/harness.mjs';
+import { isOnGopherLua, serverTest, startCli } from '../support/harness.mjs';
 import { commandsRun } from '../support/redis.mjs';
-import { upstashWith } from '../support/profiles.mjs';
+import { likeUpstash, upstashWith } from '../support/profiles.mjs';
 import { interceptCommands, withPrelude } from '../support/scripts.mjs';
 
 const GUARD = [
@@ -33,6 +33,10 @@ for (const [profile, expected] of Object.entries({
     'Scripts',
     'Key locking',
     ...GUARD,
+    'Updates',
+    'Mixed transactions',
+    'Long commands',
+    'Backups',
   ],
 })) {
   serverTest(
@@ -41,7 +45,7 @@ for (const [profile, expected] of Object.entries({
       await redis.run('SET', 'data', 'kept');
       await redis.run('CONFIG', 'RESETSTAT');
       const { rows, broken, notOffered, billedCommands } = await check();
-      assert.deepEqual([rows.length, broken, notOffered], [13, [], expected], JSON.stringify(rows));
+      assert.deepEqual([rows.length, broken, notOffered], [18, [], expected], JSON.stringify(rows));
       assert.ok(rows.every((row) => row.status === 'works' || row.detail));
       const ran = await commandsRun(redis);
       assert.ok(
@@ -57,13 +61,16 @@ for (const [profile, expected] of Object.entries({
   );
 }
 
+/** On gopher-lua, the wrapper around a command leaves too little of the stack for a long one. */
+const brokenByWrapper = async () =>
+  (await check()).broken.filter((row) => !(isOnGopherLua && row === 'Long commands'));
 const withCommands = (intercept) => ({
   profile: upstashWith(withPrelude(interceptCommands(intercept))),
 });
 
 serverTest(
   'check fails on a server that drops the records',
-  async () => assert.deepEqual((await check()).broken, GUARD.slice(0, 2)),
+  async () => assert.deepEqual(await brokenByWrapper(), GUARD.slice(0, 2)),
   withCommands(`function (real, ...)
     local name, key = ...
     return name == 'SET' and string.find(key, '^seed%-guard') and { ok = 'OK' } or real.pcall(...) end`),
@@ -71,11 +78,46 @@ serverTest(
 
 serverTest(
   'check fails on a server whose scripts do not see the lock',
-  async () => assert.deepEqual((await check()).broken, GUARD.slice(2)),
+  async () => assert.deepEqual(await brokenByWrapper(), [GUARD[2], 'Mixed transactions']),
   withCommands(`function (real, ...)
     local reply = real.pcall(...)
     if ... == 'MGET' and reply[3] == 'ours' then reply[3] = false end
     return reply end`),
+);
+
+serverTest(
+  "check passes with Upstash's answers",
+  async () => {
+    const { broken, notOffered, defaults } = await check();
+    assert.deepEqual([broken, notOffered], [[], ['Sync token']]);
+    assert.ok(defaults.every(({ status }) => status === 'works'));
+  },
+  { profile: likeUpstash() },
+);
+
+for (const [row, lua] of Object.entries({
+  Updates:
+    "local redis = setmetatable({ sha1hex = function () error('no') end }, { __index = redis })",
+  'Long commands': `local real = unpack local unpack = function (list, from, to)
+    if (to or #list) - (from or 1) > 3000 then error('registry overflow') end
+    return real(list, from or 1, to or #list) end`,
+  Backups:
+    "local string = setmetatable({ char = function () error('no') end }, { __index = string })",
+})) {
+  serverTest(
+    `check fails on a Lua that breaks only the row "${row}"`,
+    async () => assert.deepEqual((await check()).broken, [row]),
+    { profile: upstashWith(withPrelude(lua)) },
+  );
+}
+
+serverTest(
+  'check says when a mixed transaction cannot be guarded',
+  async ({ redis }) => {
+    await redis.run('ACL', 'SETUSER', 'default', '-sort');
+    assert.deepEqual((await check()).notOffered, ['Sync token', 'Mixed transactions']);
+  },
+  { profile: 'plain-lua' },
 );
 
 serverTest(

@@ -121,7 +121,9 @@ async fn compare(reader: &Reader, group: Vec<Expected>) -> Result<Vec<Difference
 
 /// A key may have expired since its row was read.
 fn has_passed(time: u64) -> bool {
-    UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_millis() >= time.saturating_sub(EXPIRY_TOLERANCE).into())
+    UNIX_EPOCH
+        .elapsed()
+        .is_ok_and(|now| now.as_millis() >= time.saturating_sub(EXPIRY_TOLERANCE).into())
 }
 
 async fn digests_of(reader: &Reader, keys: Vec<String>) -> Result<HashMap<String, Digest>> {

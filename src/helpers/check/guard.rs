@@ -7,6 +7,10 @@ use super::trial::{Finding, Shortfall, Trial, expect};
 use crate::client::{Ability, Context, Fence};
 use crate::error::ErrorKind;
 use crate::helpers::STANDARD;
+use crate::helpers::update::update;
+
+/// The guard runs a command of this length in two pieces.
+const LONG_COMMAND_ITEMS: usize = 5000;
 
 /// Commands that cover each kind of result, each with the expected start of its reply entry.
 const WRITES: [(&str, &str); 13] = [
@@ -26,7 +30,9 @@ const WRITES: [(&str, &str); 13] = [
 ];
 
 pub async fn repeated(trial: &Trial) -> Finding {
-    let (context, lines) = (ready_guard(trial).await?, WRITES.map(|(line, _)| line));
+    // From a first write the client learns whether and how the server runs the guard.
+    trial.send(&trial.guarded(), "SET @ready 1 EX TTL").await?;
+    let (context, lines) = (guarded(trial)?, WRITES.map(|(line, _)| line));
     let entries = trial.tap.play(Fault::Doubled, trial.send_all(&context, &lines, false)).await;
     for (entry, (line, start)) in entries.ok_or_else(not_guarded)??.iter().zip(WRITES) {
         let name = line.split(' ').next().unwrap_or_default();
@@ -41,7 +47,7 @@ pub async fn repeated(trial: &Trial) -> Finding {
 }
 
 pub async fn late(trial: &Trial) -> Finding {
-    ready_guard(trial).await?;
+    guarded(trial)?;
     let (context, mut impatient) = (trial.by_default(), trial.by_default());
     impatient.settings.retries = Some(0);
     let abandoned = trial.tap.play(Fault::Held, trial.send(&impatient, "SET @late old EX TTL"));
@@ -52,11 +58,9 @@ pub async fn late(trial: &Trial) -> Finding {
 }
 
 pub async fn fenced(trial: &Trial) -> Finding {
-    let context = ready_guard(trial).await?;
     trial.send(&trial.context, "SET @lock ours EX TTL").await?;
     for holder in ["ours", "theirs"] {
-        let fence = Fence::new(String::new(), trial.key("lock"), holder.into());
-        let context = Context { fence: Some(Arc::new(fence)), ..context.clone() };
+        let context = with_lock_of(trial, holder)?;
         match trial.send(&context, &format!("SET @fenced {holder} EX TTL")).await {
             Err(error) if !matches!(*error.kind, ErrorKind::LockLost { .. }) => {
                 return Err(error.into());
@@ -67,10 +71,36 @@ pub async fn fenced(trial: &Trial) -> Finding {
     expect("the key holds", &*trial.send(&trial.context, "GET @fenced").await?, r#""ours""#)
 }
 
-/// Sends a first write, from which the client learns whether and how the server runs the guard.
-async fn ready_guard(trial: &Trial) -> Result<Context, Shortfall> {
+pub async fn updates(trial: &Trial) -> Finding {
+    trial.send(&trial.context, "SET @updated old EX TTL").await?;
+    let change = async |_| Ok(("new".to_owned(), ()));
+    update(&guarded(trial)?, trial.key("updated"), change).await?;
+    expect("the key holds", &*trial.send(&trial.context, "GET @updated").await?, r#""new""#)
+}
+
+/// With the lock that `fenced` has stored, the transaction is either guarded or refused.
+pub async fn mixed_transaction(trial: &Trial) -> Finding {
+    let lines = ["HINCRBY @totals sum 2", "LTRIM @none 1 -1", "EXPIRE @totals TTL"];
+    let context = with_lock_of(trial, "ours")?;
+    let entries = trial.send_all(&context, &lines, true).await?;
+    expect("it gave", &*entries.concat(), r#"{"result":2}{"result":"OK"}{"result":1}"#)
+}
+
+/// The guard passes a command's arguments on Lua's stack, whose size Upstash does not publish.
+pub async fn long_command(trial: &Trial) -> Finding {
+    let push = format!("RPUSH @long{}", " x".repeat(LONG_COMMAND_ITEMS));
+    let entries = trial.send_all(&guarded(trial)?, &[&push, "EXPIRE @long TTL"], false).await?;
+    expect("RPUSH gave", &entries[0], &format!(r#"{{"result":{LONG_COMMAND_ITEMS}}}"#))
+}
+
+fn with_lock_of(trial: &Trial, holder: &str) -> Result<Context, Shortfall> {
+    let fence = Fence::new(String::new(), trial.key("lock"), holder.into());
+    Ok(Context { fence: Some(Arc::new(fence)), ..guarded(trial)? })
+}
+
+/// Fails if an earlier check has shown that the server does not run the guard.
+fn guarded(trial: &Trial) -> Result<Context, Shortfall> {
     let context = trial.guarded();
-    trial.send(&context, "SET @ready 1 EX TTL").await?;
     let call = context.call(STANDARD);
     if call.lacks(Ability::Scripts) || call.lacks(Ability::Records) {
         Err(not_guarded())

@@ -1,5 +1,6 @@
 //! `seed-redis-native check`: tries a database through the same code that a job uses.
 
+mod backups;
 mod basics;
 mod defaults;
 mod guard;
@@ -20,7 +21,7 @@ type Step = for<'a> fn(&'a Trial) -> BoxFuture<'a, Finding>;
 
 /// Each row has a name, a check, and what a user loses if the server lacks the feature.
 #[rustfmt::skip]
-const ROWS: [(&str, Step, &str); 13] = [
+const ROWS: [(&str, Step, &str); 18] = [
     ("Credentials", |it| basics::credentials(it).boxed(), ""),
     ("Round trip", |it| basics::round_trip(it).boxed(), ""),
     ("Pipelines", |it| basics::pipeline(it, false).boxed(), "batches and joined calls fail"),
@@ -34,6 +35,11 @@ const ROWS: [(&str, Step, &str); 13] = [
     ("A repeated request runs once", |it| guard::repeated(it).boxed(), "a counter is not retried"),
     ("A late request does nothing", |it| guard::late(it).boxed(), "it may undo a newer write"),
     ("A write needs its lock", |it| guard::fenced(it).boxed(), "a lock is checked only just before"),
+    ("Updates", |it| guard::updates(it).boxed(), "update fails"),
+    ("Mixed transactions", |it| guard::mixed_transaction(it).boxed(), "they run without the guard"),
+    ("Long commands", |it| guard::long_command(it).boxed(), "they run without the guard"),
+    ("Scanning", |it| backups::scan(it).boxed(), "scan and dump fail"),
+    ("Backups", |it| backups::restore(it).boxed(), "only text can be restored"),
 ];
 
 /// Rows like those of `ROWS`, for the defaults that `ROWS` does not cover.
@@ -42,6 +48,8 @@ const DEFAULTS: [(&str, Step, &str); 2] = [
     ("A transaction runs once", |it| defaults::transaction(it).boxed(), "one with a counter is not retried"),
     ("A TTL is never shortened", |it| defaults::never_shortens(it).boxed(), ""),
 ];
+/// Further retries could take the cost past 200 billed commands. The check's own faults cause two.
+const MOST_RETRIES: usize = 5;
 /// The indexes in `ROWS` of the rows that test the guard.
 const PROOFS_OF_THE_GUARD: Range<usize> = 10..12;
 
@@ -99,7 +107,13 @@ pub async fn check(context: Result<Context>) -> Report {
 }
 
 async fn try_row(trial: &Trial, (name, step, loss): (&'static str, Step, &str)) -> Row {
-    let (status, detail) = match step(trial).await {
+    let finding = match trial.context.meter.lock().retries > MOST_RETRIES {
+        true => {
+            async { Err(Shortfall::Broken("not tried, as requests keep failing".into())) }.boxed()
+        }
+        false => step(trial),
+    };
+    let (status, detail) = match finding.await {
         Ok(detail) => (Status::Works, detail),
         Err(Shortfall::NotOffered(_)) if !loss.is_empty() => (Status::NotOffered, loss.into()),
         Err(Shortfall::NotOffered(why) | Shortfall::Broken(why)) => (Status::Broken, why),

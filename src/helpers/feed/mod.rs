@@ -85,6 +85,14 @@ pub trait Source: Send + Sync {
     fn note_idle(&self);
 }
 
+/// The source of a feed whose items have all been offered before the feed runs.
+pub struct Exhausted;
+
+impl Source for Exhausted {
+    fn resume(&self, _: Demand) {}
+    fn note_idle(&self) {}
+}
+
 impl Feed {
     pub fn new(
         context: &Context,

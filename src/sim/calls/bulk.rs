@@ -9,7 +9,7 @@ use serde_json::json;
 use super::caller::{Caller, Plan, command_of, done_if, told, told_of};
 use crate::helpers::backup::{Content, Piece, Row, dump};
 use crate::helpers::entries::entries_page;
-use crate::helpers::feed::{Demand, Feed, Plan as Sends, Source};
+use crate::helpers::feed::{Exhausted, Feed, Plan as Sends};
 use crate::helpers::paging::{Collection, Member};
 use crate::helpers::read_many::{KeyList, get_many};
 use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection};
@@ -114,7 +114,7 @@ impl Caller {
         let is_write = |step: &Words| done_if(!step[0].ends_with(b"RANGE"));
         let mut told: Vec<_> = self.steps.iter().flat_map(is_write).collect();
         self.plan(name, Some(Waits::ForWrites), async move {
-            let (totals, outcome) = feed.run(SilentSource).await;
+            let (totals, outcome) = feed.run(Exhausted).await;
             told.truncate(totals.resume_at());
             (told, outcome.err())
         })
@@ -174,7 +174,7 @@ impl Caller {
         }
         feed.end(Ok(()));
         self.plan("deleteMany", Some(Waits::ForWrites), async move {
-            let (totals, outcome) = feed.run(SilentSource).await;
+            let (totals, outcome) = feed.run(Exhausted).await;
             let result = |at| Told::Result(json!(u8::from(at < totals.sum as usize)));
             let is_whole = totals.sum == 0.0 || totals.sum == 3.0;
             let told =
@@ -197,11 +197,4 @@ impl Caller {
         let outcome = read.map(move |outcome| told(outcome.map(|()| values.lock().clone())));
         self.plan("getMany", Some(Waits::Never), outcome)
     }
-}
-
-struct SilentSource;
-
-impl Source for SilentSource {
-    fn resume(&self, _: Demand) {}
-    fn note_idle(&self) {}
 }

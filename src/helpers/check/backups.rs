@@ -1,0 +1,45 @@
+//! The checks of what `dump`, `restore` and `verify` need.
+
+use std::time::UNIX_EPOCH;
+
+use super::trial::{Finding, Trial, expect};
+use crate::helpers::BatchOptions;
+use crate::helpers::backup::{Content, Expectations, Row, verify};
+use crate::helpers::feed::{Exhausted, Feed, Plan};
+use crate::helpers::paging::{Collection, Member};
+use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection, scan_page};
+use crate::limits::KIB;
+use crate::protocol::guard::RECORD_LIFE;
+
+/// In hex this is more than one request of `restore` holds, so the script does its heaviest work.
+const LONG_VALUE_BYTES: usize = 300 * KIB;
+
+/// Asks for one short page, since a whole scan of a large database is expensive.
+pub async fn scan(trial: &Trial) -> Finding {
+    let selection = Selection { patterns: vec![trial.key("*")], excluded: Vec::new() };
+    let filter = Filter { selection, kind: None, count: Some(10) };
+    scan_page(&trial.context, FIRST_AND_LAST_CURSOR.into(), filter).await?;
+    Ok(String::new())
+}
+
+/// `verify` reads the key back with the code of `dump`.
+pub async fn restore(trial: &Trial) -> Finding {
+    let expires_at = UNIX_EPOCH.elapsed().ok().map(|now| (now + RECORD_LIFE).as_millis() as u64);
+    let row = || {
+        let value = (0..=u8::MAX).cycle().take(LONG_VALUE_BYTES).collect();
+        let field = Member::Field { name: vec![u8::MAX], value, expires_at: None };
+        let content = Content::Members(Collection::Hash, vec![field]);
+        Row { key: trial.key("restored"), content, expires_at, piece: None }
+    };
+    let (context, plan) = (trial.by_default(), Plan::Restore { keeps_existing: false });
+    let feed = Feed::new(&context, plan, BatchOptions::default(), None);
+    feed.offer_row(Some(row()));
+    feed.end(Ok(()));
+    feed.run(Exhausted).await.1?;
+
+    let mut expectations = Expectations::default();
+    expectations.add(row());
+    let differences = verify(&context, expectations.take()).await?;
+    trial.send(&trial.context, "DEL @restored").await?;
+    expect("the restored key", differences.first().map_or("is equal", |it| it.problem), "is equal")
+}
