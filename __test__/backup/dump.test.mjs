@@ -356,7 +356,8 @@ serverTest('a dump whose iterator is dropped is freed', async ({ redis }) => {
       return new WeakRef(filter);
     }
     const filter = await startAndDrop();
-    while (filter.deref()) await sleep(10).then(gc);`,
+    // With any argument, even undefined, Node 24's gc collects only young objects.
+    while (filter.deref()) await sleep(10).then(() => gc());`,
     {},
     { flags: ['--expose-gc'] },
   );
