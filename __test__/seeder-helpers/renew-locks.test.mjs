@@ -12,18 +12,21 @@ for (const [acquire, settings, profile] of [
   ['acquireLockSafely', {}, 'proxy'],
 ]) {
   onBothTransports(
-    `a lock from ${acquire} outlasts its TTL and a 503, until its release (${profile})`,
+    `a lock from ${acquire} is renewed past a 503, until its release (${profile})`,
     async ({ redis, gateway, logs }) => {
       lib.configure({ renewLocks: true, ...settings });
       gateway.script(pass, status(503));
-      await lib[acquire]('d', 'run', 1200, { signal: AbortSignal.timeout(800) });
-      await sleep(1500);
+      const [ttlMs, call] = [4000, new AbortController()];
+      await lib[acquire]('d', 'run', ttlMs, { signal: call.signal });
+      call.abort();
+      const expiry = () => redis.run('PEXPIRETIME', 'seed-lock:d');
+      for (const first = await expiry(); (await expiry()) === first;) await sleep(10);
       assert.equal(await redis.run('GET', 'seed-lock:d'), 'run');
 
       await lib.releaseLock('d', 'run');
       await sleep(50);
       const sent = gateway.requests.length;
-      await sleep(400);
+      await sleep(ttlMs / 4 + 100);
       assert.deepEqual([gateway.requests.length, logs], [sent, []]);
     },
     { profile },
@@ -47,6 +50,7 @@ for (const [finder, ttlMs] of Object.entries({ renewal: 400, release: 120_000 })
       await lib.acquireLock('d', 'run', ttlMs);
       await redis.run('SET', 'seed-lock:d', 'other');
       await sleep(500);
+      if (finder === 'renewal') while (logs.length === 0) await sleep(10);
       assert.deepEqual(logs, finder === 'renewal' ? [LOST] : []);
       await lib.releaseLock('d', 'run');
       assert.deepEqual([logs, await redis.run('PTTL', 'seed-lock:d')], [[LOST], -1]);

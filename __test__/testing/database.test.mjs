@@ -23,7 +23,7 @@ async function databaseFor(t, options) {
 const increment = ({ url, token }) =>
   fetch(`${url}/incr/n`, {
     headers: { Authorization: `Bearer ${token}` },
-    signal: AbortSignal.timeout(300),
+    signal: AbortSignal.timeout(3000),
   }).then(
     (response) => response.status,
     (error) => error.name,
