@@ -6,7 +6,13 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { createClient } from 'seed-redis-native';
-import { contentsOf, hasFieldExpiries, PROGRAMS, startTarget, TYPES } from '../support/data-sets.mjs';
+import {
+  contentsOf,
+  hasFieldExpiries,
+  PROGRAMS,
+  startTarget,
+  TYPES,
+} from '../support/data-sets.mjs';
 import { environmentFor } from '../support/gateway.mjs';
 import { all, range, serverTest, startCli } from '../support/harness.mjs';
 import { likeUpstash } from '../support/profiles.mjs';
@@ -72,7 +78,9 @@ for (const program of PROGRAMS) {
     for (const command of ['dump', 'verify', 'restore', 'verify']) {
       assert.deepEqual((await cli(command, gateway)).outcome, [0, ''], command);
     }
-    assert.ok(new Set(await Promise.all(range(20, (key) => redis.run('PEXPIRETIME', key)))).size > 5);
+    assert.ok(
+      new Set(await Promise.all(range(20, (key) => redis.run('PEXPIRETIME', key)))).size > 5,
+    );
 
     await redis.run('PEXPIREAT', 7, LATER + 1000);
     assert.deepEqual((await cli('verify', gateway)).outcome, [1, '"7" has another expiry\n']);

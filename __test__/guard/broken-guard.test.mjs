@@ -10,6 +10,7 @@ import {
   dataKeys,
   guardedTest,
   isGuarded,
+  isOnGopherLua,
   namesSent,
   range,
   rejectionOf,
@@ -302,11 +303,19 @@ serverTest(
     );
   },
   {
+    skip: isOnGopherLua && 'gopher-lua does not count its memory',
     profile: {
       execute: (redis, request) => PROFILES.redis.execute(measuringMemory(redis), request),
     },
   },
 );
+
+serverTest('a result of 600,000 items is recorded whole', async ({ redis, gateway }) => {
+  await Promise.all(range(60, () => redis.run('RPUSH', 'q', ...range(10_000))));
+  gateway.script(loseReply);
+  const { result } = await lib.createClient().command(['LPOP', 'q', 600_000], { timeoutMs: 1e5 });
+  assert.deepEqual([result.length, result.at(-1)], [600_000, '9999']);
+});
 
 serverTest(
   'the bill counts every command where Lua has no setresp',

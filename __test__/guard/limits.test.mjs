@@ -46,7 +46,10 @@ for (const [limit, oversized] of Object.entries({
       gateway.script(async ({ run, send }) => (await run(), send(400, { error })));
       const client = createClient();
       const outcomes = await Promise.all(counters(4).map((command) => client.command(command)));
-      assert.deepEqual([outcomes, await redis.run('GET', 'n0')], [entries.slice(0, 3).concat(entries[0]), '1']);
+      assert.deepEqual(
+        [outcomes, await redis.run('GET', 'n0')],
+        [entries.slice(0, 3).concat(entries[0]), '1'],
+      );
     },
   );
 }

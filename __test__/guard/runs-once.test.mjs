@@ -129,9 +129,10 @@ guardedTest(
     assert.equal(await redis.run('GET', 'n'), '1');
   },
   withLua(`local cmsgpack, cjson, struct, bit
+    local real = unpack
     local unpack = function (list, from, to)
       if (to or #list) - (from or 1) >= 5100 then error('registry overflow') end
-      return unpack(list, from, to)
+      return real(list, from or 1, to or #list)
     end`),
 );
 

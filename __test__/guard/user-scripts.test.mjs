@@ -44,9 +44,12 @@ const ODD_SCRIPTS = [
   "return redis.call('SELECT', 1)",
 ];
 
-/** Without the script's hash and the line. */
+/** Without the script's hash and the line, and the words that each server puts around a message. */
 const plain = (error) =>
-  error.replace(/ script: (\w{40}, )?on @.*/, '').replaceAll(/user_script:\d+/g, '');
+  error
+    .replace('ERR Error running script: ', 'ERR ')
+    .replace(/ script: (\w{40}, )?on @.*/, '')
+    .replaceAll(/user_script:\d+/g, '');
 
 for (const profile of ['upstash', 'redis']) {
   serverTest(
