@@ -1,4 +1,4 @@
-// What exactlyOnce: 'auto' does differently from true: some writes keep no record.
+// The default, exactlyOnce: 'auto', guards every write and gives each a record.
 import assert from 'node:assert/strict';
 import * as lib from 'seed-redis-native';
 import { late, loseReply, stall, status } from '../support/faults.mjs';
@@ -9,6 +9,7 @@ import {
   namesSent,
   onBothTransports,
   rejectionOf,
+  serverTest,
 } from '../support/harness.mjs';
 import { commandsRun } from '../support/redis.mjs';
 
@@ -82,7 +83,7 @@ autoTest('a late SET does not replace a newer one', async ({ redis, gateway }) =
   assert.equal(await redis.run('GET', 'k'), '"new"');
 });
 
-autoTest('a write keeps a record only if it needs one', async ({ redis, gateway }) => {
+autoTest('a lone SET costs four commands, and any other lone write five', async ({ redis, gateway }) => {
   const send = (line, options) => commandOn(gateway)(line, options);
   const joined = (...lines) => Promise.all(lines.map((line) => send(line, { autoPipeline: true })));
   const billFor = async (call) => {
@@ -91,24 +92,24 @@ autoTest('a write keeps a record only if it needs one', async ({ redis, gateway 
     return commandsRun(redis);
   };
   for (const [call, billed] of [
-    [() => send('SET k 1'), 3],
-    [() => lib.redisPipeline(commands('SET k 1', 'EXPIRE k 60', 'GET k')), 5],
-    [() => joined('SET a 1', 'SET b 1'), 4],
-    [() => joined('SET a 1', 'SET a 2'), 6],
+    [() => send('SET k 1'), 4],
+    [() => send('SET k 1 EX 60', { hedgeAfterMs: 60_000 }), 4],
+    [() => send('SET k 1', { exactlyOnce: true }), 4],
+    [() => send('SET k 1 XX'), 5],
+    [() => send('EXPIRE k 60'), 5],
     [() => send('SADD s 1'), 5],
-    [() => send('SET k 1', { hedgeAfterMs: 60_000 }), 5],
-    [() => send('SET k 1', { hedgeAfterMs: Infinity }), 3],
-    [() => send('SET k 1', { exactlyOnce: true }), 5],
+    [() => joined('SET a 1', 'SET b 1'), 6],
+    [() => lib.redisPipeline(commands('SET k 1', 'EXPIRE k 60', 'GET k')), 7],
   ]) {
     assert.equal(await billFor(call), billed, String(call));
   }
   await lib.withLock('d', async (lock) =>
-    assert.equal(await billFor(() => send('SET k 1', { lock })), 5),
+    assert.equal(await billFor(() => send('SET k 1', { lock })), 4),
   );
 
   gateway.script(status(504));
-  assert.equal(await billFor(() => send('SET k 1')), 6, 'the retry also stores the list');
-  assert.equal(await billFor(() => send('SET k 1')), 5, 'a request may still be late');
+  assert.equal(await billFor(() => send('SET k 1')), 5, 'the retry also stores the list');
+  assert.equal(await billFor(() => send('SET k 1')), 4, 'the list is stored once');
 });
 
 autoTest(
@@ -123,3 +124,33 @@ autoTest(
     assert.equal(await redis.run('GET', 'k'), '"new"');
   },
 );
+
+autoTest("the retry of a write leaves another process's write alone", async ({ redis, gateway }) => {
+  const thenAnotherProcess = (line) => async (exchange) => {
+    await exchange.run();
+    await redis.run(...line.split(' '));
+    exchange.response.destroy();
+  };
+  gateway.script(thenAnotherProcess('SET task done'));
+  await lib.createClient().set('task', 'queued');
+  assert.equal(await redis.run('GET', 'task'), 'done');
+  gateway.script(thenAnotherProcess('PERSIST task'));
+  await commandOn(gateway)('EXPIRE task 60');
+  assert.equal(await redis.run('TTL', 'task'), -1);
+});
+
+for (const isFenced of [false, true]) {
+  serverTest(`writes stop at the memory limit (with a lock: ${isFenced})`, async ({ redis }) => {
+    await redis.run('CONFIG', 'SET', 'maxmemory', '4mb');
+    const client = lib.createClient({ logger: false });
+    async function fill(lock) {
+      for (let at = 0; at < 200; at += 1) {
+        const set = ['SET', `k${at}`, 'x'.repeat(100_000)];
+        await client.pipeline([['EXPIRE', 'k0', 60], set], { lock, keepErrors: true });
+      }
+    }
+    await (isFenced ? client.withLock('d', fill) : fill());
+    const stored = (await redis.run('KEYS', 'k*')).length;
+    assert.ok(stored > 5 && stored < 42, `${stored} keys`);
+  });
+}

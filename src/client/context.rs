@@ -54,8 +54,6 @@ pub struct Call {
     pub(super) fence: Option<Arc<Fence>>,
     pub(super) auto_pipeline: bool,
     pub(super) exactly_once: ExactlyOnce,
-    /// An option explicitly asked for the guard, so an unguarded write causes a warning.
-    pub(super) asks_for_guard: bool,
     pub(super) checks_text: bool,
     is_inside_update: bool,
     may_have_run: MayHaveRun,
@@ -103,7 +101,6 @@ impl Context {
             fence: self.fence.clone(),
             auto_pipeline: settings.auto_pipeline == Some(true),
             exactly_once: settings.exactly_once.unwrap_or(self.defaults.exactly_once),
-            asks_for_guard: settings.exactly_once.is_some(),
             checks_text: settings.checks_text,
             is_inside_update: self.is_inside_update,
             may_have_run: self.may_have_run.clone(),

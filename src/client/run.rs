@@ -250,7 +250,7 @@ impl Execution {
         event
     }
 
-    /// Makes one attempt. Also returns the request, if the request keeps a record.
+    /// Makes one attempt. Also returns the request, if the request is guarded.
     async fn attempt(&mut self, part: &Arc<Part>, clock: Clock) -> (Event, Option<PriorRequest>) {
         let call = &self.call;
         let (policy, started) = (&call.retrier.policy, Instant::now());
@@ -370,8 +370,7 @@ impl Execution {
         }
     }
 
-    /// If the guard is on only by default, its absence causes a warning only once a write may land
-    /// late.
+    /// Under `'auto'`, the guard's absence causes a warning only once a write may land late.
     fn warn_of_lost_guarantees(&self, part: &Part, event: &Event) {
         let (call, Some(why)) = (&self.call, part.unguarded) else { return };
         let is_abandoned = matches!(event.evidence, Evidence::Unanswered(_));
@@ -382,7 +381,9 @@ impl Execution {
         let may_land_late = is_abandoned
             || (call.sender.guard_history.has_request_to_cancel()
                 && !call.abilities().rule_out([Ability::Scripts].into_iter().collect()));
-        if call.exactly_once != ExactlyOnce::Off && (call.asks_for_guard || may_land_late) {
+        if call.exactly_once == ExactlyOnce::On
+            || (call.exactly_once == ExactlyOnce::Auto && may_land_late)
+        {
             call.warn_once(&format!("exactlyOnce is off{}", why.reason(&part.commands)));
         }
         if part.fence.is_some() && !part.is_in_script {

@@ -61,10 +61,10 @@ end
 -- request that uses the slot, and the last request known to be recorded there before, or 0.
 local function read_request()
   local numbers = numbers_in(ARGV[1])
-  local keys_to_read, oldest_good_list, keeps_record, is_hedge, flushes, number = unpack(numbers, 1, 6)
+  local keys_to_read, oldest_good_list, needs_mark, is_hedge, flushes, number = unpack(numbers, 1, 6)
   return {
     keys_to_read = keys_to_read, oldest_good_list = oldest_good_list, number = number,
-    keeps_record = keeps_record == 1, is_hedge = is_hedge == 1, flushes = flushes == 1,
+    needs_mark = needs_mark == 1, is_hedge = is_hedge == 1, flushes = flushes == 1,
     slots = slice(numbers, 6, #numbers),
   }
 end
@@ -301,11 +301,12 @@ local function guard()
       return 'TRYAGAIN the record of the first copy may have been evicted'
     end
     -- The mark comes before any command, so that a request which cannot be recorded runs nothing.
-    if request.keeps_record then store(OWN_SLOT, digits .. ':') end
+    -- Redis also checks its memory only at a script's first write.
+    if request.needs_mark then store(OWN_SLOT, digits .. ':') end
   end
   state.has_begun = true
   local replies, recorded = answer_parts(records, found, own_record)
-  if is_first_copy and request.keeps_record then pcall(store_replies, digits .. ':', recorded) end
+  if is_first_copy then pcall(store_replies, digits .. ':', recorded) end
   if request.flushes and found[LIST] then pcall(store, LIST, found[LIST]) end
   return replies
 end

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::argument::Argument;
 use super::command::{Command, Encoding};
+use super::effect::Effect;
 use super::pieces::Pieces;
 use super::prefix::Prefix;
 use super::request::Request;
@@ -56,7 +57,6 @@ pub struct AwaitedList {
 pub struct Position<'a> {
     pub list_key: &'a str,
     pub record: Record,
-    pub keeps_record: bool,
     /// A hedge must not run if the record of the first copy may have been evicted.
     pub is_hedge: bool,
     pub list: Option<&'a AwaitedList>,
@@ -171,8 +171,7 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
     let mut keys: Vec<Argument> = position.map(|it| own_keys(it, &records)).unwrap_or_default();
     let first_lock = keys.len() + 1;
     let commands = parts.iter().flat_map(|part| &part.commands);
-    let flushes = commands.clone().any(|command| command.name.starts_with("FLUSH"));
-    let numbers = request_numbers(keys.len() + locks.len(), position, flushes, &records);
+    let numbers = request_numbers(keys.len() + locks.len(), position, parts, &records);
     let mut seen = HashSet::default();
     let declared =
         commands.clone().filter(|it| it.is_well_formed).flat_map(|it| &it.keys).map(|key| &**key);
@@ -221,21 +220,32 @@ fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Argument<'static>> {
     [list.clone()].into_iter().chain(slots).map(Argument::from).collect()
 }
 
-/// Formats the numbers for `read_request` in `guard.lua`. A request that `flushes` the database
+/// A lone plain `SET` is recorded only after it has run, which saves a billed command. A full
+/// server refuses that `SET` as it would refuse the mark, and a repeat of the `SET` is harmless.
+pub fn needs_mark<'a>(commands: impl IntoIterator<Item = &'a Command>) -> bool {
+    let mut commands = commands.into_iter();
+    let is_plain_set = |it: &Command| it.name == "SET" && it.effect == Effect::Repeatable;
+    !commands.next().is_some_and(is_plain_set) || commands.next().is_some()
+}
+
+/// Formats the numbers for `read_request` in `guard.lua`. A request that flushes the database
 /// stores the list again.
 fn request_numbers(
     keys_to_read: usize,
     position: Option<&Position>,
-    flushes: bool,
+    parts: &[Guarded],
     earlier: &[Record],
 ) -> String {
-    let Some(Position { record, keeps_record, is_hedge, list, .. }) = position else {
+    let Some(Position { record, is_hedge, list, .. }) = position else {
         return keys_to_read.to_string();
     };
+    let commands = || parts.iter().flat_map(|part| &part.commands).copied();
+    let flushes = commands().any(|command| command.name.starts_with("FLUSH"));
     let oldest_good_list = list.map_or(0, |list| list.oldest_good);
-    let [keeps_record, is_hedge, flushes] = [*keeps_record, *is_hedge, flushes].map(u8::from);
+    let [needs_mark, is_hedge, flushes] =
+        [needs_mark(commands()), *is_hedge, flushes].map(u8::from);
     let mut numbers =
-        format!("{keys_to_read},{oldest_good_list},{keeps_record},{is_hedge},{flushes}");
+        format!("{keys_to_read},{oldest_good_list},{needs_mark},{is_hedge},{flushes}");
     for Record { number, previous, .. } in [record].into_iter().chain(earlier) {
         numbers += &format!(",{number},{previous}");
     }

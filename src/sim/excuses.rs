@@ -127,8 +127,7 @@ impl History {
     pub fn may_repeat(&self, step: &Step, first_run: usize, second_run: usize) -> bool {
         let [(first_number, first), (second_number, second)] =
             [first_run, second_run].map(|run| self.request_of(run));
-        let is_recorded =
-            |request: &SentRequest| request.form == Form::Guarded { keeps_record: true };
+        let is_recorded = |request: &SentRequest| request.form == Form::Guarded;
         !(is_recorded(first) && is_recorded(second))
             || self.has_evicted_between(first_run, second_run)
             || first.sent_at.abs_diff(second.sent_at) >= RETRY_WINDOW

@@ -48,9 +48,7 @@ pub enum Form {
     Plain,
     /// In the guard script, which only checks a lock or runs an `update`.
     Script,
-    Guarded {
-        keeps_record: bool,
-    },
+    Guarded,
 }
 
 pub struct Request {
@@ -123,10 +121,8 @@ impl Request {
         else {
             return Form::Plain;
         };
-        match text(3 + keys).split(',').nth(2) {
-            Some(flag) if text(3).starts_with("seed-guard:") => {
-                Form::Guarded { keeps_record: flag == "1" }
-            }
+        match text(3 + keys).contains(',') {
+            true if text(3).starts_with("seed-guard:") => Form::Guarded,
             _ if text(4 + keys) == "-" => Form::Script,
             _ => Form::Plain,
         }
@@ -134,7 +130,7 @@ impl Request {
 
     /// For a guarded request: its own number, and then those of the earlier requests that it names.
     pub fn guard_numbers(&self) -> Vec<String> {
-        let Form::Guarded { .. } = self.form() else { return Vec::new() };
+        let Form::Guarded = self.form() else { return Vec::new() };
         let text = |at: usize| String::from_utf8_lossy(&self.commands[0][at]).into_owned();
         let numbers = text(3 + text(2).parse::<usize>().unwrap());
         numbers.split(',').skip(5).step_by(2).map(String::from).collect()

@@ -8,7 +8,6 @@ use serde_json::Value as Json;
 
 use super::gateway::{Form, Profile, json_of};
 use super::redis::{Redis, Reply, Words, words};
-use crate::client::ExactlyOnce;
 
 const LANDING_MARK: &str = "ECHO next-landing";
 /// Starts the name of each key that `restore` builds under another name.
@@ -71,9 +70,8 @@ pub struct CallRecord {
     pub is_transaction: bool,
     /// A transaction, unless it has a script that may fail by itself. A `MULTI` then runs the rest.
     pub is_atomic: bool,
-    /// What its options, or the defaults, promise of its writes.
-    pub guard: Option<ExactlyOnce>,
-    pub is_hedged: bool,
+    /// Its options, or the defaults, promise the guard for its writes.
+    pub wants_guard: bool,
     pub has_short_timeout: bool,
     /// It can fail with no fault: by its options, or by a command that is wrong.
     pub may_fail_by_itself: bool,

@@ -6,12 +6,9 @@ use std::time::Duration;
 use super::gateway::{ALL_RIGHTS, Form};
 use super::history::{CallRecord, History, Step, Told, Waits, show};
 use super::redis::Words;
-use crate::client::ExactlyOnce;
 
 const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
 const IDEMPOTENT: [&str; 5] = ["SET", "DEL", "UNLINK", "EXPIRE", "RESTORE"];
-/// A repeat of these also gives the same result.
-const REPEATABLE: [&str; 3] = ["SET", "EXPIRE", "RESTORE"];
 /// With this few faults, nine calls in ten must succeed.
 const FEW_FAULTS_PERCENT: u8 = 5;
 /// What a call may take past its deadline to release a lock, or to wake from a freeze.
@@ -103,14 +100,13 @@ impl Checker<'_> {
 
     fn keeps_its_guard(&mut self, traced: &Traced) {
         let Traced { call, step, .. } = traced;
-        let Some(guard) = call.guard.filter(|_| traced.is_write()) else { return };
-        let needs_record =
-            guard == ExactlyOnce::On || call.is_hedged || !step.is_one_of(&REPEATABLE);
+        if !(call.wants_guard && traced.is_write()) {
+            return;
+        }
         for (number, request) in self.history.requests_with(step) {
-            let holds = match request.form {
-                Form::Guarded { keeps_record } => keeps_record || !needs_record,
-                _ => request.is_probe || self.history.may_lack_guard(number, call, step),
-            };
+            let holds = request.form == Form::Guarded
+                || request.is_probe
+                || self.history.may_lack_guard(number, call, step);
             self.require(holds, || {
                 format!("request {number} is {:?}: {}", request.form, traced.name())
             });
@@ -279,7 +275,7 @@ impl Checker<'_> {
         let (history, landing) = (self.history, self.history.landing_of(own));
         let (number, _) = history.request_of(own);
         let [is_guarded, is_followed_by_guard] =
-            [own, run].map(|run| matches!(history.request_of(run).1.form, Form::Guarded { .. }));
+            [own, run].map(|run| history.request_of(run).1.form == Form::Guarded);
         // A joined request goes on for its other calls. Without the guard, it holds this call's keys
         // against the calls that wait for keys.
         let was_left = (is_guarded

@@ -77,14 +77,7 @@ impl Surroundings for World {
         let mut random = self.random.lock().fork();
         let context = self.context(&mut random, fence.clone());
         let Settings {
-            auto_pipeline,
-            exactly_once,
-            deadline,
-            retries,
-            hedge_after,
-            timeout,
-            checks_text,
-            ..
+            auto_pipeline, exactly_once, deadline, retries, timeout, checks_text, ..
         } = context.settings;
         let abort_after = (self.chances.is_some() && random.u8(..12) == 0)
             .then(|| Duration::from_millis(random.u64(..3000)));
@@ -107,11 +100,8 @@ impl Surroundings for World {
             is_bounded,
             outcome,
         } = calls::start(self.clone(), number, context, random);
-        let guard = match exactly_once {
-            _ if is_always_guarded || fence.is_some() => Some(ExactlyOnce::On),
-            Some(ExactlyOnce::Off) => None,
-            mode => mode.or(Some(ExactlyOnce::Auto)),
-        };
+        let wants_guard =
+            is_always_guarded || fence.is_some() || exactly_once != Some(ExactlyOnce::Off);
         let step = |(at, words)| Step {
             words,
             is_unguardable: oddities.unguardable.contains(&at),
@@ -130,15 +120,14 @@ impl Surroundings for World {
                 },
                 is_transaction,
                 is_atomic: is_transaction && !oddities.may_skip_a_step,
-                guard,
-                is_hedged: hedge_after.is_some(),
+                wants_guard,
                 has_short_timeout: timeout.is_some(),
                 may_fail_by_itself: oddities.may_fail
                     || checks_text
                     || limit.is_some()
                     || retries == Some(0)
                     || fence.is_some()
-                    || guard.is_none(),
+                    || !wants_guard,
                 fence: fence.map(|fence| {
                     (fence.key.trim_start_matches(PREFIX).into(), fence.holder.clone())
                 }),

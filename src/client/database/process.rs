@@ -127,12 +127,10 @@ impl RequestId {
     }
 
     /// Notes that the guard accepted this request, and so has stored its list if one was needed.
-    pub fn note_answer(&self, is_recorded: bool) {
+    pub fn note_answer(&self) {
         let mut history = self.history.0.lock();
         history.latest_answered = history.latest_answered.max(self.record.number);
-        if is_recorded {
-            history.last_recorded.insert(self.record.slot, self.record.number);
-        }
+        history.last_recorded.insert(self.record.slot, self.record.number);
     }
 
     /// Notes that no copy of this request can run any more.

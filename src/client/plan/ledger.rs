@@ -166,13 +166,6 @@ impl Ledger {
         };
         let guard = (wants_guard && unguarded.is_none())
             .then(|| self.recorded.as_ref().map(|it| it.guard.clone()).unwrap_or_default());
-        // A transaction needs a record: a full database refuses the mark, before any command has
-        // run.
-        let needs_record = self.exactly_once != ExactlyOnce::Auto
-            || self.needs_script()
-            || self.recorded.is_some()
-            || operation.is_atomic()
-            || !effect.repeats_its_results();
 
         Part {
             is_in_script: guard.is_some() || unguarded.is_some_and(|why| self.keeps_script(why)),
@@ -182,7 +175,6 @@ impl Ledger {
             indexes: self.latest.clone(),
             effect,
             guard,
-            needs_record,
             unguarded,
             most_joined: self.most_joined,
             needs_new_connection: self.needs_new_connection,
@@ -209,9 +201,13 @@ impl Ledger {
             |it: &Arc<Command>| it.effect.declared(operation.declared_effect) != Effect::Read;
         let has_guard = self.wants_guard() && operation.commands.iter().any(is_write);
         let abilities = abilities.filter(|_| may_be_split && has_guard);
+        // Redis checks its memory only at a script's first write. So in a script with no mark, a
+        // `DEL` must not open the way for a `SET`.
+        let has_no_mark = self.unguarded.is_some_and(|why| self.keeps_script(why));
         let kind = |index: usize| {
-            let fits = abilities.is_some_and(|it| fits_guard(&operation.commands[index], it));
-            (self.states[index].is_malformed(), fits)
+            let command = &operation.commands[index];
+            let fits = abilities.is_some_and(|it| fits_guard(command, it));
+            (self.states[index].is_malformed(), fits, has_no_mark.then_some(&command.name))
         };
         // Only the commands for which the guard was refused are sent without it.
         let most = if self.unguarded.is_some() { most.min(self.latest.len()) } else { most };

@@ -12,7 +12,7 @@ use crate::protocol::{Command, Effect, Sequence};
 #[derive(Clone, Copy, PartialEq)]
 pub enum ExactlyOnce {
     Off,
-    /// As `On`, but a write whose repeat gives the same data and results usually keeps no record.
+    /// As `On`, but a write without the guard causes a warning only if the write may land late.
     Auto,
     On,
 }
@@ -26,8 +26,6 @@ pub struct Part {
     pub indexes: Vec<usize>,
     pub effect: Effect,
     pub guard: Option<Guard>,
-    /// The commands or the options require the request to keep a record.
-    pub needs_record: bool,
     /// The part runs in the guard script, either guarded or only to check its lock.
     pub is_in_script: bool,
     /// Why the part has no guard, if it should have one.

@@ -115,12 +115,8 @@ const CONTRACT: &[(&str, &[Receives], &str)] = &[
     ("once INCR a", &[Crash(400)], "fail, may have run"),
     ("once INCR a", &[Crash(500)], "retry INCR guarded, naming 1"),
 
-    // Under `auto`, only a write whose repeat gives the same results can do without a record.
-    ("auto SET a 1", &[LostReply], "retry SET guarded, naming 0"),
-    ("auto SADD a 1", &[LostReply], "retry SADD guarded, naming 1"),
-    ("auto GET a; SET a 1", &[LostReply], "retry GET SET guarded, naming 1"),
-    ("auto atomic SET a 1; SET b 1", &[LostReply], "retry SET SET guarded, naming 1"),
-    ("auto locked SET a 1", &[LostReply], "retry SET guarded, naming 1"),
+    // Every guarded write keeps a record, under `auto` too.
+    ("auto SET a 1", &[LostReply], "retry SET guarded, naming 1"),
 
     // A write with a lock never leaves the script on a server that has run one.
     ("locked DEL a", &[NoRecord], "resend DEL in a script"),
@@ -228,9 +224,7 @@ fn event_of(meets: Receives, part: &Part) -> Event {
         let may_have_run =
             matches!(rejected, Some(Rejected::Crash(_))) || !error.kind.proves_nothing_ran();
         let evidence = match may_have_run {
-            true => {
-                Evidence::Unanswered(part.guard.as_ref().filter(|_| part.needs_record).map(prior))
-            }
+            true => Evidence::Unanswered(part.guard.as_ref().map(prior)),
             false => Evidence::Nothing,
         };
         let outcome = Outcome::Failed(Failure { error, parts, may_have_run, rejected });

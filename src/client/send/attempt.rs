@@ -9,7 +9,6 @@ use tokio::time::Instant;
 use crate::client::database::Database;
 use crate::client::database::admission::Clock;
 use crate::client::database::key_order::KeyTicket;
-use crate::client::database::process::RequestId;
 use crate::client::plan::event::{Event, Evidence};
 use crate::client::plan::part::{Part, PriorRequest};
 use crate::client::wire::sender::Sender;
@@ -33,8 +32,6 @@ pub struct Sent {
     pub at: Instant,
     pub parts: usize,
     /// Set if the request is guarded.
-    pub request: Option<Arc<RequestId>>,
-    /// Set if the request also keeps a record.
     pub prior: Option<PriorRequest>,
     /// The attempt's own timeout is shorter than the timeout of the request that it shares.
     pub ends_sooner: bool,
@@ -67,8 +64,8 @@ impl Attempt {
 
     /// Abandons the attempt's guarded request, unless the request has ended.
     pub fn leave(&self) {
-        if let Some(Sent { request: Some(request), .. }) = self.sent.lock().take() {
-            request.abandon();
+        if let Some(Sent { prior: Some(prior), .. }) = self.sent.lock().take() {
+            prior.request.abandon();
         }
     }
 }

@@ -70,26 +70,19 @@ fn expiry_of(attempt: &Attempt) -> Option<Instant> {
 impl Exchange {
     fn new(attempts: Vec<Arc<Attempt>>, database: &Arc<Database>, now: Instant) -> Self {
         let parts = attempts.iter().map(|attempt| attempt.part.clone()).collect();
-        let wire = Wire::new(
-            parts,
-            attempts[0].sender.clone(),
-            database.clone(),
-            attempts[0].hedge_after.is_some(),
-        );
+        let wire = Wire::new(parts, attempts[0].sender.clone(), database.clone());
         let timeout =
             attempts.iter().map(|attempt| attempt.clock.timeout).max().unwrap_or_default();
         let unguarded_writes =
             attempts.iter().filter(|it| wire.id().is_none() && it.part.is_write());
         let _tickets = unguarded_writes.filter_map(|attempt| attempt.ticket.upgrade()).collect();
-        let recorded = wire.id().filter(|_| wire.keeps_record());
-        let has_followers = recorded.is_some() && have_a_key_in_common(&wire.parts);
+        let has_followers = wire.id().is_some() && have_a_key_in_common(&wire.parts);
         for (place, attempt) in attempts.iter().enumerate() {
             attempt.sender.has_sent.store(true, Relaxed);
             *attempt.sent.lock() = Some(Sent {
                 at: now,
                 parts: attempts.len(),
-                request: wire.id().cloned(),
-                prior: recorded.cloned().map(|request| PriorRequest {
+                prior: wire.id().cloned().map(|request| PriorRequest {
                     request,
                     place,
                     has_followers,
@@ -117,7 +110,7 @@ impl Exchange {
         let outcomes = outcomes.unwrap_or_else(|failure| self.wire.outcomes_of(failure));
         if let Some(id) = self.wire.id() {
             if is_settled && !matches!(outcomes[0], Outcome::Late) {
-                id.note_answer(self.wire.keeps_record());
+                id.note_answer();
             }
             if !may_still_run {
                 id.end();

@@ -139,8 +139,8 @@ impl Drop for Receipt<'_> {
 fn bill(wire: &Wire, inner_commands: Option<usize>, outcomes: &[Outcome]) -> usize {
     let commands = wire.parts.iter().flat_map(|part| &part.commands).map(|it| &**it);
     let sent = if wire.is_in_script() {
-        // One read, and two writes of the record.
-        let own = if wire.keeps_record() { 3 } else { 1 };
+        // The guard reads once. With a record, it also stores its results and any mark.
+        let own = 1 + wire.id().map_or(0, |_| 1 + usize::from(guard::needs_mark(commands.clone())));
         1 + inner_commands.unwrap_or_else(|| own + guard::billed_commands(commands))
     } else {
         commands.filter(|command| command.is_billed()).count()

@@ -8,7 +8,6 @@ use crate::client::database::Database;
 use crate::client::database::abilities::{Abilities, Ability, AbilitySet, Knowledge};
 use crate::client::database::process::RequestId;
 use crate::client::plan::event::{Outcome, Rejected};
-use crate::client::plan::join::have_a_key_in_common;
 use crate::client::plan::obstacle::is_vouched_for;
 use crate::client::plan::part::Part;
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, status};
@@ -22,7 +21,6 @@ use crate::protocol::{Command, Request};
 pub struct ScriptUse {
     /// `None` if the script only checks a lock.
     pub id: Option<Arc<RequestId>>,
-    pub keeps_record: bool,
     list_key: String,
     script: Arc<Script>,
     abilities: Abilities,
@@ -31,21 +29,10 @@ pub struct ScriptUse {
 }
 
 impl ScriptUse {
-    pub fn new(parts: &[Arc<Part>], database: &Database, sender: &Sender, is_hedged: bool) -> Self {
+    pub fn new(parts: &[Arc<Part>], database: &Database, sender: &Sender) -> Self {
         let (process, Sender { knowledge, guard_history, prefix, .. }) =
             (&database.process, sender);
         let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
-        // Three more cases need a record:
-        // - A hedge, whose slower copy must do nothing even after the process has exited.
-        // - Any request after an abandoned one. If the list is evicted, a higher number in a reused
-        //   slot can still stop the abandoned request.
-        // - Two parts on one key, since a retry of the first part could overwrite the second.
-        let keeps_record = id.as_ref().is_some_and(|id| {
-            is_hedged
-                || id.list.is_some()
-                || parts.iter().any(|part| part.needs_record)
-                || have_a_key_in_common(parts)
-        });
         let (abilities, mut commands) =
             (knowledge.abilities(), parts.iter().flat_map(|part| &part.commands));
         // A request has no id when memory is full, and Redis then refuses any script with a
@@ -57,15 +44,14 @@ impl ScriptUse {
         let script = guard::script_for(commands, locks_keys);
         let is_by_hash = !abilities.lacks(Ability::Hashes) && knowledge.is_loaded(&script.hash);
         let list_key = guard::list_key(prefix, process.id);
-        Self { id, keeps_record, list_key, script, abilities, locks_keys, is_by_hash }
+        Self { id, list_key, script, abilities, locks_keys, is_by_hash }
     }
 
     pub fn request(&self, parts: &[Arc<Part>], is_hedge: bool) -> Request {
-        let Self { id, keeps_record, list_key, script, .. } = self;
+        let Self { id, list_key, script, .. } = self;
         let position = id.as_ref().map(|id| Position {
             list_key,
             record: id.record,
-            keeps_record: *keeps_record,
             is_hedge: is_hedge && parts.iter().any(|part| !part.effect.is_harmless_to_repeat()),
             list: id.list.as_ref(),
         });

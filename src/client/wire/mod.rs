@@ -34,14 +34,8 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(
-        parts: Vec<Arc<Part>>,
-        sender: Arc<Sender>,
-        database: Arc<Database>,
-        is_hedged: bool,
-    ) -> Self {
-        let script =
-            parts[0].is_in_script.then(|| ScriptUse::new(&parts, &database, &sender, is_hedged));
+    pub fn new(parts: Vec<Arc<Part>>, sender: Arc<Sender>, database: Arc<Database>) -> Self {
+        let script = parts[0].is_in_script.then(|| ScriptUse::new(&parts, &database, &sender));
         let request = match &script {
             Some(script) => script.request(&parts, false),
             None => plain::request(&parts, &database),
@@ -58,10 +52,6 @@ impl Wire {
 
     pub fn is_in_script(&self) -> bool {
         self.script.is_some()
-    }
-
-    pub fn keeps_record(&self) -> bool {
-        self.script.as_ref().is_some_and(|script| script.keeps_record)
     }
 
     pub fn request_for(&self, is_hedge: bool) -> Request {

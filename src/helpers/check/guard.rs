@@ -31,7 +31,7 @@ const WRITES: [(&str, &str); 13] = [
 
 pub async fn repeated(trial: &Trial) -> Finding {
     // From a first write the client learns whether and how the server runs the guard.
-    trial.send(&trial.guarded(), "SET @ready 1 EX TTL").await?;
+    trial.send(&trial.by_default(), "SET @ready 1 EX TTL").await?;
     let (context, lines) = (guarded(trial)?, WRITES.map(|(line, _)| line));
     let entries = trial.tap.play(Fault::Doubled, trial.send_all(&context, &lines, false)).await;
     for (entry, (line, start)) in entries.ok_or_else(not_guarded)??.iter().zip(WRITES) {
@@ -100,7 +100,7 @@ fn with_lock_of(trial: &Trial, holder: &str) -> Result<Context, Shortfall> {
 
 /// Fails if an earlier check has shown that the server does not run the guard.
 fn guarded(trial: &Trial) -> Result<Context, Shortfall> {
-    let context = trial.guarded();
+    let context = trial.by_default();
     let call = context.call(STANDARD);
     if call.lacks(Ability::Scripts) || call.lacks(Ability::Records) {
         Err(not_guarded())

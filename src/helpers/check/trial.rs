@@ -49,18 +49,10 @@ impl Trial {
         format!("{}:{name}", self.prefix)
     }
 
-    pub fn guarded(&self) -> Context {
-        self.with(ExactlyOnce::On)
-    }
-
     /// Returns a context with the default `exactlyOnce` of a client.
     pub fn by_default(&self) -> Context {
-        self.with(Defaults::SAFE.exactly_once)
-    }
-
-    fn with(&self, exactly_once: ExactlyOnce) -> Context {
         let mut context = self.context.clone();
-        context.settings.exactly_once = Some(exactly_once);
+        context.settings.exactly_once = Some(Defaults::SAFE.exactly_once);
         context
     }
 
