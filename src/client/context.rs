@@ -86,6 +86,7 @@ impl Context {
             prefix: settings.prefix.clone(),
             knowledge: dispatcher.database.knowledge_for((token.clone(), settings.prefix.clone())),
             guard_history: dispatcher.database.lasting.guard_history(&settings.prefix),
+            lasting: dispatcher.database.lasting.clone(),
             endpoint,
             token,
             link: link.clone(),
@@ -248,7 +249,7 @@ impl Call {
     }
 
     pub(super) fn abilities(&self) -> Abilities {
-        self.sender.knowledge.abilities()
+        self.sender.abilities()
     }
 
     pub fn wants_guard(&self) -> bool {

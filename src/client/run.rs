@@ -202,7 +202,7 @@ impl Execution {
             LedgerChange::Unmerge { for_good: true } => {
                 call.database().lacks_mset.store(true, Relaxed)
             }
-            LedgerChange::SuspendGuard => call.sender.knowledge.note_lacking(Ability::SoundGuard),
+            LedgerChange::NoteFailedGuard => call.sender.knowledge.note_lacking(Ability::SoundGuard),
             _ => {}
         }
         ledger.apply(change);

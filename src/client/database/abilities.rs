@@ -22,7 +22,7 @@ pub enum Ability {
     TransactionChecks,
     /// The token may use every command.
     EveryCommand,
-    /// The guard runs to its end.
+    /// The guard runs to its end. A lack counts only on a server that has never run the guard.
     SoundGuard,
     /// The server runs the lock scripts when they are sent without the guard.
     LockScripts,
@@ -36,6 +36,8 @@ pub struct AbilitySet(u8);
 pub struct Abilities {
     shown: AbilitySet,
     lacking: AbilitySet,
+    /// The server has run the guard for this process, under any token or prefix.
+    pub has_run_guard: bool,
 }
 
 #[derive(Default)]
@@ -93,11 +95,11 @@ impl Abilities {
 }
 
 impl Knowledge {
-    pub fn abilities(&self) -> Abilities {
+    pub fn abilities(&self, has_run_guard: bool) -> Abilities {
         let State { shown, lacking_since, .. } = &mut *self.state.lock();
         lacking_since.retain(|(_, since)| is_fresh(*since));
         let lacking = lacking_since.iter().map(|(ability, _)| *ability).collect();
-        Abilities { shown: *shown, lacking }
+        Abilities { shown: *shown, lacking, has_run_guard }
     }
 
     pub fn note_shown(&self, abilities: AbilitySet) {

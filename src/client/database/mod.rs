@@ -8,6 +8,7 @@ pub mod latency;
 pub mod process;
 pub mod renewals;
 pub mod silence;
+pub mod stray_writes;
 pub mod sync_token;
 
 use std::collections::{HashMap, HashSet};
@@ -41,6 +42,8 @@ pub struct Database {
 #[derive(Default)]
 pub struct Lasting {
     pub sync_token: sync_token::SyncToken,
+    pub has_run_guard: AtomicBool,
+    pub stray_writes: stray_writes::StrayWrites,
     guard_histories: Mutex<HashMap<Prefix, Arc<process::GuardHistory>>>,
 }
 

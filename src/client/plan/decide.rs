@@ -65,9 +65,15 @@ fn fail_with(error: Option<Error>) -> Next {
 }
 
 fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (Next, LedgerChange) {
-    // A retry would break the guard again, and the commands are not safe to send without it.
-    if failure.has_broken_the_guard() && !ledger.is_harmless_to_repeat() {
-        return (Next::Fail(failure.error), LedgerChange::SuspendGuard);
+    if failure.has_broken_the_guard() {
+        // Another part may have been the cause, and the record shows how far the script got.
+        if situation.abilities.has_run_guard && ledger.can_ask_guard() && ledger.may_be_joined() {
+            return (Next::SendAgain, LedgerChange::JoinAtMost(1));
+        }
+        // A retry would break the guard again, and the commands are not safe to send without it.
+        if !ledger.is_harmless_to_repeat() {
+            return (Next::Fail(failure.error), LedgerChange::NoteFailedGuard);
+        }
     }
     if !may_be_sent_again(ledger) {
         return (Next::Fail(failure.error), LedgerChange::None);
@@ -109,7 +115,7 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         Some(Rejected::Record) => Unguarded::NoRecord,
         Some(Rejected::Script(_)) if *parts > 1 => return Some(LedgerChange::JoinAtMost(1)),
         Some(Rejected::Script(_) | Rejected::Detail) => Unguarded::Refused,
-        Some(_) if failure.has_broken_the_guard() || is_last_chance => Unguarded::Suspended,
+        Some(_) if failure.has_broken_the_guard() || is_last_chance => Unguarded::GuardFailed,
         Some(_) => return None,
         None if *parts > 1 && needs_fewer_commands => {
             return Some(LedgerChange::JoinAtMost(parts / 2));
@@ -121,14 +127,16 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
         // One result is too large, and the commands around it have run.
         None if kind.is_too_large() && ledger.fetches_in_slices() => return None,
         None if kind.is_too_large() || kind.is_head_too_large() => Unguarded::TooLarge,
-        // Servers reject scripts in more ways than can be listed, so the last try is unguarded.
+        // Proxies reject scripts in more ways than can be listed, so the last try is unguarded.
         None if is_last_chance && kind.may_be_about_the_request() => Unguarded::Refused,
         None => return None,
     };
     let must_stay = ledger.needs_script()
         && situation.abilities.has_shown(Ability::Scripts)
         && !ledger.keeps_script(why);
-    let may_leave = ledger.was_in_script() && ledger.is_harmless_to_repeat() && !must_stay;
+    let has_cause = failure.is_evidence() || !situation.abilities.has_run_guard;
+    let may_leave =
+        ledger.was_in_script() && ledger.is_harmless_to_repeat() && has_cause && !must_stay;
     may_leave.then_some(LedgerChange::Unguard(why))
 }
 

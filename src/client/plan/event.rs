@@ -2,7 +2,7 @@
 
 use super::part::PriorRequest;
 use crate::client::database::abilities::AbilitySet;
-use crate::error::{Error, status};
+use crate::error::{Error, Refusal, RefusalKind, status};
 use crate::protocol::Entry;
 
 pub struct Event {
@@ -76,6 +76,18 @@ impl Failure {
     pub fn has_broken_the_guard(&self) -> bool {
         matches!(self.rejected, Some(Rejected::Crash(_) | Rejected::Answer))
             && self.error.kind.status() != Some(status::SERVER_ERROR)
+    }
+
+    /// Whether the server has said in its own words why it turned the request down. Gateways send
+    /// a 403 or a 500 with any words, so with those statuses the words must be known ones.
+    pub fn is_evidence(&self) -> bool {
+        let kind = &self.error.kind;
+        let may_be_a_gateways =
+            matches!(kind.status(), Some(status::FORBIDDEN | status::SERVER_ERROR));
+        let is_the_servers = |it: &Refusal| it.kind != RefusalKind::Other || !may_be_a_gateways;
+        kind.is_too_large()
+            || kind.is_head_too_large()
+            || kind.refusal_by_redis().is_some_and(is_the_servers)
     }
 }
 

@@ -40,8 +40,8 @@ pub enum LedgerChange {
     JoinAtMost(usize),
     CommandsAtMost(usize),
     Unguard(Unguarded),
-    /// Later writes do without the guard for a while.
-    SuspendGuard,
+    /// On a server that has never run the guard, later writes do without the guard for a while.
+    NoteFailedGuard,
     /// Sends the `SET`s of an `MSET` as a pipeline. `for_good` is set if the server lacks `MSET`.
     Unmerge {
         for_good: bool,
@@ -276,7 +276,7 @@ impl Ledger {
 
     pub fn apply(&mut self, change: LedgerChange) {
         match change {
-            LedgerChange::None | LedgerChange::SuspendGuard => {}
+            LedgerChange::None | LedgerChange::NoteFailedGuard => {}
             LedgerChange::Keep(kept) => {
                 let has = |list: &[usize], index: &usize| list.binary_search(index).is_ok();
                 self.pending.retain(|index| !has(&self.latest, index) || has(&kept, index));
@@ -403,6 +403,11 @@ impl Ledger {
         self.latest
             .iter()
             .map(|&index| (index, &*self.operation.commands[index], &self.states[index]))
+    }
+
+    /// False once the part has been set to go in a request of its own.
+    pub fn may_be_joined(&self) -> bool {
+        self.most_joined > 1
     }
 
     pub fn was_in_script(&self) -> bool {

@@ -25,7 +25,8 @@ pub fn outage(abilities: &Abilities, needs_script: bool) -> Option<Unguarded> {
         let keeps_trying = needs_script && abilities.has_shown(Ability::Scripts);
         return (!keeps_trying).then_some(Unguarded::ScriptsRefused);
     }
-    (abilities.lacks(Ability::SoundGuard) && !needs_script).then_some(Unguarded::Suspended)
+    let has_failed = abilities.lacks(Ability::SoundGuard) && !abilities.has_run_guard;
+    (has_failed && !needs_script).then_some(Unguarded::GuardFailed)
 }
 
 pub fn obstacle(
@@ -75,7 +76,7 @@ impl Unguarded {
             (Self::ScriptsRefused | Self::Refused, _) => {
                 ", because this server refuses its script".into()
             }
-            (Self::Suspended, _) => ", because its script has failed on this server".into(),
+            (Self::GuardFailed, _) => ", because its script has failed on this server".into(),
             (Self::NoRecord, _) => " while the server will not store its records".into(),
             (Self::TooLarge, name) => {
                 format!(" for a request with {name} that is too large for a script")

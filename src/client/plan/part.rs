@@ -59,8 +59,8 @@ pub struct PriorRequest {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unguarded {
     ScriptsRefused,
-    /// The guard has recently failed midway.
-    Suspended,
+    /// The server has failed the guard's script.
+    GuardFailed,
     NotInScripts,
     TooLarge,
     /// The server would not store the guard's record.

@@ -44,7 +44,8 @@ const TOO_LARGE: &str = "ERR max request size exceeded";
 const WRONGTYPE: &str = "WRONGTYPE Operation against a key holding the wrong kind of value";
 
 /// In a call, `;` separates the commands of a pipeline, `once` and `auto` are the modes of
-/// `exactlyOnce`, and `locked` stands for `{ lock }`. A "retry" costs an attempt and a wait, and a
+/// `exactlyOnce`, and `locked` stands for `{ lock }`. A `proven` server has run the guard before, and `last` is the last attempt.
+/// A "retry" costs an attempt and a wait, and a
 /// "resend" costs neither.
 #[rustfmt::skip]
 const CONTRACT: &[(&str, &[Receives], &str)] = &[
@@ -115,6 +116,16 @@ const CONTRACT: &[(&str, &[Receives], &str)] = &[
     ("once INCR a", &[Crash(400)], "fail, may have run"),
     ("once INCR a", &[Crash(500)], "retry INCR guarded, naming 1"),
 
+    // On a server that has run the guard, a write leaves the guard only on the server's own words.
+    ("once last SET a 1", &[Status(500)], "resend SET"),
+    ("once proven last SET a 1", &[Status(500)], "retry SET guarded, naming 1"),
+    ("once proven SET a 1", &[Status(404)], "fail"),
+    ("once proven SET a 1", &[NoScripts], "fail"),
+    ("once proven SET a 1", &[Status(413)], "resend SET"),
+    ("once proven INCR a", &[Crash(400)], "resend INCR guarded, naming 1"),
+    ("once proven INCR a", &[Crash(400), Crash(400)], "fail, may have run"),
+    ("once proven SET a 1", &[Crash(400), Crash(400)], "resend SET"),
+
     // Every guarded write keeps a record, under `auto` too.
     ("auto SET a 1", &[LostReply], "retry SET guarded, naming 1"),
 
@@ -143,24 +154,24 @@ fn giving_up_on_a_slice_ends_the_operation() {
     let sets = ["SET a 1", "SET b 1"].map(Command::parse).into();
     let transaction = Arc::new(Operation::list(Route::Transaction, sets, "transaction"));
     let mut ledger = Ledger::new(transaction, ExactlyOnce::On, None);
-    receive(&mut ledger, ReplyTooLarge, 0);
-    let Next::RetryLater(error) = receive(&mut ledger, Refuses(0, READONLY), 0) else { panic!() };
+    receive(&mut ledger, ReplyTooLarge, 0, "");
+    let Next::RetryLater(error) = receive(&mut ledger, Refuses(0, READONLY), 0, "") else { panic!() };
     assert!(ledger.abandon_part(error).is_some() && ledger.may_have_run());
 }
 
-fn receive(ledger: &mut Ledger, meets: Receives, resends: u32) -> Next {
+fn receive(ledger: &mut Ledger, meets: Receives, resends: u32, call: &str) -> Next {
     let mut event = event_of(meets, &ledger.next_part(usize::MAX, &Default::default()));
     ledger.take(&mut event);
-    let situation = Situation { abilities: with_scripts(), resends, is_last_attempt: false };
+    let situation = Situation { abilities: with_scripts(call.contains("proven ")), resends, is_last_attempt: call.contains("last ") };
     let (next, change) = decide(ledger, event, &situation);
     ledger.apply(change);
     next
 }
 
-fn with_scripts() -> Abilities {
+fn with_scripts(has_run_guard: bool) -> Abilities {
     let knowledge = Knowledge::default();
     knowledge.note_shown([Ability::Scripts].into_iter().collect());
-    knowledge.abilities()
+    knowledge.abilities(has_run_guard)
 }
 
 fn follow(call: &str, events: &[Receives]) -> String {
@@ -181,7 +192,7 @@ fn follow(call: &str, events: &[Receives]) -> String {
     let fence = call.contains("locked ").then(|| Fence::new("".into(), "".into(), "".into()));
     let mut ledger = Ledger::new(Arc::new(operation), exactly_once, fence.map(Arc::new));
     let next =
-        (0..).zip(events).fold(Next::Done, |_, (at, &meets)| receive(&mut ledger, meets, at));
+        (0..).zip(events).fold(Next::Done, |_, (at, &meets)| receive(&mut ledger, meets, at, call));
     let mut next_part = || {
         let Part { commands, guard, is_in_script, .. } =
             ledger.next_part(usize::MAX, &Default::default());
@@ -233,6 +244,10 @@ fn event_of(meets: Receives, part: &Part) -> Event {
     let http = |status| {
         ErrorKind::Http(HttpFailure { status: Some(status), ..HttpFailure::default() }).into()
     };
+    let in_words = |status| {
+        let refusal = Some(Refusal::new("ERR out of room".into()));
+        ErrorKind::Http(HttpFailure { status: Some(status), refusal, ..HttpFailure::default() }).into()
+    };
     let broken = |connected| {
         ErrorKind::Network { cause: None, connected, request_bytes: 0, thrown: None }.into()
     };
@@ -246,7 +261,7 @@ fn event_of(meets: Receives, part: &Part) -> Event {
         ReplyTooLarge => failed(BadReply::Rejected(Refusal::new(TOO_LARGE.into())).into(), 1, None),
         NoScripts => failed(http(403), 1, Some(Rejected::Script(AbilitySet::default()))),
         NoRecord => failed(http(400), 1, Some(Rejected::Record)),
-        Crash(status) => failed(http(status), 1, Some(Rejected::Crash(AbilitySet::default()))),
+        Crash(status) => failed(in_words(status), 1, Some(Rejected::Crash(AbilitySet::default()))),
         UnknownHash => failed(http(400), 1, Some(Rejected::Detail)),
         NoResults => Event::unsent(Outcome::ResultsLost),
         LongFreeze => Event::unsent(Outcome::TooOld),

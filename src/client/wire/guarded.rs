@@ -1,6 +1,7 @@
 //! Commands inside the guard script.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::plain::answer;
 use super::sender::Sender;
@@ -34,7 +35,7 @@ impl ScriptUse {
             (&database.process, sender);
         let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
         let (abilities, mut commands) =
-            (knowledge.abilities(), parts.iter().flat_map(|part| &part.commands));
+            (sender.abilities(), parts.iter().flat_map(|part| &part.commands));
         // A request has no id when memory is full, and Redis then refuses any script with a
         // shebang.
         let locks_keys = id.is_some()
@@ -65,12 +66,13 @@ impl ScriptUse {
         &self,
         reply: Reply,
         parts: &[Arc<Part>],
-        knowledge: &Knowledge,
+        Sender { knowledge, lasting, .. }: &Sender,
         inner_commands: &mut Option<usize>,
     ) -> Result<Vec<Outcome>, BadReply> {
         let (count, result) = split_count(reply.result()?)?;
         *inner_commands = Some(count);
         knowledge.note_shown(self.needs());
+        lasting.has_run_guard.store(true, Relaxed);
         if !self.is_by_hash {
             knowledge.note_loaded(&self.script.hash);
         }

@@ -118,7 +118,7 @@ impl Wire {
             let reply = Reply { body: &body, status: status.unwrap_or(status::OK) };
             match &self.script {
                 Some(script) => {
-                    script.read(reply, &self.parts, &self.sender.knowledge, inner_commands)
+                    script.read(reply, &self.parts, &self.sender, inner_commands)
                 }
                 None => plain::read(reply, &self.parts),
             }

@@ -1,10 +1,11 @@
 //! The credentials, transport and per-call state with which a request is sent.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::client::database::abilities::Knowledge;
+use crate::client::database::Lasting;
+use crate::client::database::abilities::{Abilities, Knowledge};
 use crate::client::database::process::GuardHistory;
 use crate::client::meter::Meter;
 use crate::error::{Refusal, redact};
@@ -27,6 +28,7 @@ pub struct Sender {
     pub token: Arc<str>,
     pub prefix: Prefix,
     pub knowledge: Arc<Knowledge>,
+    pub lasting: Arc<Lasting>,
     pub guard_history: Arc<GuardHistory>,
     pub link: Link,
     pub observer: Arc<dyn Observer>,
@@ -39,6 +41,10 @@ pub struct Sender {
 impl Sender {
     pub fn may_share_with(&self, other: &Self) -> bool {
         self.link.id == other.link.id && self.token == other.token && self.prefix == other.prefix
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        self.knowledge.abilities(self.lasting.has_run_guard.load(Relaxed))
     }
 
     pub fn redacted(&self, refusal: Refusal) -> Refusal {
