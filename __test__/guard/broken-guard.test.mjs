@@ -146,7 +146,7 @@ serverTest('a pipeline that discards its own MULTI runs nothing', async ({ redis
 });
 
 serverTest(
-  "a gateway's 500 keeps the guard, but for a harmless write's last attempt",
+  "a gateway's 500 keeps the guard, on a write's last attempt too",
   async ({ gateway }) => {
     const [client] = loggedClient();
     await client.set('k', 0);
@@ -154,8 +154,8 @@ serverTest(
     assert.deepEqual(await client.command(['INCR', 'n']), { result: 1 });
     gateway.requests.length = 0;
     gateway.otherwise = (request) => (isGuarded(request) ? refuse('Internal error', 500) : pass);
-    await client.set('k', 1);
-    assert.deepEqual(gateway.requests.map(isGuarded), [true, true, true, false]);
+    await assert.rejects(client.set('k', 1), { httpStatus: 500 });
+    assert.deepEqual(gateway.requests.map(isGuarded), [true, true, true]);
   },
 );
 
@@ -202,20 +202,6 @@ for (const [server, options] of Object.entries({
     options,
   );
 }
-
-serverTest(
-  'the default warns of a plain write that follows an abandoned request',
-  async ({ gateway }) => {
-    const [client, lines] = loggedClient();
-    const setBit = () => client.command(['BITFIELD', 'b', 'SET', 'u8', 0, 1]);
-    await setBit();
-    assert.deepEqual(lines, []);
-    gateway.script(late(status(504)));
-    await rejectionOf(client.set('b', 1, { retries: 0 }));
-    await setBit();
-    assert.match(lines.join(), /exactlyOnce is off for BITFIELD/);
-  },
-);
 
 guardedTest(
   'without acl_check_cmd, a mixed transaction is guarded',

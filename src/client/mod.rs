@@ -4,6 +4,7 @@
 //! then drives it: its ledger yields a part, the dispatcher sends that, the ledger takes the event,
 //! and `decide` says what follows.
 
+mod cancellation;
 mod context;
 mod credentials;
 mod database;

@@ -1,6 +1,7 @@
 //! The one driver of an operation, and the only owner of its ledger.
 
 use std::convert::identity;
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,6 +10,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
 use tokio::time::Instant;
 
+use super::cancellation;
 use super::context::{Call, Place};
 use super::database::abilities::Ability;
 use super::database::admission::{Clock, Priority};
@@ -29,7 +31,7 @@ use super::text_check;
 use super::wire::verbatim::Relayed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
-use crate::protocol::{Command, Effect, Entry, Value};
+use crate::protocol::{Command, Effect, Entry, Key, Value};
 
 pub struct Execution {
     call: Arc<Call>,
@@ -39,6 +41,8 @@ pub struct Execution {
     ticket: Option<Arc<KeyTicket>>,
     batch_permit: Option<OwnedSemaphorePermit>,
     relayed: Option<Box<Relayed>>,
+    /// These keys are noted when the operation ends, since they must hold back only later writes.
+    stray_keys: Vec<Key>,
     /// `attempts`, `resends` and `probe` belong to the latest part.
     attempts: u32,
     resends: u32,
@@ -90,6 +94,7 @@ impl Execution {
             refusal,
             batch_permit: None,
             relayed: None,
+            stray_keys: Vec::new(),
             attempts: 0,
             resends: 0,
             probe: Probe::default(),
@@ -146,6 +151,7 @@ impl Execution {
         if self.ledger.may_have_run() && !self.ledger.operation.is_auxiliary {
             self.call.note_run();
         }
+        self.call.sender.lasting.stray_writes.note(take(&mut self.stray_keys).iter());
         outcome.map_err(|error| self.call.failed(error))
     }
 
@@ -280,6 +286,7 @@ impl Execution {
         if let (Some(pace), Outcome::Answered { .. }) = (&part.operation.pace, &event.outcome) {
             pace.note_answer(part.indexes.len(), part.bytes(), started.elapsed(), policy.timeout);
         }
+        self.stray_keys.extend(cancellation::stray_keys(call, part, &event).cloned());
         self.warn_of_lost_guarantees(part, &event);
         (event, attempt.recorded_request())
     }
@@ -394,11 +401,15 @@ impl Execution {
     async fn send(&self, attempt: &Arc<Attempt>) -> Result<Event> {
         let (Self { call, ticket, .. }, part) = (self, &attempt.part);
         let dispatcher = &call.dispatcher;
+        let may_overtake = cancellation::may_be_needed(call, part);
+        if let Some(ticket) = ticket.as_ref().filter(|_| may_overtake || !attempt.may_join) {
+            ticket.wait_for_turn().await;
+        }
+        if may_overtake && cancellation::is_needed(call, part) {
+            cancel_abandoned(call, part, attempt.number).await?;
+        }
         if attempt.may_join {
             return Ok(dispatcher.join(attempt).await);
-        }
-        if let Some(ticket) = ticket {
-            ticket.wait_for_turn().await;
         }
         // Without the script, the best option is to check the lock after all the waits. That check
         // needs a spare connection, so the write must not take one.
@@ -449,6 +460,19 @@ fn ask(
             asking.ledger.into_states().into_iter().map_while(CommandState::into_entry).collect(),
             outcome,
         )
+    })
+}
+
+/// Sends a guarded request that only stores the list. If the server will not store the list, the
+/// write goes on, so that a delete still works on a full database.
+fn cancel_abandoned(call: &Arc<Call>, part: &Part, number: u32) -> BoxFuture<'static, Result<()>> {
+    let mut ping = Execution::new(call, cancellation::operation_before(part));
+    let call = call.clone();
+    Box::pin(async move {
+        match ping.try_once(number).await {
+            Err(error) if !cancellation::is_impossible(&call, &error) => Err(error),
+            _ => Ok(()),
+        }
     })
 }
 

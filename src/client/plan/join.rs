@@ -70,7 +70,7 @@ pub fn have_a_key_in_common(parts: &[Arc<Part>]) -> bool {
     let mut is_anothers = |place, key| *places.entry(key).or_insert(place) != place;
     parts.len() > 1
         && parts.iter().enumerate().any(|(place, part)| {
-            part.commands.iter().flat_map(|it| &it.keys).any(|key| is_anothers(place, key))
+            part.keys().any(|key| is_anothers(place, key))
         })
 }
 

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::client::database::process::RequestId;
 use crate::client::fence::Fence;
 use crate::client::operation::{Operation, Order};
-use crate::protocol::{Command, Effect, Sequence};
+use crate::protocol::{Command, Effect, Key, Sequence};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ExactlyOnce {
@@ -77,6 +77,10 @@ pub enum Unguarded {
 impl Part {
     pub fn bytes(&self) -> usize {
         self.commands.iter().map(|command| command.bytes() + 1).sum()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.commands.iter().flat_map(|command| &command.keys)
     }
 
     pub fn is_whole_operation(&self) -> bool {
