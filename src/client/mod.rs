@@ -11,6 +11,7 @@ mod database;
 mod defaults;
 mod fence;
 mod meter;
+mod moment;
 mod operation;
 mod pace;
 mod plan;

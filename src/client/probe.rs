@@ -67,7 +67,8 @@ impl Probe {
         let mut probed_at = call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?;
         if !probed_at.is_some_and(is_fresh) || is_needed_before(call, part) {
             let (answers, outcome) = ask(questions(call, part)).await;
-            *probed_at = learn(&answers, knowledge, call.abilities().has_run_guard).then(Instant::now);
+            *probed_at =
+                learn(&answers, knowledge, call.abilities().has_run_guard).then(Instant::now);
             outcome.or_else(|error| if is_final(&error) { Ok(()) } else { Err(error) })?;
         }
         self.has_asked = true;

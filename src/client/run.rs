@@ -208,7 +208,9 @@ impl Execution {
             LedgerChange::Unmerge { for_good: true } => {
                 call.database().lacks_mset.store(true, Relaxed)
             }
-            LedgerChange::NoteFailedGuard => call.sender.knowledge.note_lacking(Ability::SoundGuard),
+            LedgerChange::NoteFailedGuard => {
+                call.sender.knowledge.note_lacking(Ability::SoundGuard)
+            }
             _ => {}
         }
         ledger.apply(change);

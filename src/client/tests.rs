@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use tokio::time::{advance, sleep};
 
+use super::moment::TIME_ASLEEP;
 use super::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
 use super::{CONNECTIONS, ExactlyOnce, Execution, Operation, Order, Priority};
 use crate::error::ErrorKind;
@@ -210,15 +211,17 @@ async fn a_pause_that_nobody_waits_for_delays_no_timeout() {
 
 #[tokio::test(start_paused = true)]
 async fn a_guarded_counter_is_not_retried_once_its_record_may_be_gone() {
-    let server = Server::new(&[UNAVAILABLE]);
-    let mut context = server.context();
-    context.settings.exactly_once = Some(ExactlyOnce::On);
-    let counter = Execution::new(&context.call(STANDARD), request("INCR k")).value();
-    let freeze = async {
-        sleep(ms(500)).await;
-        advance(ms(605_000)).await;
-    };
-    let (outcome, ()) = tokio::join!(counter, freeze);
-    assert!(outcome.is_err_and(|error| error.may_have_run));
-    assert_eq!(server.arrivals(), [0]);
+    for is_asleep in [false, true] {
+        let server = Server::new(&[UNAVAILABLE]);
+        let mut context = server.context();
+        context.settings.exactly_once = Some(ExactlyOnce::On);
+        let counter = Execution::new(&context.call(STANDARD), request("INCR k")).value();
+        let freeze = async {
+            sleep(ms(500)).await;
+            if is_asleep { TIME_ASLEEP.set(ms(605_000)) } else { advance(ms(605_000)).await }
+        };
+        let (outcome, ()) = tokio::join!(counter, freeze);
+        assert!(outcome.is_err_and(|error| error.may_have_run));
+        assert_eq!(server.arrivals(), [0]);
+    }
 }

@@ -69,9 +69,10 @@ pub fn have_a_key_in_common(parts: &[Arc<Part>]) -> bool {
     let mut places = HashMap::default();
     let mut is_anothers = |place, key| *places.entry(key).or_insert(place) != place;
     parts.len() > 1
-        && parts.iter().enumerate().any(|(place, part)| {
-            part.keys().any(|key| is_anothers(place, key))
-        })
+        && parts
+            .iter()
+            .enumerate()
+            .any(|(place, part)| part.keys().any(|key| is_anothers(place, key)))
 }
 
 /// Decides the retries of joined single commands together, as for a pipeline, so that commands on

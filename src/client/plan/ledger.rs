@@ -13,7 +13,6 @@ use crate::client::database::abilities::Abilities;
 use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
 use crate::error::{Error, Refusal, RefusalKind};
-use crate::protocol::guard::RETRY_WINDOW;
 use crate::protocol::{Command, Effect, Entry, Route, Value};
 
 #[derive(Clone, Debug)]
@@ -343,7 +342,6 @@ impl Ledger {
             guard: Guard::default(),
             stage: Stage::Resending,
         });
-        guard.expires_at.get_or_insert(prior.sent_at + RETRY_WINDOW);
         guard.earlier.push(prior.clone());
     }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
 use crate::client::database::process::RequestId;
 use crate::client::fence::Fence;
+use crate::client::moment::Moment;
 use crate::client::operation::{Operation, Order};
+use crate::protocol::guard::RETRY_WINDOW;
 use crate::protocol::{Command, Effect, Key, Sequence};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,8 +42,6 @@ pub struct Guard {
     pub earlier: Vec<PriorRequest>,
     /// How many results have been fetched already, counted in pieces.
     pub skipped: usize,
-    /// After this time the earlier requests' records may be gone, so the part must not be sent.
-    pub expires_at: Option<Instant>,
 }
 
 /// A request with a record, and a part's place in it.
@@ -53,7 +51,7 @@ pub struct PriorRequest {
     pub place: usize,
     /// Some of the request's parts had a key in common.
     pub has_followers: bool,
-    pub sent_at: Instant,
+    pub sent_at: Moment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,7 +72,19 @@ pub enum Unguarded {
     Malformed,
 }
 
+impl PriorRequest {
+    /// Whether the record is sure to last until a request that is sent `now` has been answered.
+    pub fn is_recent(&self, now: Moment) -> bool {
+        now.since(self.sent_at) < RETRY_WINDOW
+    }
+}
+
 impl Part {
+    /// The unanswered requests that carried these commands.
+    pub fn earlier(&self) -> impl Iterator<Item = &PriorRequest> {
+        self.guard.iter().flat_map(|guard| &guard.earlier)
+    }
+
     pub fn bytes(&self) -> usize {
         self.commands.iter().map(|command| command.bytes() + 1).sum()
     }

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
 use super::decide::{Next, Situation, decide};
 use super::event::{Event, Evidence, Failure, Outcome, Rejected};
 use super::ledger::Ledger;
@@ -11,6 +9,7 @@ use super::part::{ExactlyOnce, Part, PriorRequest};
 use crate::client::database::abilities::{Abilities, Ability, AbilitySet, Knowledge};
 use crate::client::database::process::Process;
 use crate::client::fence::Fence;
+use crate::client::moment::Moment;
 use crate::client::operation::Operation;
 use crate::error::{BadReply, Error, ErrorKind, HttpFailure, Refusal};
 use crate::protocol::{Command, Route, Value};
@@ -155,14 +154,20 @@ fn giving_up_on_a_slice_ends_the_operation() {
     let transaction = Arc::new(Operation::list(Route::Transaction, sets, "transaction"));
     let mut ledger = Ledger::new(transaction, ExactlyOnce::On, None);
     receive(&mut ledger, ReplyTooLarge, 0, "");
-    let Next::RetryLater(error) = receive(&mut ledger, Refuses(0, READONLY), 0, "") else { panic!() };
+    let Next::RetryLater(error) = receive(&mut ledger, Refuses(0, READONLY), 0, "") else {
+        panic!()
+    };
     assert!(ledger.abandon_part(error).is_some() && ledger.may_have_run());
 }
 
 fn receive(ledger: &mut Ledger, meets: Receives, resends: u32, call: &str) -> Next {
     let mut event = event_of(meets, &ledger.next_part(usize::MAX, &Default::default()));
     ledger.take(&mut event);
-    let situation = Situation { abilities: with_scripts(call.contains("proven ")), resends, is_last_attempt: call.contains("last ") };
+    let situation = Situation {
+        abilities: with_scripts(call.contains("proven ")),
+        resends,
+        is_last_attempt: call.contains("last "),
+    };
     let (next, change) = decide(ledger, event, &situation);
     ledger.apply(change);
     next
@@ -230,7 +235,7 @@ fn event_of(meets: Receives, part: &Part) -> Event {
             request: Process::new(0).begin_request(&Arc::default()),
             place: 0,
             has_followers: false,
-            sent_at: Instant::now(),
+            sent_at: Moment::now(),
         };
         let may_have_run =
             matches!(rejected, Some(Rejected::Crash(_))) || !error.kind.proves_nothing_ran();
@@ -246,7 +251,8 @@ fn event_of(meets: Receives, part: &Part) -> Event {
     };
     let in_words = |status| {
         let refusal = Some(Refusal::new("ERR out of room".into()));
-        ErrorKind::Http(HttpFailure { status: Some(status), refusal, ..HttpFailure::default() }).into()
+        ErrorKind::Http(HttpFailure { status: Some(status), refusal, ..HttpFailure::default() })
+            .into()
     };
     let broken = |connected| {
         ErrorKind::Network { cause: None, connected, request_bytes: 0, thrown: None }.into()

@@ -13,6 +13,7 @@ use crate::client::database::Database;
 use crate::client::database::admission::{Clock, Permit};
 use crate::client::database::key_order::KeyTicket;
 use crate::client::database::silence::expiry;
+use crate::client::moment::Moment;
 use crate::client::plan::event::{Event, Evidence, Failure, Outcome, Rejected};
 use crate::client::plan::join::have_a_key_in_common;
 use crate::client::plan::part::PriorRequest;
@@ -29,8 +30,7 @@ struct Exchange {
     attempts: Vec<Arc<Attempt>>,
     wire: Wire,
     timeout: Duration,
-    /// No copy is sent after this time, since the guard's records may be gone.
-    expires_at: Option<Instant>,
+    sent_at: Moment,
     download: Option<Arc<Download>>,
     /// A shared unguarded request may continue after one of its calls has ended. That call's write
     /// can still land, so these tickets make later calls on its keys wait for the request to end.
@@ -43,11 +43,12 @@ pub async fn exchange(
     database: &Arc<Database>,
     permit: Permit,
 ) -> Vec<Event> {
-    let now = Instant::now();
+    let now = Moment::now();
     let is_too_old = |attempt: &Arc<Attempt>| {
-        let mut earlier = attempt.part.guard.iter().flat_map(|guard| &guard.earlier);
-        expiry_of(attempt).is_some_and(|at| at <= now)
-            || earlier.any(|it| it.request.has_outdated_result(it.place))
+        attempt
+            .part
+            .earlier()
+            .any(|it| !it.is_recent(now) || it.request.has_outdated_result(it.place))
     };
     if attempts.iter().any(is_too_old) {
         // No part is sent, because a part could otherwise overtake the part that it must follow.
@@ -63,12 +64,8 @@ pub async fn exchange(
     exchange.events(outcomes, has_open_copy)
 }
 
-fn expiry_of(attempt: &Attempt) -> Option<Instant> {
-    attempt.part.guard.as_ref()?.expires_at
-}
-
 impl Exchange {
-    fn new(attempts: Vec<Arc<Attempt>>, database: &Arc<Database>, now: Instant) -> Self {
+    fn new(attempts: Vec<Arc<Attempt>>, database: &Arc<Database>, now: Moment) -> Self {
         let parts = attempts.iter().map(|attempt| attempt.part.clone()).collect();
         let wire = Wire::new(parts, attempts[0].sender.clone(), database.clone());
         let timeout =
@@ -80,7 +77,7 @@ impl Exchange {
         for (place, attempt) in attempts.iter().enumerate() {
             attempt.sender.has_sent.store(true, Relaxed);
             *attempt.sent.lock() = Some(Sent {
-                at: now,
+                at: now.monotonic,
                 parts: attempts.len(),
                 prior: wire.id().cloned().map(|request| PriorRequest {
                     request,
@@ -91,9 +88,8 @@ impl Exchange {
                 ends_sooner: attempt.clock.timeout < timeout,
             });
         }
-        let own_expiry = wire.id().map(|_| now + RETRY_WINDOW);
         Self {
-            expires_at: attempts.iter().filter_map(|each| expiry_of(each)).chain(own_expiry).min(),
+            sent_at: now,
             download: attempts[0].hedge_after.map(|_| Arc::default()),
             attempts,
             wire,
@@ -162,7 +158,10 @@ impl Exchange {
             sleep_until(active + delay).await;
         }
         let permit = database.admission.admit(parts[0].operation.priority).await;
-        let is_in_time = self.expires_at.is_none_or(|at| Instant::now() < at);
+        // A later copy could find the records of the first copy, or of an earlier request, gone.
+        let now = Moment::now();
+        let is_in_time = self.wire.id().is_none_or(|_| now.since(self.sent_at) < RETRY_WINDOW)
+            && parts.iter().flat_map(|part| part.earlier()).all(|it| it.is_recent(now));
         (is_in_time && database.hedge_budget.try_spend()).then_some(permit)
     }
 

@@ -148,11 +148,10 @@ fn wanted(part: &Part) -> Vec<&Command> {
 }
 
 fn guarded<'a>(part: &'a Part, abilities: &Abilities) -> Guarded<'a> {
-    let earlier = part.guard.iter().flat_map(|guard| &guard.earlier);
     let skipped = part.guard.as_ref().map_or(0, |guard| guard.skipped);
     let pieces: usize = wanted(part).into_iter().map(Command::piece_count).sum();
     Guarded {
-        earlier: earlier.map(|prior| (prior.request.record, prior.place)).collect(),
+        earlier: part.earlier().map(|prior| (prior.request.record, prior.place)).collect(),
         results: skipped..skipped + pieces,
         lock: part.fence.as_ref().map(|fence| (&*fence.key, &*fence.holder)),
         transaction: match part.operation.is_atomic() {

@@ -117,9 +117,7 @@ impl Wire {
         let outcomes = body.and_then(|body| {
             let reply = Reply { body: &body, status: status.unwrap_or(status::OK) };
             match &self.script {
-                Some(script) => {
-                    script.read(reply, &self.parts, &self.sender, inner_commands)
-                }
+                Some(script) => script.read(reply, &self.parts, &self.sender, inner_commands),
                 None => plain::read(reply, &self.parts),
             }
         });

@@ -1,0 +1,33 @@
+//! A point in time by two clocks. The monotonic clock stands still while the machine sleeps, and
+//! the wall clock can be set back, but Redis's keys expire through both.
+
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+#[cfg(test)]
+thread_local! {
+    /// How far a test has moved the wall clock alone.
+    pub static TIME_ASLEEP: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) };
+}
+
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub monotonic: Instant,
+    wall: SystemTime,
+}
+
+impl Moment {
+    pub fn now() -> Self {
+        let wall = SystemTime::now();
+        #[cfg(test)]
+        let wall = wall + TIME_ASLEEP.get();
+        Self { monotonic: Instant::now(), wall }
+    }
+
+    /// The longer of the two clocks' times from `earlier` to this moment.
+    pub fn since(self, earlier: Self) -> Duration {
+        let by_wall = self.wall.duration_since(earlier.wall).unwrap_or_default();
+        by_wall.max(self.monotonic - earlier.monotonic)
+    }
+}
