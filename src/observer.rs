@@ -36,6 +36,11 @@ pub trait Observer: Send + Sync {
     fn write(&self, level: Level, line: String);
     fn wants_traces(&self) -> bool;
     fn trace(&self, trace: Trace);
+
+    /// Keeps the process alive until the result is dropped, for work that outlives its call.
+    fn delay_exit(&self) -> Box<dyn Send> {
+        Box::new(())
+    }
 }
 
 impl dyn Observer + '_ {

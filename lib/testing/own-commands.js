@@ -5,6 +5,8 @@ const { hashOf } = require('./scripts.js');
 const { isCommand } = require('./upstash.js');
 
 const START_OF_THE_GUARD = /^(#!.*\n)?local scripts = \{function \(KEYS, ARGV, \.\.\.\)/;
+/** The script that shrinks a record is sent without the guard, and is not the user's. */
+const SLOT = /seed-guard:[\da-f]{16}:\d+$/;
 const EMBEDDED_SCRIPT = /(?<=function \(KEYS, ARGV, \.\.\.\) )[^]*?(?=\n--\]\]!\n)/g;
 
 /** @param {string[]} argv what follows the guard's text or hash @param {string[]} scripts */
@@ -44,6 +46,7 @@ function ownCommandsReader() {
     commands
       .filter(isCommand)
       .flatMap((argv) => unwrap(argv.map(String)))
+      .filter(([name, , , key]) => !(name === 'EVAL' && SLOT.test(key)))
       .map(([name, ...rest]) => [name.toUpperCase(), ...rest]);
 }
 

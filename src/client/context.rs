@@ -135,6 +135,22 @@ impl Call {
         }
     }
 
+    /// A call to the same database that has none of this call's options, and outlives its signal.
+    pub(super) fn detached(&self, policy: Policy) -> Arc<Self> {
+        let observer = self.retrier.observer.clone();
+        Arc::new(Self {
+            retrier: Retrier::new(policy, None, observer, CancellationToken::new()),
+            sender: self.sender.clone(),
+            dispatcher: self.dispatcher.clone(),
+            fence: None,
+            auto_pipeline: false,
+            exactly_once: ExactlyOnce::Off,
+            checks_text: false,
+            is_inside_update: false,
+            may_have_run: MayHaveRun::default(),
+        })
+    }
+
     /// Sets `error.may_have_run` to whether Redis may have run any of the call's commands so far.
     pub fn failed(&self, error: Error) -> Error {
         Error { may_have_run: self.may_have_run.0.load(Relaxed), ..error }

@@ -23,6 +23,7 @@ mod run;
 pub mod scripted;
 mod send;
 mod settings;
+mod shrinking;
 #[cfg(test)]
 mod tests;
 mod text_check;

@@ -15,6 +15,7 @@ use super::context::{Call, Place};
 use super::database::abilities::Ability;
 use super::database::admission::{Clock, Priority};
 use super::database::key_order::KeyTicket;
+use super::database::process::RequestId;
 use super::database::silence::expiry;
 use super::fence::Fence;
 use super::operation::{Form, Operation, Order};
@@ -27,8 +28,8 @@ use super::plan::part::{ExactlyOnce, Part, PriorRequest};
 use super::probe::{Answers, Probe};
 use super::report::Report;
 use super::send::attempt::Attempt;
-use super::text_check;
 use super::wire::verbatim::Relayed;
+use super::{shrinking, text_check};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
 use crate::protocol::{Command, Effect, Entry, Key, Value};
@@ -290,7 +291,9 @@ impl Execution {
         }
         self.stray_keys.extend(cancellation::stray_keys(call, part, &event).cloned());
         self.warn_of_lost_guarantees(part, &event);
-        (event, attempt.recorded_request())
+        let request = attempt.recorded_request();
+        part.earlier().chain(&request).for_each(|prior| shrink_if_large(call, &prior.request));
+        (event, request)
     }
 
     async fn check_text(
@@ -476,6 +479,20 @@ fn cancel_abandoned(call: &Arc<Call>, part: &Part, number: u32) -> BoxFuture<'st
             _ => Ok(()),
         }
     })
+}
+
+/// A failure is ignored, since the record expires by itself.
+fn shrink_if_large(call: &Arc<Call>, request: &RequestId) {
+    let Some(released) = request.claim_shrinking() else { return };
+    let (call, record, hold) = (call.clone(), request.record, call.observer().delay_exit());
+    let shrink: BoxFuture<()> = Box::pin(async move {
+        released.cancelled().await;
+        let (call, operation) =
+            (call.detached(shrinking::POLICY), shrinking::operation(&call, &record));
+        Execution::new(&call, operation).value().await.ok();
+        drop(hold);
+    });
+    tokio::spawn(shrink);
 }
 
 fn holds_lock<'a>(call: &Arc<Call>, fence: &'a Fence, number: u32) -> BoxFuture<'a, Result<bool>> {

@@ -306,3 +306,15 @@ async fn that_a_server_has_no_scripts_is_forgotten_after_a_minute() {
             && is_guarded_after(2000).await
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn shrinking_a_record_is_given_up_within_a_second() {
+    let large = format!(r#"{{"result":[4,[[0,"{}"]]]}}"#, "x".repeat(20_000)).leak();
+    let server = Server::answering(&[(OK, large), (STALL, "")]);
+    let context = Context { defaults: Defaults::SAFE, ..server.context() };
+    run_command(&context, Command::parse("LPOP q"), CommandOptions::default()).await.unwrap();
+    sleep(ms(500)).await;
+    assert!(!context.credentials.leftovers().is_empty());
+    sleep(ms(499)).await;
+    assert_eq!((context.credentials.leftovers(), server.arrivals()), (vec![], vec![0, 0]));
+}

@@ -13,7 +13,7 @@ use super::effect::Effect;
 use super::pieces::Pieces;
 use super::prefix::Prefix;
 use super::request::Request;
-use super::script::{KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, own_script};
+use super::script::{JOIN, KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, own_script};
 use crate::limits::{KIB, PROXY_BODY_BYTES};
 
 pub const RECORD_PREFIX: &str = "seed-guard:";
@@ -24,7 +24,7 @@ pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2
 const SCRIPT_BYTES: usize = 12 * KIB;
 
 static CODE: LazyLock<String> = LazyLock::new(|| {
-    own_script(&[include_str!("guard.lua")])
+    own_script(&[JOIN, include_str!("guard.lua")])
         .replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
 /// Every guard embeds the lock scripts, so that a typical run needs only one guard script.
@@ -101,6 +101,17 @@ pub fn bytes_of(command: &Command) -> usize {
 /// The key of the list of awaited requests. Each slot's key starts with this key.
 pub fn list_key(prefix: &Prefix, process: u64) -> String {
     prefix.before(&format!("{RECORD_PREFIX}{process:016x}"))
+}
+
+fn slot_key(list_key: &str, record: &Record) -> String {
+    format!("{list_key}:{}", record.slot)
+}
+
+/// The command that cuts `record` down to its mark.
+pub fn shrink_command(list_key: &str, record: &Record, locks_keys: bool) -> Command {
+    let script = shebang(locks_keys) + &own_script(&[include_str!("shrink.lua")]);
+    let mark = format!("{}:", record.number);
+    Command::of_texts(&["EVAL", &script, "1", &slot_key(list_key, record), &mark])
 }
 
 /// The key of a backup's expiring copy of a key. It has the guard's prefix, so scans skip it.
@@ -214,10 +225,9 @@ pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) 
 
 /// The list, the request's own slot, and the slots of `earlier`.
 fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Argument<'static>> {
-    let list = position.list_key.to_owned();
-    let slots =
-        [&position.record].into_iter().chain(earlier).map(|it| format!("{list}:{}", it.slot));
-    [list.clone()].into_iter().chain(slots).map(Argument::from).collect()
+    let list = position.list_key;
+    let slots = [&position.record].into_iter().chain(earlier).map(|it| slot_key(list, it));
+    [list.to_owned()].into_iter().chain(slots).map(Argument::from).collect()
 }
 
 /// A lone plain `SET` is recorded only after it has run, which saves a billed command. A full

@@ -25,10 +25,12 @@ pub fn hash_of(text: impl AsRef<[u8]>) -> String {
     Sha1::from(text).digest().to_string()
 }
 
-/// One of this package's scripts as it is sent: `join.lua` and then `sources`, without comments and
-/// indentation.
+/// Defines the Lua function `join`, for the scripts that follow it in `own_script`.
+pub const JOIN: &str = include_str!("join.lua");
+
+/// One of this package's scripts as it is sent: its sources, without comments and indentation.
 pub fn own_script(sources: &[&str]) -> String {
-    let lines = [include_str!("join.lua")].iter().chain(sources).flat_map(|source| source.lines());
+    let lines = sources.iter().flat_map(|source| source.lines());
     let code = lines.map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
     code.collect::<Vec<_>>().join(" ")
 }

@@ -1,13 +1,14 @@
 //! What belongs to the process and not to one database, since two URLs may be one Redis.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::limits::REMEMBERED_SCRIPT_BYTES;
+use crate::limits::{LARGE_BYTES, REMEMBERED_SCRIPT_BYTES};
 use crate::protocol::guard::{AwaitedList, RECORD_LIFE, Record};
 use crate::protocol::script::Script;
 
@@ -51,6 +52,10 @@ pub struct RequestId {
     pub list: Option<AwaitedList>,
     /// The place of the first part whose commands have run again.
     first_repeated: AtomicUsize,
+    /// The size of the replies that this request's record has served.
+    reply_bytes: AtomicUsize,
+    /// Set once a task waits to shrink the record. The task wakes when this is dropped.
+    shrinking: OnceLock<DropGuard>,
     process: Arc<Process>,
     history: Arc<GuardHistory>,
 }
@@ -80,8 +85,15 @@ impl Process {
         let record = Record { number: self.issued.fetch_add(1, Relaxed) + 1, slot, previous };
         *slots = (slot + 1).max(*slots);
         awaited.insert(record.number);
-        let (process, history) = (self.clone(), history.clone());
-        Arc::new(RequestId { record, list, first_repeated: usize::MAX.into(), process, history })
+        Arc::new(RequestId {
+            record,
+            list,
+            first_repeated: usize::MAX.into(),
+            reply_bytes: 0.into(),
+            shrinking: OnceLock::new(),
+            process: self.clone(),
+            history: history.clone(),
+        })
     }
 
     /// The cache is cleared when it passes its limit, since a program may generate scripts forever.
@@ -145,6 +157,18 @@ impl RequestId {
 
     pub fn has_outdated_result(&self, place: usize) -> bool {
         place > self.first_repeated.load(Relaxed)
+    }
+
+    pub fn note_reply(&self, bytes: usize) {
+        self.reply_bytes.fetch_add(bytes, Relaxed);
+    }
+
+    /// For a large record, gives a token that is cancelled once no call needs the record. Only the
+    /// first caller gets the token.
+    pub fn claim_shrinking(&self) -> Option<CancellationToken> {
+        let released =
+            (self.reply_bytes.load(Relaxed) > LARGE_BYTES).then(CancellationToken::new)?;
+        self.shrinking.set(released.clone().drop_guard()).is_ok().then_some(released)
     }
 
     pub fn is_awaited(&self) -> bool {

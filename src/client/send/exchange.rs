@@ -182,6 +182,7 @@ impl Exchange {
                 self.note_latency(&response, sent_at);
                 self.read(response, sent_at, &mut inner_commands)
             });
+        self.note_record_size(receipt.response_bytes, &outcomes);
         receipt.close(&outcomes, inner_commands);
         if let Err(Failure { error, .. }) = &mut outcomes
             && error.kind.status() == Some(status::TOO_MANY_REQUESTS)
@@ -218,6 +219,17 @@ impl Exchange {
             *attempts[0].relayed.lock() = Some(Relayed { response, is_verbatim, claim });
         }
         outcomes
+    }
+
+    /// The results in a reply come from this request's record, or from an earlier request's.
+    fn note_record_size(&self, response_bytes: usize, outcomes: &Outcomes) {
+        let bytes = match outcomes {
+            Ok(_) => response_bytes,
+            Err(it) if it.may_have_run && it.error.kind.is_too_large() => REPLY_BYTES,
+            Err(_) => return,
+        };
+        let earlier = self.wire.parts.iter().flat_map(|part| part.earlier()).map(|it| &it.request);
+        self.wire.id().into_iter().chain(earlier).for_each(|request| request.note_reply(bytes));
     }
 
     fn note_latency(&self, response: &HttpResponse, sent_at: Instant) {

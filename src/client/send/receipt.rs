@@ -22,7 +22,7 @@ pub struct Receipt<'a> {
     /// Stays `None` if the request is cancelled before it ends.
     outcome: Option<&'static str>,
     status: Option<u16>,
-    response_bytes: usize,
+    pub response_bytes: usize,
     billed_commands: usize,
 }
 

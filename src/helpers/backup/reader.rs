@@ -9,7 +9,7 @@ use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result, Wording};
 use crate::helpers::PATIENT;
 use crate::limits::{LARGE_BYTES, MIB, REPLY_BYTES};
-use crate::protocol::script::{hash_of, own_script};
+use crate::protocol::script::{JOIN, hash_of, own_script};
 use crate::protocol::{Command, Decoded, Route, Value};
 
 /// A larger reply is dropped and requested in parts, which bounds memory use even if the server has
@@ -20,7 +20,7 @@ const WITHOUT_TRANSACTIONS: &str = "the server refuses transactions, so a key th
                                     during this dump may be saved with its other expiry";
 
 static SCRIPT: LazyLock<String> =
-    LazyLock::new(|| own_script(&[include_str!("hex.lua"), include_str!("read.lua")]));
+    LazyLock::new(|| own_script(&[JOIN, include_str!("hex.lua"), include_str!("read.lua")]));
 
 pub struct Reader {
     pub call: Arc<Call>,

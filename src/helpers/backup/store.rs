@@ -10,11 +10,11 @@ use crate::client::{Ability, Call, Execution, Operation, Pace, Place};
 use crate::error::{BadReply, Error, ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::bytes::explain_raw_body;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
-use crate::protocol::script::own_script;
+use crate::protocol::script::{JOIN, own_script};
 use crate::protocol::{Argument, Command, Decoded, Value};
 
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
-    own_script(&[include_str!("hex.lua"), include_str!("restore.lua")])
+    own_script(&[JOIN, include_str!("hex.lua"), include_str!("restore.lua")])
         .replace("RECORD_SECONDS", &RECORD_LIFE.as_secs().to_string())
 });
 

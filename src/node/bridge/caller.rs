@@ -120,6 +120,19 @@ impl Observer for Caller {
         let trace = serde_json::json!(trace).to_string();
         self.post(|scope| scope.trace(trace));
     }
+
+    fn delay_exit(&self) -> Box<dyn Send> {
+        self.mailbox.post_holder(true);
+        Box::new(ProcessHold(self.mailbox.clone()))
+    }
+}
+
+struct ProcessHold(Arc<Mailbox>);
+
+impl Drop for ProcessHold {
+    fn drop(&mut self) {
+        self.0.post_holder(false);
+    }
 }
 
 impl<T> Question<T> {

@@ -67,6 +67,11 @@ impl Mailbox {
         }
     }
 
+    /// As `count_holder`, from any thread.
+    pub fn post_holder(self: &Arc<Self>, is_added: bool) {
+        self.post(0, Box::new(move |env, _, mailbox| mailbox.count_holder(env, is_added)));
+    }
+
     pub fn post(self: &Arc<Self>, id: u32, task: JsTask) {
         let mut tasks = self.tasks.lock();
         tasks.push((id, task));
