@@ -132,6 +132,8 @@ func (s *session) evaluate(script *script, placeholder string, argv []string) re
 		switch {
 		case has(s.flags[name], "noscript"):
 			return failure("ERR This Redis command is not allowed from script")
+		case name == "SELECT" && command[len(command)-1] != "0":
+			return failure("ERR Upstash has only database 0")
 		case has(s.flags[name], "write") && isReadOnly:
 			return failure("ERR Write commands are not allowed from read-only scripts.")
 		case !has(script.flags, keyLocking):

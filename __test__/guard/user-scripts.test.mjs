@@ -1,5 +1,8 @@
 // A user's own scripts under `exactlyOnce` and `{ lock }`.
 import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as lib from 'seed-redis-native';
 import { loseReply, pass } from '../support/faults.mjs';
 import { commandOn, guardedTest, namesSent, serverTest, warningsIn } from '../support/harness.mjs';
@@ -138,3 +141,44 @@ serverTest('a script with a lock runs only while the lock is held', async ({ red
   });
   assert.deepEqual([await redis.run('GET', 'n'), namesSent(gateway).includes('GET')], ['1', false]);
 });
+
+/** Sends a script and a counter in one request, whose reply is lost. */
+async function joinedWith(script, gateway) {
+  const client = lib.createClient();
+  await client.set('ready', 1);
+  gateway.script(loseReply);
+  const calls = [['EVAL', script, 0], ['INCR', 'joined']].map((it) => client.command(it));
+  const [, counter] = await Promise.allSettled(calls);
+  assert.deepEqual(counter.value, { result: 1 });
+}
+
+for (const database of [0, 3]) {
+  serverTest(
+    `a script that selects another database leaves other calls in database ${database}`,
+    async ({ redis, gateway }) => {
+      await redis.run('SELECT', database);
+      await joinedWith("redis.call('SEL' .. 'ECT', 1) redis.call('INCR', 'own')", gateway);
+      assert.deepEqual(await redis.run('MGET', 'joined', 'own'), ['1', null]);
+      await redis.run('SELECT', 1);
+      assert.deepEqual([await redis.run('KEYS', '*'), await redis.run('GET', 'own')], [['own'], '1']);
+    },
+    { profile: 'redis' },
+  );
+}
+
+serverTest(
+  "a script's replication mode does not reach other calls, or the record",
+  async ({ redis, gateway }) => {
+    await redis.run('CONFIG', 'SET', 'appendonly', 'yes', 'appendfsync', 'always');
+    while (/aof_rewrite_(in_progress|scheduled):1/.test(await redis.run('INFO'))) await sleep(10);
+    await joinedWith("redis.set_repl(redis.REPL_NONE) redis.call('SET', 'own', 1)", gateway);
+    const folder = join(dirname(redis.path), 'appendonlydir');
+    const log = readdirSync(folder).map((file) => readFileSync(join(folder, file), 'latin1')).join();
+    assert.deepEqual([/joined/.test(log), /:t:t:n0:f:e:t:n0:n1:/.test(log), /\nown\r/.test(log)], [true, true, false]);
+  },
+  { profile: 'redis' },
+);
+
+serverTest('a script that assigns to a global changes nothing for other calls', ({ gateway }) =>
+  joinedWith('type, unpack, redis = nil', gateway),
+);

@@ -21,6 +21,10 @@
 -- A call with no arguments only loads the script.
 if not ARGV[1] then return 0 end
 
+-- Where Lua lets a caller's script assign to a global, the guard still has the original.
+local redis, string, math, type, tonumber, unpack, pcall, xpcall =
+  redis, string, math, type, tonumber, unpack, pcall, xpcall
+
 local LATE = 0
 local NOT_RUN, RESULTS_LOST, TRANSACTION_REFUSED, TRANSACTION_UNCHECKED = 0, 1, 2, 3
 local RESULT, ERROR, DIGITS, EXCEPTION = 0, 1, 2, 3
@@ -133,8 +137,8 @@ local function decode(text, at)
   return list, at + 2
 end
 
-local function store_replies(mark, replies)
-  local record = { mark }
+local function store_replies(replies)
+  local record = { state.mark }
   encode(record, replies)
   store(OWN_SLOT, join(record))
 end
@@ -183,13 +187,47 @@ end
 
 -- The commands
 
+-- Gives a caller's script a `redis` that notes a SELECT. Only Redis's own Lua has REPL_ALL. Upstash
+-- has one database, and its Lua has no room on the stack for such a wrapper.
+local function redis_for_script()
+  if not state.redis then
+    local function watching(send)
+      return function (...)
+        state.has_selected = state.has_selected or string.upper(tostring((...))) == 'SELECT'
+        return send(...)
+      end
+    end
+    local wrappers = { call = watching(redis.call), pcall = watching(redis.pcall) }
+    state.redis = redis.REPL_ALL and setmetatable(wrappers, { __index = redis }) or redis
+  end
+  return state.redis
+end
+
+-- No command gives a script the number of its database, but only that database has this request's mark.
+local function return_to_own_database()
+  state.has_selected = false
+  for database = 0, math.huge do
+    if not state.mark or redis.pcall('SELECT', database).err then break end
+    if redis.pcall('GET', KEYS[OWN_SLOT]) == state.mark then return end
+  end
+  call({ 'SELECT', 0 })
+end
+
+-- What a caller's script has set must not outlast that script.
+local function undo_settings()
+  pcall(function() redis.setresp(2) end)
+  pcall(function() redis.set_repl(redis.REPL_ALL) end)
+  if state.has_selected then return_to_own_database() end
+end
+
 local function run_command()
   local first, last = state.first, state.last
   if ARGV[first] == 'EVAL' then
     local keys_end = first + 2 + tonumber(ARGV[first + 2])
     local script = scripts[tonumber(ARGV[first + 1])]
     -- Parentheses around a returned call do not drop its further values in gopher-lua.
-    local value = script(slice(ARGV, first + 3, keys_end), slice(ARGV, keys_end + 1, last))
+    local own = redis_for_script()
+    local value = script(slice(ARGV, first + 3, keys_end), slice(ARGV, keys_end + 1, last), own, own)
     return value
   end
   local value = redis.pcall(unpack(ARGV, first, last))
@@ -212,7 +250,7 @@ local function run_commands(part, at)
     if type(value) == 'table' and type(value.err) == 'string' then tag, value = ERROR, value.err end
     results[index - 1] = tag
     results[index] = value or false
-    if ARGV[at + 1] == 'EVAL' then pcall(function() redis.setresp(2) end) end
+    if ARGV[at + 1] == 'EVAL' then undo_settings() end
     at = state.last + 1
   end
   return results
@@ -302,11 +340,12 @@ local function guard()
     end
     -- The mark comes before any command, so that a request which cannot be recorded runs nothing.
     -- Redis also checks its memory only at a script's first write.
-    if request.needs_mark then store(OWN_SLOT, digits .. ':') end
+    state.mark = digits .. ':'
+    if request.needs_mark then store(OWN_SLOT, state.mark) end
   end
   state.has_begun = true
   local replies, recorded = answer_parts(records, found, own_record)
-  if is_first_copy then pcall(store_replies, digits .. ':', recorded) end
+  if is_first_copy then pcall(store_replies, recorded) end
   if request.flushes and found[LIST] then pcall(store, LIST, found[LIST]) end
   return replies
 end

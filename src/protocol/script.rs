@@ -42,11 +42,12 @@ impl Script {
 
     /// Wraps the script in a Lua expression that compiles only if the script does. The body appears
     /// twice, because a stray `end` cannot close both a `function` and a `repeat`. An unclosed long
-    /// comment ends at `]]`, and the `!` after that is a syntax error.
+    /// comment ends at `]]`, and the `!` after that is a syntax error. `server` is Valkey's other name
+    /// for `redis`.
     pub fn as_function(&self) -> String {
         let body = [self.body(), "\n--]]!\n"].concat();
         format!(
-            "function (KEYS, ARGV, ...) {body}end or function (...) repeat {body}until true end"
+            "function (KEYS, ARGV, redis, server, ...) {body}end or function (...) repeat {body}until true end"
         )
     }
 
