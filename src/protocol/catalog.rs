@@ -199,6 +199,15 @@ pub fn names_in_scripts() -> Vec<String> {
     plain.chain(with_subcommands).collect()
 }
 
+/// Whether a read may give a stored integer past 2^53, which Lua would round.
+pub fn may_give_wide_integers(name: &str, arguments: &[&str]) -> bool {
+    let is_wide = |get: &[&str]| get[1].get(1..).and_then(|bits| bits.parse().ok()) > Some(53_u8);
+    match name {
+        "BITFIELD_RO" => arguments.get(1..).unwrap_or_default().chunks_exact(3).any(is_wide),
+        _ => name == "JSON.RESP",
+    }
+}
+
 pub fn gives_key_names(name: &str) -> bool {
     name.ends_with("MPOP")
         || matches!(name, "BLPOP" | "BRPOP" | "BZPOPMAX" | "BZPOPMIN" | "XREAD" | "XREADGROUP")

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::argument::{Argument, Ttl, swells_in_json};
-use super::catalog::{Facts, is_free};
+use super::catalog::{Facts, is_free, may_give_wide_integers};
 use super::effect::{Effect, is_conditional};
 use super::pieces::{MOST_ARGUMENTS_IN_A_SCRIPT, Pieces};
 use super::script::{KEY_LOCKING, Script};
@@ -160,7 +160,8 @@ impl Command {
             _ => None,
         };
         let pieces = Pieces::of(facts.name, argv).filter(|_| matches!(encoding, Encoding::Json(_)));
-        let fits_a_script = argv.len() <= MOST_ARGUMENTS_IN_A_SCRIPT || pieces.is_some();
+        let fits_a_script = (argv.len() <= MOST_ARGUMENTS_IN_A_SCRIPT || pieces.is_some())
+            && !may_give_wide_integers(facts.name, arguments);
         let script = script.map(|text| Script::new(text));
         let evaluated = script.as_ref().filter(|_| facts.name == "EVAL");
         let effect = match evaluated {
