@@ -33,6 +33,8 @@ pub struct Operation {
     /// The commands already have the client's prefix.
     pub has_prefix: bool,
     pub in_base64: bool,
+    /// A `KEYS` or a `SCAN` also gives the guard's keys.
+    pub shows_own_keys: bool,
     /// A result that is not UTF-8 is refused, if the call's settings also ask for the check.
     pub checks_text: bool,
     /// The operation runs in the guard script or not at all, whatever the settings.
@@ -116,6 +118,7 @@ impl Operation {
             reply_limit: REPLY_BYTES,
             has_prefix: false,
             in_base64: false,
+            shows_own_keys: false,
             checks_text: false,
             needs_script: false,
             pace: None,

@@ -32,6 +32,7 @@ use super::wire::verbatim::Relayed;
 use super::{shrinking, text_check};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
+use crate::protocol::own_keys::without_own_keys;
 use crate::protocol::{Command, Effect, Entry, Key, Value};
 
 pub struct Execution {
@@ -248,6 +249,7 @@ impl Execution {
                     {
                         Box::pin(self.check_text(&part, entries, request)).await;
                     }
+                    self.hide_own_keys(&part, &mut event);
                     event
                 }
             },
@@ -318,6 +320,21 @@ impl Execution {
         };
         if places.into_iter().zip(exact).filter(is_judged).count() < suspects.len() {
             self.call.warn_once(text_check::UNCHECKED);
+        }
+    }
+
+    fn hide_own_keys(&mut self, part: &Part, event: &mut Event) {
+        let Operation { commands, in_base64, shows_own_keys, .. } = &*part.operation;
+        let (Outcome::Answered { entries, .. }, false) = (&mut event.outcome, shows_own_keys) else {
+            return;
+        };
+        for (&index, entry) in part.indexes.iter().zip(entries) {
+            if let Ok(result) = entry
+                && let Some(filtered) = without_own_keys(&commands[index], result, *in_base64)
+            {
+                *result = filtered;
+                self.relayed.iter_mut().for_each(|relayed| relayed.is_verbatim = false);
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use super::STANDARD;
 use super::bytes::may_be_garbled;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
-use crate::protocol::guard::{RECORD_PREFIX, is_own_key};
+use crate::protocol::own_keys::{is_own_key, names_own_keys};
 use crate::protocol::{Argument, Command, decode_base64, glob};
 
 /// Redis's own default of 10 would spend a round trip on every few keys.
@@ -63,7 +63,7 @@ pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -
     };
     let selection = &filter.selection;
     // The guard's records are not user data, and deleting them would break `exactlyOnce`.
-    let wants_records = selection.names(RECORD_PREFIX);
+    let wants_records = selection.patterns.iter().any(|pattern| names_own_keys(pattern));
     let mut page =
         Page { cursor: Some(cursor).filter(|it| it != FIRST_AND_LAST_CURSOR), ..Page::default() };
     for key in keys.iter().filter_map(|key| call.prefix().taken_off(key)) {
@@ -93,7 +93,7 @@ async fn request(
         argv.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
     }
     let scan =
-        Operation { in_base64: true, has_prefix: true, ..Operation::command(Command::new(&argv)) };
+        Operation { in_base64: true, has_prefix: true, shows_own_keys: true, ..Operation::command(Command::new(&argv)) };
     let (value, attempts) = Execution::new(call, scan).value().await?;
     let unexpected = || Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts);
     let (cursor, keys): (String, Vec<String>) =

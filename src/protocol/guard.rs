@@ -119,17 +119,6 @@ pub fn temporary_key(unique_id: &str) -> String {
     [RECORD_PREFIX, unique_id].concat()
 }
 
-/// Whether `key` is a list, a slot or a temporary key, under any client's prefix.
-pub fn is_own_key(key: &str) -> bool {
-    let is_id = |id: &str| id.len() >= 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let is_list_or_slot = |rest: &str| match rest.split_once(':') {
-        Some((id, slot)) => is_id(id) && slot.parse::<usize>().is_ok(),
-        None => is_id(rest),
-    };
-    key.starts_with(RECORD_PREFIX)
-        || key.rsplit_once(RECORD_PREFIX).is_some_and(|(_, rest)| is_list_or_slot(rest))
-}
-
 pub fn shebang(locks_keys: bool) -> String {
     if locks_keys { format!("#!lua flags={KEY_LOCKING}\n") } else { String::new() }
 }

@@ -9,6 +9,7 @@ mod effect;
 mod endpoint;
 pub mod glob;
 pub mod guard;
+pub mod own_keys;
 mod pieces;
 mod prefix;
 mod repeat;
