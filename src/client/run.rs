@@ -325,7 +325,8 @@ impl Execution {
 
     fn hide_own_keys(&mut self, part: &Part, event: &mut Event) {
         let Operation { commands, in_base64, shows_own_keys, .. } = &*part.operation;
-        let (Outcome::Answered { entries, .. }, false) = (&mut event.outcome, shows_own_keys) else {
+        let (Outcome::Answered { entries, .. }, false) = (&mut event.outcome, shows_own_keys)
+        else {
             return;
         };
         for (&index, entry) in part.indexes.iter().zip(entries) {

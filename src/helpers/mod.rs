@@ -34,5 +34,5 @@ use crate::retry::Policy;
 
 /// The default retry policy of the helpers.
 const STANDARD: Policy = Policy::with_timeout_secs(15);
-/// The policy for backups. Its waits add up to 63 s, so a long job survives a one-minute outage.
+/// The policy for backups and bulk methods. Its waits add up to 63 s, so a long job survives a one-minute outage.
 const PATIENT: Policy = Policy { retries: 6, ..STANDARD };

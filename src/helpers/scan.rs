@@ -92,8 +92,12 @@ async fn request(
     for (flag, value) in [("MATCH", &pattern), ("TYPE", &filter.kind)] {
         argv.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
     }
-    let scan =
-        Operation { in_base64: true, has_prefix: true, shows_own_keys: true, ..Operation::command(Command::new(&argv)) };
+    let scan = Operation {
+        in_base64: true,
+        has_prefix: true,
+        shows_own_keys: true,
+        ..Operation::command(Command::new(&argv))
+    };
     let (value, attempts) = Execution::new(call, scan).value().await?;
     let unexpected = || Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts);
     let (cursor, keys): (String, Vec<String>) =

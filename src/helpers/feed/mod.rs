@@ -20,9 +20,9 @@ pub use self::plans::Plan;
 use self::plans::{Group, Item, Load};
 use self::totals::LoadOutcome;
 pub use self::totals::Totals;
+use super::PATIENT;
 use super::backup::{self, Planner, Row, RowWrite};
 use super::batch::{Batch, BatchOptions};
-use super::{PATIENT, STANDARD};
 use crate::client::{Context, Execution, Pace};
 use crate::error::Result;
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Tally, Value};
@@ -102,8 +102,7 @@ impl Feed {
     ) -> Arc<Self> {
         let options =
             BatchOptions { max_bytes: options.max_bytes.or(Some(REQUEST_BYTES)), ..options };
-        let policy = if matches!(plan, Plan::Restore { .. }) { PATIENT } else { STANDARD };
-        let batch = Batch::new(context.call(policy), options, total);
+        let batch = Batch::new(context.call(PATIENT), options, total);
         let planner = Planner::new(batch.call.clone(), batch.max_bytes, plan.keeps_existing());
         Arc::new(Self {
             batch,
