@@ -5,6 +5,8 @@
 
 mod limits;
 
+mod marks;
+
 mod error;
 
 mod observer;

@@ -83,34 +83,38 @@ autoTest('a late SET does not replace a newer one', async ({ redis, gateway }) =
   assert.equal(await redis.run('GET', 'k'), '"new"');
 });
 
-autoTest('a lone SET costs four commands, and any other lone write five', async ({ redis, gateway }) => {
-  const send = (line, options) => commandOn(gateway)(line, options);
-  const joined = (...lines) => Promise.all(lines.map((line) => send(line, { autoPipeline: true })));
-  const billFor = async (call) => {
-    await redis.run('CONFIG', 'RESETSTAT');
-    await call();
-    return commandsRun(redis);
-  };
-  for (const [call, billed] of [
-    [() => send('SET k 1'), 4],
-    [() => send('SET k 1 EX 60', { hedgeAfterMs: 60_000 }), 4],
-    [() => send('SET k 1', { exactlyOnce: true }), 4],
-    [() => send('SET k 1 XX'), 5],
-    [() => send('EXPIRE k 60'), 5],
-    [() => send('SADD s 1'), 5],
-    [() => joined('SET a 1', 'SET b 1'), 6],
-    [() => lib.redisPipeline(commands('SET k 1', 'EXPIRE k 60', 'GET k')), 7],
-  ]) {
-    assert.equal(await billFor(call), billed, String(call));
-  }
-  await lib.withLock('d', async (lock) =>
-    assert.equal(await billFor(() => send('SET k 1', { lock })), 4),
-  );
+autoTest(
+  'a lone SET costs four commands, and any other lone write five',
+  async ({ redis, gateway }) => {
+    const send = (line, options) => commandOn(gateway)(line, options);
+    const joined = (...lines) =>
+      Promise.all(lines.map((line) => send(line, { autoPipeline: true })));
+    const billFor = async (call) => {
+      await redis.run('CONFIG', 'RESETSTAT');
+      await call();
+      return commandsRun(redis);
+    };
+    for (const [call, billed] of [
+      [() => send('SET k 1'), 4],
+      [() => send('SET k 1 EX 60', { hedgeAfterMs: 60_000 }), 4],
+      [() => send('SET k 1', { exactlyOnce: true }), 4],
+      [() => send('SET k 1 XX'), 5],
+      [() => send('EXPIRE k 60'), 5],
+      [() => send('SADD s 1'), 5],
+      [() => joined('SET a 1', 'SET b 1'), 6],
+      [() => lib.redisPipeline(commands('SET k 1', 'EXPIRE k 60', 'GET k')), 7],
+    ]) {
+      assert.equal(await billFor(call), billed, String(call));
+    }
+    await lib.withLock('d', async (lock) =>
+      assert.equal(await billFor(() => send('SET k 1', { lock })), 4),
+    );
 
-  gateway.script(status(504));
-  assert.equal(await billFor(() => send('SET k 1')), 5, 'the retry also stores the list');
-  assert.equal(await billFor(() => send('SET k 1')), 4, 'the list is stored once');
-});
+    gateway.script(status(504));
+    assert.equal(await billFor(() => send('SET k 1')), 5, 'the retry also stores the list');
+    assert.equal(await billFor(() => send('SET k 1')), 4, 'the list is stored once');
+  },
+);
 
 autoTest(
   'a late request stays cancelled after a flush, once any write has followed',
@@ -125,19 +129,22 @@ autoTest(
   },
 );
 
-autoTest("the retry of a write leaves another process's write alone", async ({ redis, gateway }) => {
-  const thenAnotherProcess = (line) => async (exchange) => {
-    await exchange.run();
-    await redis.run(...line.split(' '));
-    exchange.response.destroy();
-  };
-  gateway.script(thenAnotherProcess('SET task done'));
-  await lib.createClient().set('task', 'queued');
-  assert.equal(await redis.run('GET', 'task'), 'done');
-  gateway.script(thenAnotherProcess('PERSIST task'));
-  await commandOn(gateway)('EXPIRE task 60');
-  assert.equal(await redis.run('TTL', 'task'), -1);
-});
+autoTest(
+  "the retry of a write leaves another process's write alone",
+  async ({ redis, gateway }) => {
+    const thenAnotherProcess = (line) => async (exchange) => {
+      await exchange.run();
+      await redis.run(...line.split(' '));
+      exchange.response.destroy();
+    };
+    gateway.script(thenAnotherProcess('SET task done'));
+    await lib.createClient().set('task', 'queued');
+    assert.equal(await redis.run('GET', 'task'), 'done');
+    gateway.script(thenAnotherProcess('PERSIST task'));
+    await commandOn(gateway)('EXPIRE task 60');
+    assert.equal(await redis.run('TTL', 'task'), -1);
+  },
+);
 
 for (const isFenced of [false, true]) {
   serverTest(`writes stop at the memory limit (with a lock: ${isFenced})`, async ({ redis }) => {

@@ -34,23 +34,29 @@ serverTest('short processes leave a few bytes, which expire', async ({ redis, ga
   }
 });
 
-serverTest('a process ends though the server never answers that request', async ({ redis, gateway }) => {
-  await redis.run('SET', 'large', LARGE);
-  gateway.otherwise = (request) => (isShrinking(request) ? stall : pass);
-  assert.equal(await outputOf(JOB), '2000000\n');
-  assert.deepEqual(gateway.requests.map(isShrinking), [false, true]);
-});
+serverTest(
+  'a process ends though the server never answers that request',
+  async ({ redis, gateway }) => {
+    await redis.run('SET', 'large', LARGE);
+    gateway.otherwise = (request) => (isShrinking(request) ? stall : pass);
+    assert.equal(await outputOf(JOB), '2000000\n');
+    assert.deepEqual(gateway.requests.map(isShrinking), [false, true]);
+  },
+);
 
-serverTest('it is billed apart, under a prefix too, and only for a large result', async ({ redis, gateway }) => {
-  const client = createClient({ prefix: 'app:' });
-  await redis.run('SET', 'app:large', LARGE);
-  await redis.run('CONFIG', 'RESETSTAT');
-  await client.pipeline(commands('GET small', 'INCR n'));
-  await client.pipeline(READ_AND_COUNT);
-  while (client.stats().billedCommands < 6 + 6 + 3) await sleep(10);
-  assert.deepEqual([await commandsRun(redis), gateway.requests.length], [6 + 6 + 3, 3]);
-  assert.match((await recordsIn(redis)).join(), /^\d+:$/);
-});
+serverTest(
+  'it is billed apart, under a prefix too, and only for a large result',
+  async ({ redis, gateway }) => {
+    const client = createClient({ prefix: 'app:' });
+    await redis.run('SET', 'app:large', LARGE);
+    await redis.run('CONFIG', 'RESETSTAT');
+    await client.pipeline(commands('GET small', 'INCR n'));
+    await client.pipeline(READ_AND_COUNT);
+    while (client.stats().billedCommands < 6 + 6 + 3) await sleep(10);
+    assert.deepEqual([await commandsRun(redis), gateway.requests.length], [6 + 6 + 3, 3]);
+    assert.match((await recordsIn(redis)).join(), /^\d+:$/);
+  },
+);
 
 serverTest('the slower copy of a hedged request still does nothing', async ({ redis, gateway }) => {
   await redis.run('SET', 'large', LARGE);
@@ -76,18 +82,21 @@ serverTest("a late one leaves a newer request's record alone", async ({ redis, g
   assert.deepEqual(await client.command(['INCR', 'n']), { result: 2 });
 });
 
-serverTest('a record stays whole while a joined call still needs it', async ({ redis, gateway }) => {
-  await redis.run('MSET', 'a', LARGE, 'b', LARGE);
-  const [client, held] = [createClient(), gate()];
-  gateway.script(loseReply, pass, held);
-  const take = (key, baseDelayMs) => client.command(['GETDEL', key], { baseDelayMs });
-  delete process.env.WM_SEED_RETRY_DELAY_MS;
-  const [first, second] = [take('a', 0), take('b', 1000)];
-  await Promise.all([first, held.arrived]);
-  held.release();
-  assert.equal((await second).result, LARGE);
-  await untilShrunk(redis);
-});
+serverTest(
+  'a record stays whole while a joined call still needs it',
+  async ({ redis, gateway }) => {
+    await redis.run('MSET', 'a', LARGE, 'b', LARGE);
+    const [client, held] = [createClient(), gate()];
+    gateway.script(loseReply, pass, held);
+    const take = (key, baseDelayMs) => client.command(['GETDEL', key], { baseDelayMs });
+    delete process.env.WM_SEED_RETRY_DELAY_MS;
+    const [first, second] = [take('a', 0), take('b', 1000)];
+    await Promise.all([first, held.arrived]);
+    held.release();
+    assert.equal((await second).result, LARGE);
+    await untilShrunk(redis);
+  },
+);
 
 serverTest(
   'a record that has filled the server shrinks too',

@@ -51,12 +51,15 @@ serverTest(
   },
 );
 
-serverTest('a 500 takes the guard from no client of a server that has run it', async ({ gateway }) => {
-  await createClient().set('k', 1);
-  gateway.otherwise = (request) => (isGuarded(request) ? status(500) : pass);
-  await assert.rejects(createClient({ prefix: 'app:' }).set('k', 2), { httpStatus: 500 });
-  assert.equal(gateway.requests.length, 4);
-});
+serverTest(
+  'a 500 takes the guard from no client of a server that has run it',
+  async ({ gateway }) => {
+    await createClient().set('k', 1);
+    gateway.otherwise = (request) => (isGuarded(request) ? status(500) : pass);
+    await assert.rejects(createClient({ prefix: 'app:' }).set('k', 2), { httpStatus: 500 });
+    assert.equal(gateway.requests.length, 4);
+  },
+);
 
 serverTest('a script that fails affects only the calls in its request', async ({ gateway }) => {
   const client = createClient();
@@ -73,9 +76,15 @@ serverTest('joined calls outlast a script that fails once', async ({ gateway }) 
   await client.set('k', 1);
   const count = () => Promise.all(range(3, (at) => client.command(['INCR', `n${at}`])));
   gateway.script(OUT_OF_MEMORY);
-  assert.deepEqual(await count(), range(3, () => ({ result: 1 })));
+  assert.deepEqual(
+    await count(),
+    range(3, () => ({ result: 1 })),
+  );
   gateway.script(async (exchange) => (await exchange.run(), OUT_OF_MEMORY(exchange)));
-  assert.deepEqual(await count(), range(3, () => ({ result: 2 })));
+  assert.deepEqual(
+    await count(),
+    range(3, () => ({ result: 2 })),
+  );
 });
 
 for (const [name, write, options] of [
@@ -87,7 +96,10 @@ for (const [name, write, options] of [
   ],
   [
     'a write whose script keeps failing',
-    (client, gateway) => (gateway.script(OUT_OF_MEMORY, OUT_OF_MEMORY), client.command(['SET', 'k', 'n'])),
+    (client, gateway) => (
+      gateway.script(OUT_OF_MEMORY, OUT_OF_MEMORY),
+      client.command(['SET', 'k', 'n'])
+    ),
   ],
 ]) {
   serverTest(
@@ -104,44 +116,59 @@ for (const [name, write, options] of [
   );
 }
 
-serverTest('a late first write is cancelled once, and then costs nothing', async ({ redis, gateway }) => {
-  const client = createClient();
-  const held = await abandonWrite(client, gateway, null);
-  for (let count = 0; count < 2; count += 1) await client.command(SET_BITS);
-  await held.land();
-  assert.deepEqual(
-    [await redis.run('GET', 'k'), namesSent(gateway)],
-    ['n', ['EVAL', 'EVAL', 'BITFIELD', 'BITFIELD']],
-  );
-});
+serverTest(
+  'a late first write is cancelled once, and then costs nothing',
+  async ({ redis, gateway }) => {
+    const client = createClient();
+    const held = await abandonWrite(client, gateway, null);
+    for (let count = 0; count < 2; count += 1) await client.command(SET_BITS);
+    await held.land();
+    assert.deepEqual(
+      [await redis.run('GET', 'k'), namesSent(gateway)],
+      ['n', ['EVAL', 'EVAL', 'BITFIELD', 'BITFIELD']],
+    );
+  },
+);
 
-serverTest('a write that waits for its key cancels what it waited for', async ({ redis, gateway }) => {
-  const [client, held] = [createClient(), late(status(504))];
-  gateway.script(held);
-  await Promise.all([rejectionOf(client.set('k', 'old', { retries: 0 })), client.command(SET_BITS)]);
-  await held.land();
-  assert.equal(await redis.run('GET', 'k'), 'n');
-});
+serverTest(
+  'a write that waits for its key cancels what it waited for',
+  async ({ redis, gateway }) => {
+    const [client, held] = [createClient(), late(status(504))];
+    gateway.script(held);
+    await Promise.all([
+      rejectionOf(client.set('k', 'old', { retries: 0 })),
+      client.command(SET_BITS),
+    ]);
+    await held.land();
+    assert.equal(await redis.run('GET', 'k'), 'n');
+  },
+);
 
 serverTest('a failed cancellation is a failed attempt of the write', async ({ redis, gateway }) => {
   const client = createClient();
   await abandonWrite(client, gateway);
   gateway.script(status(503));
   const error = await rejectionOf(client.command(SET_BITS, { retries: 0 }));
-  assert.deepEqual([error.httpStatus, error.mayHaveRun, await redis.run('GET', 'k')], [503, undefined, null]);
+  assert.deepEqual(
+    [error.httpStatus, error.mayHaveRun, await redis.run('GET', 'k')],
+    [503, undefined, null],
+  );
   gateway.script(status(503));
   assert.deepEqual(await client.command(SET_BITS), { result: [0] });
 });
 
-serverTest('a full server takes a delete after a late write, with a warning', async ({ redis, gateway }) => {
-  const lines = [];
-  const keep = (line) => lines.push(line);
-  const client = createClient({ logger: { log: keep, warn: keep, error: keep } });
-  await client.set('k', 1);
-  await redis.run('RPUSH', 'q', 'item');
-  await abandonWrite(client, gateway);
-  await fill(redis);
-  assert.deepEqual(await client.command(['BLPOP', 'q', 1]), { result: ['q', 'item'] });
-  assert.equal(await client.deleteMany(['k']), 1);
-  assert.match(lines.join(), /off for BLPOP.*off while the server will not store its records/);
-});
+serverTest(
+  'a full server takes a delete after a late write, with a warning',
+  async ({ redis, gateway }) => {
+    const lines = [];
+    const keep = (line) => lines.push(line);
+    const client = createClient({ logger: { log: keep, warn: keep, error: keep } });
+    await client.set('k', 1);
+    await redis.run('RPUSH', 'q', 'item');
+    await abandonWrite(client, gateway);
+    await fill(redis);
+    assert.deepEqual(await client.command(['BLPOP', 'q', 1]), { result: ['q', 'item'] });
+    assert.equal(await client.deleteMany(['k']), 1);
+    assert.match(lines.join(), /off for BLPOP.*off while the server will not store its records/);
+  },
+);

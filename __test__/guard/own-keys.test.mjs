@@ -6,7 +6,12 @@ import { status } from '../support/faults.mjs';
 import { all, commands, serverTest } from '../support/harness.mjs';
 
 const ID = '0123456789abcdef';
-const USERS_KEYS = ['k', 'seed-guard:notes', `seed-guard:${ID}:notes`, `seed-guard:${ID.slice(1)}`].toSorted();
+const USERS_KEYS = [
+  'k',
+  'seed-guard:notes',
+  `seed-guard:${ID}:notes`,
+  `seed-guard:${ID.slice(1)}`,
+].toSorted();
 
 /** Leaves a list and a record, and both again under a prefix. */
 async function fill(redis, gateway) {
@@ -24,7 +29,9 @@ serverTest('every way to list keys gives only those of users', async ({ redis, g
   const sdk = new Redis(client.requester);
   const headers = { Authorization: `Bearer ${gateway.token}` };
   const byHand = async (path, more) => {
-    const response = await wrapFetch(fetch)(gateway.url + path, { headers: { ...headers, ...more } });
+    const response = await wrapFetch(fetch)(gateway.url + path, {
+      headers: { ...headers, ...more },
+    });
     return (await response.json()).result;
   };
   for (const list of [
@@ -42,17 +49,25 @@ serverTest('every way to list keys gives only those of users', async ({ redis, g
   }
 });
 
-serverTest("a pattern may name the records, and the cursor is the server's", async ({ redis, gateway }) => {
-  await fill(redis, gateway);
-  const { command } = createClient();
-  const names = async (pattern) => (await command(['KEYS', pattern])).result.toSorted();
-  assert.deepEqual(await names('*seed-guard*'), (await redis.run('KEYS', '*seed-guard*')).toSorted());
-  assert.deepEqual(await names('app:*'), []);
-  const [cursor] = await redis.run('SCAN', 0, 'COUNT', 1);
-  assert.equal((await command(['SCAN', 0, 'COUNT', 1])).result[0], cursor);
-});
+serverTest(
+  "a pattern may name the records, and the cursor is the server's",
+  async ({ redis, gateway }) => {
+    await fill(redis, gateway);
+    const { command } = createClient();
+    const names = async (pattern) => (await command(['KEYS', pattern])).result.toSorted();
+    assert.deepEqual(
+      await names('*seed-guard*'),
+      (await redis.run('KEYS', '*seed-guard*')).toSorted(),
+    );
+    assert.deepEqual(await names('app:*'), []);
+    const [cursor] = await redis.run('SCAN', 0, 'COUNT', 1);
+    assert.equal((await command(['SCAN', 0, 'COUNT', 1])).result[0], cursor);
+  },
+);
 
 serverTest("with Upstash's WITHTYPE, a record's type goes with it", async ({ gateway }) => {
   gateway.script(status(200, { result: ['7', [`seed-guard:${ID}:0`, 'string', 'k', 'hash']] }));
-  assert.deepEqual(await createClient().command(['SCAN', 0, 'WITHTYPE']), { result: ['7', ['k', 'hash']] });
+  assert.deepEqual(await createClient().command(['SCAN', 0, 'WITHTYPE']), {
+    result: ['7', ['k', 'hash']],
+  });
 });

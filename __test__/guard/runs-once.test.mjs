@@ -162,7 +162,8 @@ guardedTest(
 
 serverTest('a wide bit field is read exactly beside a write', async ({ redis, gateway }) => {
   await redis.run('BITFIELD', 'bits', 'SET', 'i64', 0, '9007199254740993');
-  const read = (type) => lib.createClient().pipeline(commands('SET k 1', `BITFIELD_RO bits GET ${type} 0`));
+  const read = (type) =>
+    lib.createClient().pipeline(commands('SET k 1', `BITFIELD_RO bits GET ${type} 0`));
   assert.deepEqual((await read('i64'))[1], { result: [9007199254740993n] });
   assert.deepEqual((await read('u16'))[1], { result: [32] });
   assert.deepEqual(gateway.requests.map(isGuarded), [true, false, true]);

@@ -147,7 +147,10 @@ async function joinedWith(script, gateway) {
   const client = lib.createClient();
   await client.set('ready', 1);
   gateway.script(loseReply);
-  const calls = [['EVAL', script, 0], ['INCR', 'joined']].map((it) => client.command(it));
+  const calls = [
+    ['EVAL', script, 0],
+    ['INCR', 'joined'],
+  ].map((it) => client.command(it));
   const [, counter] = await Promise.allSettled(calls);
   assert.deepEqual(counter.value, { result: 1 });
 }
@@ -160,7 +163,10 @@ for (const database of [0, 3]) {
       await joinedWith("redis.call('SEL' .. 'ECT', 1) redis.call('INCR', 'own')", gateway);
       assert.deepEqual(await redis.run('MGET', 'joined', 'own'), ['1', null]);
       await redis.run('SELECT', 1);
-      assert.deepEqual([await redis.run('KEYS', '*'), await redis.run('GET', 'own')], [['own'], '1']);
+      assert.deepEqual(
+        [await redis.run('KEYS', '*'), await redis.run('GET', 'own')],
+        [['own'], '1'],
+      );
     },
     { profile: 'redis' },
   );
@@ -173,8 +179,13 @@ serverTest(
     while (/aof_rewrite_(in_progress|scheduled):1/.test(await redis.run('INFO'))) await sleep(10);
     await joinedWith("redis.set_repl(redis.REPL_NONE) redis.call('SET', 'own', 1)", gateway);
     const folder = join(dirname(redis.path), 'appendonlydir');
-    const log = readdirSync(folder).map((file) => readFileSync(join(folder, file), 'latin1')).join();
-    assert.deepEqual([/joined/.test(log), /:t:t:n0:f:e:t:n0:n1:/.test(log), /\nown\r/.test(log)], [true, true, false]);
+    const log = readdirSync(folder)
+      .map((file) => readFileSync(join(folder, file), 'latin1'))
+      .join();
+    assert.deepEqual(
+      [/joined/.test(log), /:t:t:n0:f:e:t:n0:n1:/.test(log), /\nown\r/.test(log)],
+      [true, true, false],
+    );
   },
   { profile: 'redis' },
 );

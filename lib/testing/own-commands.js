@@ -4,7 +4,8 @@
 const { hashOf } = require('./scripts.js');
 const { isCommand } = require('./upstash.js');
 
-const START_OF_THE_GUARD = /^(#!.*\n)?local scripts = \{function \(KEYS, ARGV, redis, server, \.\.\.\)/;
+const START_OF_THE_GUARD =
+  /^(#!.*\n)?local scripts = \{function \(KEYS, ARGV, redis, server, \.\.\.\)/;
 /** The script that shrinks a record is sent without the guard, and is not the user's. */
 const SLOT = /seed-guard:[\da-f]{16}:\d+$/;
 const EMBEDDED_SCRIPT = /(?<=function \(KEYS, ARGV, redis, server, \.\.\.\) )[^]*?(?=\n--\]\]!\n)/g;

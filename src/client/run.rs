@@ -32,6 +32,7 @@ use super::wire::verbatim::Relayed;
 use super::{shrinking, text_check};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
+use crate::marks::mark_if;
 use crate::protocol::own_keys::without_own_keys;
 use crate::protocol::{Command, Effect, Entry, Key, Value};
 
@@ -428,7 +429,7 @@ impl Execution {
         if let Some(ticket) = ticket.as_ref().filter(|_| may_overtake || !attempt.may_join) {
             ticket.wait_for_turn().await;
         }
-        if may_overtake && cancellation::is_needed(call, part) {
+        if may_overtake && mark_if(cancellation::is_needed(call, part), "a write cancels first") {
             cancel_abandoned(call, part, attempt.number).await?;
         }
         if attempt.may_join {

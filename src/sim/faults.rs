@@ -36,9 +36,9 @@ pub enum Health {
     RefusesCommand(usize),
     /// It has just evicted the guard's keys that match this pattern.
     Evicts(&'static str),
-    /// It fails the guard script in words of its own, before or after running it.
+    /// It fails the guard script in words of its own, once the script has run this many commands.
     BreaksGuard {
-        has_run: bool,
+        after: usize,
     },
     Limited(Limit),
 }
@@ -52,6 +52,10 @@ pub enum Limit {
     Capacity,
     /// A 403 that gives no reason.
     Firewall,
+    /// A 500 that gives no reason, for every request or only for scripts.
+    BareErrors {
+        only_scripts: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +65,8 @@ pub enum Fault {
     /// It reaches Redis this many milliseconds after its symptom.
     LateRequest(Symptom, u64),
     LostReply(Symptom),
+    /// The reply never comes, and the server is full for the first retry.
+    LostReplyThenFull,
     /// By this many milliseconds.
     SlowRequest(u64),
     SlowReply(u64),
@@ -77,6 +83,7 @@ impl Fault {
             LostRequest(Silence)
                 | LateRequest(Silence, _)
                 | LostReply(Silence)
+                | LostReplyThenFull
                 | SlowRequest(1000..)
                 | SlowReply(1000..)
         )
@@ -88,7 +95,8 @@ impl Fault {
         let text = random.choice(GATEWAY_TEXTS).unwrap();
         // A 503 that says LOADING has Redis's own word that nothing ran.
         let status = if random.bool() || text.starts_with("LOADING") { 504 } else { 503 };
-        let symptom = random.choice([Silence, Reset, Garbage, Status(status, text)]).unwrap();
+        let symptoms = [Silence, Reset, Garbage, Status(status, text), Status(500, "")];
+        let symptom = random.choice(symptoms).unwrap();
         let delay = random.choice([150, 700, 1500, 4000, 20_000]).unwrap() + random.u64(..100);
         let evicted =
             random.choice(["seed-guard:*", "seed-guard:*:*", "seed-guard:????????????????"]);
@@ -96,7 +104,7 @@ impl Fault {
         let limit = random.choice([Limit::Plan, Limit::Budget, Limit::Capacity, Limit::Firewall]);
         let rare = [
             Self::Limit(limit.unwrap(), random.u64(..300)),
-            Self::Server(Health::BreaksGuard { has_run: random.bool() }),
+            Self::Limit(Limit::BareErrors { only_scripts: random.bool() }, random.u64(..5000)),
         ];
         let usual = [
             Self::LostRequest(symptom),
@@ -106,6 +114,8 @@ impl Fault {
             Self::LateRequest(symptom, delay),
             Self::LostReply(symptom),
             Self::LostReply(symptom),
+            if evicts { Self::LostReply(Silence) } else { Self::LostReplyThenFull },
+            Self::Server(Health::BreaksGuard { after: random.usize(..8) }),
             Self::SlowRequest(delay),
             Self::SlowReply(delay),
             Self::Server(Health::ReadOnly),

@@ -21,6 +21,9 @@ const OVER_BUDGET: &str =
     "ERR This database has been suspended for exceeding the defined budget limit.";
 const OVER_CAPACITY: &str = "ERR DB capacity quota exceeded. Threshold: 1 bytes";
 const PLAIN_LUA: &str = "local redis = { call = redis.call, pcall = redis.pcall, error_reply = redis.error_reply, sha1hex = redis.sha1hex } local scripts";
+/// Lets a script run `LEFT` commands. Lua cannot be stopped, so each further command only fails.
+const DYING_LUA: &str = "local left, real = { LEFT }, redis local function limited(send) return function (...) left[1] = left[1] - 1 if left[1] < 0 then error('dead') end return send(...) end end local redis = setmetatable({ call = limited(real.call), pcall = limited(real.pcall) }, { __index = real }) local scripts";
+const OUT_OF_MEMORY: &str = "ERR Error running script: out of memory";
 /// The refusals of a script that are no reason to do without it.
 const PASSING_REFUSALS: [&str; 6] =
     ["NOSCRIPT", "ERR Unexpected flag", "READONLY", "TRYAGAIN", OVER_PLAN, OVER_BUDGET];
@@ -51,6 +54,23 @@ pub enum Form {
     Guarded,
 }
 
+/// How a response turns the guard down.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Refused {
+    /// In the server's own words.
+    InWords,
+    /// A full server, or an ACL, refuses the guard's writes.
+    ForItsRecord,
+}
+
+/// What each script's hash becomes under a profile's Lua, and the text that has the new hash.
+#[derive(Default)]
+pub struct Scripts {
+    hashes: HashMap<Vec<u8>, Vec<u8>>,
+    texts: HashMap<Vec<u8>, String>,
+}
+
+#[derive(Clone)]
 pub struct Request {
     path: String,
     commands: Vec<Words>,
@@ -153,9 +173,9 @@ impl Request {
         self.commands.iter().flatten().cloned().collect()
     }
 
-    /// Changes each script into what this profile's Lua would run. `hashes` has what that does to
-    /// each hash. Plain Redis gets a flag that it knows in place of that for key locking.
-    pub fn rewrite_scripts(&mut self, profile: Profile, hashes: &mut HashMap<Vec<u8>, Vec<u8>>) {
+    /// Changes each script into what this profile's Lua would run. Plain Redis gets a flag that it
+    /// knows in place of that for key locking.
+    pub fn rewrite_scripts(&mut self, profile: Profile, Scripts { hashes, texts }: &mut Scripts) {
         for words in self.commands.iter_mut().filter(|words| words[0].starts_with(b"EVAL")) {
             let text = String::from_utf8_lossy(&words[1]).into_owned();
             let known = text
@@ -164,12 +184,28 @@ impl Request {
             if known != text {
                 hashes.insert(hash_of(&text).into(), hash_of(&known).into());
             }
+            texts.entry(hash_of(&known).into()).or_insert_with(|| known.clone());
             words[1] = hashes.get(&words[1]).cloned().unwrap_or(known.into());
         }
     }
 
-    /// Whether this response turns the guard script down, or a command in it that would pass alone.
-    pub fn is_guard_refused_by(&self, (status, body): &(u16, String)) -> bool {
+    /// The same guarded request, whose script stops after this many commands.
+    fn dying_after(&self, commands: usize, scripts: &Scripts) -> Self {
+        let mut dying = self.clone();
+        let words = &mut dying.commands[0];
+        let own_text = String::from_utf8_lossy(&words[1]).into_owned();
+        let text = scripts.texts.get(&words[1]).unwrap_or(&own_text);
+        let prelude = DYING_LUA.replace("LEFT", &commands.to_string());
+        (words[0], words[1]) = ("EVAL".into(), text.replacen("local scripts", &prelude, 1).into());
+        dying
+    }
+
+    pub fn shrinks_a_record(&self) -> bool {
+        matches!(&self.commands[0][..], [_, _, _, slot, mark] if slot.starts_with(b"seed-guard:") && mark.ends_with(b":"))
+    }
+
+    /// How this response turns the guard script down, or a command in it that would pass alone.
+    pub fn refusal_in(&self, (_, body): &(u16, String)) -> Option<Refused> {
         let body: Json = serde_json::from_str(body).unwrap_or_default();
         let answer = &body["result"][1];
         let is_lasting = |text: &str| !PASSING_REFUSALS.iter().any(|start| text.starts_with(start));
@@ -179,9 +215,18 @@ impl Request {
         });
         let refuses_a_transaction =
             answer.as_array().is_some_and(|replies| replies.contains(&json!(2)));
-        (self.form() != Form::Plain || (self.is_probe() && *status == 403))
-            && (body["error"].as_str().or(decoded.as_deref()).map_or(*status != 200, is_lasting)
-                || refuses_a_transaction)
+        let words = body["error"].as_str().or(decoded.as_deref()).filter(|it| !it.is_empty());
+        match words {
+            _ if self.form() == Form::Plain => None,
+            Some(words) if !is_lasting(words) => None,
+            Some(words)
+                if decoded.is_some() || words.starts_with("OOM") || words == OVER_CAPACITY =>
+            {
+                Some(Refused::ForItsRecord)
+            }
+            Some(_) => Some(Refused::InWords),
+            None => refuses_a_transaction.then_some(Refused::InWords),
+        }
     }
 
     pub fn summary(&self) -> String {
@@ -190,7 +235,13 @@ impl Request {
     }
 
     /// Gives the status and the body of the response.
-    pub fn run(&self, redis: &mut Redis, profile: Profile, health: Health) -> (u16, String) {
+    pub fn run(
+        &self,
+        redis: &mut Redis,
+        profile: Profile,
+        health: Health,
+        scripts: &Scripts,
+    ) -> (u16, String) {
         if self.bytes > profile.max_bytes {
             return failure(413, TOO_LARGE);
         }
@@ -199,9 +250,15 @@ impl Request {
             Health::Limited(Limit::Plan) => return failure(403, OVER_PLAN),
             Health::Limited(Limit::Budget) => return failure(400, OVER_BUDGET),
             Health::Limited(Limit::Firewall) => return (403, "Forbidden".into()),
-            Health::BreaksGuard { has_run } if is_guard => {
-                has_run.then(|| self.run(redis, profile, Health::Good));
-                return failure(400, "ERR the interpreter ran out of room");
+            Health::Limited(Limit::BareErrors { only_scripts })
+                if !only_scripts || self.commands.iter().any(|it| it[0].starts_with(b"EVAL")) =>
+            {
+                return (500, String::new());
+            }
+            Health::BreaksGuard { after } if is_guard => {
+                let dying = self.dying_after(after, scripts);
+                dying.run(redis, profile, Health::Good, scripts);
+                return failure(400, OUT_OF_MEMORY);
             }
             Health::ReadOnly => ("REPLICAOF 127.0.0.1 0", "REPLICAOF NO ONE"),
             Health::Full | Health::Limited(Limit::Capacity) if !profile.evicts => {

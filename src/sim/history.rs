@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::gateway::{Form, Profile, json_of};
+use super::gateway::{Form, Profile, Refused, json_of};
 use super::redis::{Redis, Reply, Words, words};
 
+pub const PROCESSES: usize = 2;
 const LANDING_MARK: &str = "ECHO next-landing";
 /// Starts the name of each key that `restore` builds under another name.
 pub const RESTORED: &str = "restored";
+pub const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
 const AGING: &str = "time";
 /// These change no data themselves. What they run is in the log too.
 const NOT_REPLAYED: &[&str] = &[
@@ -41,10 +43,10 @@ pub struct History {
     pub requests: Vec<SentRequest>,
     pub profile: Option<Profile>,
     pub fault_percent: u8,
-    /// When the client was first shown that the server runs scripts.
-    pub first_script_answer: Option<Duration>,
-    /// The scripts whose text a call has given to the client.
-    pub known_scripts: HashSet<&'static str>,
+    /// When each process first had an answer from the guard script.
+    pub first_script_answer: [Option<Duration>; PROCESSES],
+    /// The scripts whose text a call has given to each process.
+    pub known_scripts: [HashSet<&'static str>; PROCESSES],
     pub freezes: Vec<Range<Duration>>,
     /// What was still queued when all calls had settled.
     pub leftovers: Vec<&'static str>,
@@ -64,6 +66,7 @@ pub enum Waits {
 
 #[derive(Default)]
 pub struct CallRecord {
+    pub process: usize,
     pub name: &'static str,
     pub steps: Vec<Step>,
     pub waits: Waits,
@@ -91,6 +94,7 @@ pub struct CallRecord {
 pub struct Failure {
     pub message: String,
     pub may_have_run: bool,
+    pub is_timeout: bool,
 }
 
 /// A command that a call asks for. No two writes have the same words.
@@ -111,12 +115,15 @@ pub enum Told {
 
 /// One copy of a request, and what the server really did to it.
 pub struct SentRequest {
+    pub process: usize,
     pub sent_at: Duration,
     pub form: Form,
     pub words: HashSet<Vec<u8>>,
     /// It asks what the server can do, and names a key of the call that it serves.
     pub is_probe: bool,
-    pub is_guard_refused: bool,
+    pub refused: Option<Refused>,
+    /// The client got a 403 or a 500 with no reason, whatever became of the request.
+    pub met_bare_error: bool,
     pub guard_numbers: Vec<String>,
     pub has_no_commands: bool,
     /// Its fault keeps the client waiting for seconds.
@@ -135,6 +142,8 @@ pub struct Landing {
     pub is_eviction: bool,
     /// The client had stopped waiting for it.
     pub is_late: bool,
+    /// Its script stopped before its end.
+    pub is_cut_short: bool,
     pub status: Option<u16>,
 }
 
@@ -151,6 +160,10 @@ impl Step {
     /// The word with its tag.
     pub fn mark(&self) -> &Vec<u8> {
         self.words.iter().find(|word| has_tag(word)).expect("each write has a tag")
+    }
+
+    pub fn is_write(&self) -> bool {
+        !self.is_one_of(&READS)
     }
 
     pub fn is_one_of(&self, names: &[&str]) -> bool {

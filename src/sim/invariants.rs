@@ -7,7 +7,6 @@ use super::gateway::{ALL_RIGHTS, Form};
 use super::history::{CallRecord, History, Step, Told, Waits, show};
 use super::redis::Words;
 
-const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
 const IDEMPOTENT: [&str; 5] = ["SET", "DEL", "UNLINK", "EXPIRE", "RESTORE"];
 /// With this few faults, nine calls in ten must succeed.
 const FEW_FAULTS_PERCENT: u8 = 5;
@@ -66,7 +65,7 @@ pub fn violations(history: &History) -> Vec<String> {
 
 impl Traced<'_> {
     fn is_write(&self) -> bool {
-        !self.step.is_one_of(&READS)
+        self.step.is_write()
     }
 
     fn name(&self) -> String {
@@ -116,8 +115,8 @@ impl Checker<'_> {
     fn runs_at_most_once(&mut self, traced: &Traced) {
         let (history, step) = (self.history, traced.step);
         let is_excused = |runs: &[usize]| {
-            history.may_run_twice(runs[0], runs[1])
-                || (step.is_one_of(&IDEMPOTENT) && history.may_repeat(step, runs[0], runs[1]))
+            (step.is_one_of(&IDEMPOTENT) && history.may_repeat(traced.call, step, runs[0], runs[1]))
+                || history.may_run_twice(runs[0], runs[1])
         };
         self.require(!traced.is_write() || traced.runs.windows(2).all(is_excused), || {
             format!("ran twice: {}", traced.name())
@@ -138,11 +137,10 @@ impl Checker<'_> {
                     && !later.step.is_one_of(&["EXPIRE"])
                     && later.runs.iter().any(is_between)
             };
-            let is_late =
-                history.landing_of(second).is_late || history.may_run_twice(first, second);
-            self.require(is_late || !steps[at..].iter().any(changes_its_key), || {
-                format!("repeated after a write to its key: {}", expire.name())
-            });
+            let holds = history.landing_of(second).is_late
+                || !steps[at..].iter().any(changes_its_key)
+                || history.may_run_twice(first, second);
+            self.require(holds, || format!("repeated after a write to its key: {}", expire.name()));
         }
     }
 
@@ -167,12 +165,11 @@ impl Checker<'_> {
             && 10 * self.history.faults <= requests.len()
         {
             let calls: Vec<_> = calls.iter().filter(|call| !call.may_fail_by_itself).collect();
-            let has_failed = |call: &CallRecord| {
-                call.failure.is_some() && !self.history.may_time_out_in_a_queue(call)
-            };
-            let failed = calls.iter().filter(|call| has_failed(call)).count();
-            self.require(failed <= self.history.faults.max(calls.len() / 10), || {
-                format!("{failed} of {} calls failed, with few faults", calls.len())
+            let failed: Vec<_> = calls.iter().filter(|call| call.failure.is_some()).collect();
+            let most = self.history.faults.max(calls.len() / 10);
+            let unexcused = failed.iter().filter(|it| !self.history.may_time_out_in_a_queue(it));
+            self.require(failed.len() <= most || unexcused.count() <= most, || {
+                format!("{} of {} calls failed, with few faults", failed.len(), calls.len())
             });
         }
     }
@@ -195,8 +192,8 @@ impl Checker<'_> {
             return;
         };
         for &run in traced.runs {
-            let is_excused = self.history.may_lack_fence(run, traced.call);
-            self.require(is_excused || self.holder(key, run) == Some(holder.as_bytes()), || {
+            let is_held = self.holder(key, run) == Some(holder.as_bytes());
+            self.require(is_held || self.history.may_lack_fence(run, traced.call), || {
                 format!("ran without its lock: {}", traced.name())
             });
         }
@@ -228,12 +225,17 @@ impl Checker<'_> {
         let mut writes = steps.iter().filter(|traced| traced.call.is_atomic && traced.is_write());
         let Some(first) = writes.next() else { return };
         let is_whole = writes.all(|other| landings(other) == landings(first));
-        self.require(is_whole, || format!("half a transaction ran: {}", first.name()));
+        let runs = steps.iter().flat_map(|traced| traced.runs).copied();
+        self.require(is_whole || self.history.may_be_half_run(runs), || {
+            format!("half a transaction ran: {}", first.name())
+        });
     }
 
     fn keeps_order(&mut self, earlier: &Traced, later: &Traced) {
         let is_promised = match (earlier.is_write(), later.is_write()) {
             (false, false) => false,
+            // A process neither waits for another's requests, nor cancels them.
+            _ if earlier.call.process != later.call.process => false,
             // The order of counters does not change their sum.
             _ if earlier.step.is_one_of(&["INCRBY"]) && later.step.is_one_of(&["INCRBY"]) => false,
             _ if earlier.number == later.number => true,
@@ -267,26 +269,22 @@ impl Checker<'_> {
         });
     }
 
-    /// Only the guard stops a request that was abandoned, and only after a later guarded write.
+    /// Only the guard stops a request that was abandoned, and only at a later write.
     fn may_precede(&self, write: &Traced, own: usize, later: &Traced, run: usize) -> bool {
         if own < run {
             return true;
         }
         let (history, landing) = (self.history, self.history.landing_of(own));
-        let (number, _) = history.request_of(own);
-        let [is_guarded, is_followed_by_guard] =
-            [own, run].map(|run| history.request_of(run).1.form == Form::Guarded);
+        let (number, request) = history.request_of(own);
+        let is_guarded = request.form == Form::Guarded;
         // A joined request goes on for its other calls. Without the guard, it holds this call's keys
         // against the calls that wait for keys.
         let was_left = (is_guarded
             || [write, later].iter().any(|it| it.call.waits == Waits::Never))
             && (write.step.told == Told::Nothing
                 || history.requests_with(write.step).any(|(other, _)| other > number));
-        let is_cancelled = is_guarded
-            && is_followed_by_guard
-            && later.is_write()
-            && !history.has_evicted_between(run, own);
-        (landing.is_late || was_left) && !is_cancelled
+        (landing.is_late || was_left)
+            && (!later.is_write() || history.may_land_late(own, later.call, run))
     }
 
     fn settles_in_time(&mut self, number: usize, call: &CallRecord) {

@@ -4,6 +4,7 @@
 //!
 //! `SIM_SEEDS=200..300` chooses the seeds, and `SIM_TRACE=1` prints each trace.
 
+mod branches;
 mod calls;
 mod catalog;
 mod excuses;
@@ -21,16 +22,20 @@ use std::time::Instant;
 
 use tokio::runtime::Builder;
 
+use crate::marks::COUNTS;
 use history::History;
 use redis::Redis;
 
 const CALLS_A_SEED: usize = 100;
+const MOST_TRIES: usize = 3;
+/// A shorter run may miss a rare branch by chance.
+const SEEDS_OF_A_CAMPAIGN: u64 = 1000;
 const DEFAULT_SEEDS: Range<u64> = 0..50;
 
 /// Redis also expires keys by the real clock, and its log does not show that. So a seed that a busy
 /// machine has held up for as long as the shortest TTL is run again.
 fn simulate(mut redis: Redis, seed: u64) -> (Redis, History) {
-    loop {
+    for _ in 0..MOST_TRIES {
         let runtime =
             Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let started = Instant::now();
@@ -40,6 +45,7 @@ fn simulate(mut redis: Redis, seed: u64) -> (Redis, History) {
             return (redis, history);
         }
     }
+    panic!("seed {seed} took over {:?} in each of {MOST_TRIES} tries", network::AGE_STEP)
 }
 
 fn seeds() -> Range<u64> {
@@ -55,6 +61,7 @@ fn no_seed_breaks_an_invariant() {
     for seed in seeds() {
         let history;
         (redis, history) = simulate(redis, seed);
+        branches::mark_repeats(&history);
         let violations = invariants::violations(&history);
         if env::var("SIM_TRACE").is_ok() || (failures.is_empty() && !violations.is_empty()) {
             println!("Seed {seed}:\n{}", history.trace());
@@ -70,8 +77,15 @@ fn no_seed_breaks_an_invariant() {
         seeds(),
         failures.len()
     );
+    let counts = COUNTS.take();
+    counts.iter().for_each(|(name, count)| println!("{count:9}  {name}"));
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
     assert!(faults > 0 && failed_calls < calls, "the simulation has proved nothing");
+    if seeds().end - seeds().start >= SEEDS_OF_A_CAMPAIGN {
+        let is_missed = |name: &&str| counts.get(name).is_none_or(|count| *count == 0);
+        let missed: Vec<_> = branches::RELIED_ON.into_iter().filter(is_missed).collect();
+        assert!(missed.is_empty(), "never reached: {missed:?}");
+    }
 }
 
 #[test]

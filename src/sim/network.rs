@@ -1,6 +1,6 @@
 //! The transport of the simulation. A seed chooses each request's delays and fault.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
+use super::branches;
 use super::faults::{Fault, Health, Limit, Symptom};
-use super::gateway::{ALL_RIGHTS, Form, Profile, Request, failure};
+use super::gateway::{ALL_RIGHTS, Form, Profile, Request, Scripts, failure};
 use super::history::{History, Landing, SentRequest};
 use super::redis::{Redis, Words, words};
 use crate::error::{ErrorKind, Result};
@@ -53,7 +54,11 @@ struct InTransit {
 }
 
 #[derive(Clone)]
-pub struct Network(Arc<Mutex<State>>);
+pub struct Network {
+    state: Arc<Mutex<State>>,
+    /// The process that sends through this end.
+    pub process: usize,
+}
 
 struct State {
     redis: Option<Redis>,
@@ -63,7 +68,9 @@ struct State {
     limit: Option<(Limit, Instant)>,
     started: Instant,
     age_steps: u32,
-    hashes: HashMap<Vec<u8>, Vec<u8>>,
+    scripts: Scripts,
+    /// The process and the number of the request whose first retry is to meet a full server.
+    full_for_retry_of: Option<(usize, String)>,
     /// By their time of arrival.
     in_transit: BTreeMap<(Instant, usize), InTransit>,
     history: History,
@@ -92,32 +99,38 @@ impl Network {
         let mut history = History::default();
         (history.profile, history.fault_percent) = (Some(profile), fault_percent);
         history.note(Duration::ZERO, format!("{profile:?}, {fault_percent}% faults"));
-        Self(Arc::new(Mutex::new(State {
+        let state = State {
             redis: Some(redis),
             profile,
             random,
             limit: None,
             started: Instant::now(),
             age_steps: 0,
-            hashes: HashMap::new(),
+            scripts: Scripts::default(),
+            full_for_retry_of: None,
             in_transit: BTreeMap::new(),
             history,
-        })))
+        };
+        Self { state: Arc::new(Mutex::new(state)), process: 0 }
+    }
+
+    pub fn for_process(&self, process: usize) -> Self {
+        Self { process, ..self.clone() }
     }
 
     /// Lends the history, with the time since the start.
     pub fn record<T>(&self, write: impl FnOnce(&mut History, Duration) -> T) -> T {
-        let State { history, started, .. } = &mut *self.0.lock();
+        let State { history, started, .. } = &mut *self.state.lock();
         write(history, started.elapsed())
     }
 
     pub fn has_prefix(&self) -> bool {
-        self.0.lock().profile.has_prefix
+        self.state.lock().profile.has_prefix
     }
 
     /// Runs a command as another process would.
     pub fn run_elsewhere(&self, line: &str) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.catch_up();
         state.begin_landing(
             Instant::now(),
@@ -128,7 +141,7 @@ impl Network {
 
     /// Gives the history, once what Redis ran has been added to it.
     pub fn finish(&self) -> (Redis, History) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let (mut redis, mut history) =
             (state.redis.take().unwrap(), std::mem::take(&mut state.history));
         history.add_executions(&mut redis);
@@ -136,11 +149,11 @@ impl Network {
     }
 
     fn dispatch(&self, at: Instant, in_transit: InTransit) {
-        self.0.lock().in_transit.insert((at, in_transit.number), in_transit);
+        self.state.lock().in_transit.insert((at, in_transit.number), in_transit);
         let network = self.clone();
         tokio::spawn(async move {
             sleep_until(at).await;
-            network.0.lock().catch_up();
+            network.state.lock().catch_up();
         });
     }
 }
@@ -150,11 +163,18 @@ impl State {
         self.redis.as_mut().unwrap()
     }
 
-    fn choose_fault(&mut self) -> Option<Fault> {
+    fn choose_fault(&mut self, process: usize, numbers: &[String]) -> Option<Fault> {
+        let is_named = |(own, number): &mut (_, _)| *own == process && numbers.contains(number);
+        if self.full_for_retry_of.take_if(is_named).is_some() {
+            return Some(Fault::Server(Health::Full));
+        }
         let fault = Fault::choose(&mut self.random, self.profile.evicts);
         let fault = Some(fault).filter(|_| self.random.u8(..100) < self.history.fault_percent);
         if let Some(Fault::Limit(limit, millis)) = fault {
             self.limit = Some((limit, Instant::now() + Duration::from_millis(millis)));
+        }
+        if let (Some(Fault::LostReplyThenFull), Some(number)) = (fault, numbers.first()) {
+            self.full_for_retry_of = Some((process, number.clone()));
         }
         let limit = self.limit.filter(|(_, lifted_at)| Instant::now() <= *lifted_at);
         limit.map(|(limit, _)| Fault::Server(Health::Limited(limit))).or(fault)
@@ -179,14 +199,18 @@ impl State {
                 Landing { name, request: Some(number), is_late, ..Landing::default() },
             );
             let profile = self.profile;
-            request.rewrite_scripts(profile, &mut self.hashes);
-            let response = request.run(self.redis(), profile, health);
-            let sent = &mut self.history.requests[number];
-            sent.is_guard_refused = request.is_guard_refused_by(&response);
+            request.rewrite_scripts(profile, &mut self.scripts);
+            let response =
+                request.run(self.redis.as_mut().unwrap(), profile, health, &self.scripts);
+            branches::mark_response(&request, &response.1);
+            let History { requests, landings, .. } = &mut self.history;
+            let (sent, landing) = (&mut requests[number], landings.last_mut().unwrap());
+            sent.refused = request.refusal_in(&response);
+            sent.met_bare_error |= !response.1.starts_with(['{', '[']);
             if sent.form != Form::Plain && matches!(health, Health::BreaksGuard { .. }) {
-                sent.broke_guard_at = Some(at - self.started);
+                (sent.broke_guard_at, landing.is_cut_short) = (Some(at - self.started), true);
             }
-            self.history.landings.last_mut().unwrap().status = Some(response.0);
+            landing.status = Some(response.0);
             reply.send(response).ok();
         }
     }
@@ -212,34 +236,48 @@ impl Transport for Network {
         if self.has_prefix() {
             self.record(|history, _| history.keys_outside_prefix.extend(request.take_prefix_off()));
         }
-        let form = request.form();
+        let (form, guard_numbers) = (request.form(), request.guard_numbers());
         let after = move |millis| sent_at + Duration::from_millis(millis);
         let (fault, mut there, mut back) = {
-            let mut state = self.0.lock();
+            let mut state = self.state.lock();
             state.catch_up();
-            (state.choose_fault(), state.random.u64(1..30), state.random.u64(1..30))
+            (
+                state.choose_fault(self.process, &guard_numbers),
+                state.random.u64(1..30),
+                state.random.u64(1..30),
+            )
         };
         let number = self.record(|history, now| {
             let number = history.requests.len();
             history.requests.push(SentRequest {
+                process: self.process,
                 sent_at: now,
                 form,
                 words: request.words(),
                 is_probe: request.is_probe(),
-                is_guard_refused: false,
-                guard_numbers: request.guard_numbers(),
+                refused: None,
+                met_bare_error: false,
+                guard_numbers,
                 has_no_commands: request.has_no_commands(),
                 stalls: fault.is_some_and(Fault::stalls),
                 broke_guard_at: None,
             });
             history.faults += usize::from(fault.is_some());
             let fault = fault.map_or(String::new(), |fault| format!(" meets {fault:?}"));
-            history.note(now, format!("request {number}: {} {form:?}{fault}", request.summary()));
+            history.note(
+                now,
+                format!(
+                    "request {number} of process {}: {} {form:?}{fault}",
+                    self.process,
+                    request.summary()
+                ),
+            );
             number
         });
         let (mut symptom, mut health, mut lateness) = (None, Health::Good, 0);
         match fault {
             Some(Fault::LostRequest(seen) | Fault::LostReply(seen)) => symptom = Some(seen),
+            Some(Fault::LostReplyThenFull) => symptom = Some(Symptom::Silence),
             Some(Fault::LateRequest(seen, delay)) => {
                 (symptom, lateness) = (Some(seen), back + delay)
             }
@@ -248,13 +286,16 @@ impl Transport for Network {
             Some(Fault::Server(state)) => health = state,
             Some(Fault::Limit(..)) | None => {}
         }
+        if let Some(Symptom::Status(500, _)) = symptom {
+            self.record(|history, _| history.requests[number].met_bare_error = true);
+        }
         let (reply, answer) = oneshot::channel();
         if !matches!(fault, Some(Fault::LostRequest(_))) {
             self.dispatch(after(there + lateness), InTransit { number, request, health, reply });
         }
         Box::pin(async move {
             sleep_until(after(there + back)).await;
-            self.0.lock().catch_up();
+            self.state.lock().catch_up();
             let broken = |connected| {
                 ErrorKind::Network { cause: None, connected, request_bytes: 0, thrown: None }.into()
             };
@@ -264,10 +305,13 @@ impl Transport for Network {
                 Some(Symptom::Reset) => return Err(broken(true)),
                 Some(Symptom::NoConnection) => return Err(broken(false)),
                 Some(Symptom::Garbage) => (200, "<html>".into()),
+                Some(Symptom::Status(500, _)) => (500, String::new()),
                 Some(Symptom::Status(status, text)) => failure(status, text),
             };
             if form != Form::Plain && body.starts_with(r#"{"result""#) {
-                self.record(|history, now| *history.first_script_answer.get_or_insert(now));
+                self.record(|history, now| {
+                    *history.first_script_answer[self.process].get_or_insert(now)
+                });
             }
             Ok(HttpResponse {
                 ok: status == 200,

@@ -1,5 +1,7 @@
-//! One seed's run: overlapping calls with random options, another process, and freezes.
+//! One seed's run: overlapping calls of two processes with random options, plain commands from
+//! elsewhere, and freezes.
 
+use std::array;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::calls::{self, Plan, Surroundings};
 use super::gateway::PREFIX;
-use super::history::{CallRecord, Failure, History, Step, Told, Waits, show};
+use super::history::{CallRecord, Failure, History, PROCESSES, Step, Told, Waits, show};
 use super::network::Network;
 use super::redis::Redis;
 use crate::client::{
@@ -26,6 +28,7 @@ const LONGEST_CALL: Duration = Duration::from_secs(3 * 60 * 60);
 /// Longer than the latest request is late, and than a hedge's slower copy is awaited.
 const AFTERMATH: Duration = Duration::from_secs(400);
 
+/// One process. The processes share the network, Redis and the keys.
 struct World {
     network: Network,
     random: Mutex<Rng>,
@@ -38,19 +41,20 @@ struct World {
 pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
     let mut random = Rng::with_seed(seed);
     fastrand::seed(seed);
-    let world = Arc::new(World {
-        network: Network::new(redis, random.fork()),
-        credentials: Credentials::new(
-            &Databases::new(seed),
-            "http://sim",
-            "token",
-            ["url", "token"],
-        )
-        .unwrap(),
-        chances: (random.u8(..5) < 2)
-            .then(|| [(); 3].map(|()| random.choice([0, 50, 100, 100]).unwrap())),
-        random: Mutex::new(random.fork()),
+    let network = Network::new(redis, random.fork());
+    let chances =
+        (random.u8(..5) < 2).then(|| [(); 3].map(|()| random.choice([0, 50, 100, 100]).unwrap()));
+    let worlds: [_; PROCESSES] = array::from_fn(|process| {
+        let databases = Databases::new(seed * PROCESSES as u64 + process as u64);
+        Arc::new(World {
+            network: network.for_process(process),
+            credentials: Credentials::new(&databases, "http://sim", "token", ["url", "token"])
+                .unwrap(),
+            chances,
+            random: Mutex::new(random.fork()),
+        })
     });
+    let (world, second_process_percent) = (&worlds[0], random.choice([0, 10, 40]).unwrap());
     let longest_gap = random.choice([20, 400, 4000]).unwrap();
     let mut running = Vec::new();
     while running.len() < calls {
@@ -59,13 +63,17 @@ pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
             0 => world.freeze(Duration::from_secs(random.choice([3, 40, 320, 650]).unwrap())).await,
             1..30 => world.network.run_elsewhere(&calls::interference(&mut random)),
             30..250 => sleep(Duration::from_millis(random.u64(..longest_gap))).await,
-            _ => running.push(world.clone().start_call(None)),
+            _ => {
+                let process = usize::from(random.u8(..100) < second_process_percent);
+                running.push(worlds[process].clone().start_call(None));
+            }
         }
     }
     timeout(LONGEST_CALL, join_all(running)).await.ok();
     sleep(AFTERMATH).await;
-    world.network.record(|history, _| history.leftovers = world.credentials.leftovers());
-    world.network.finish()
+    let leftovers = worlds.iter().flat_map(|world| world.credentials.leftovers()).collect();
+    network.record(|history, _| history.leftovers = leftovers);
+    network.finish()
 }
 
 impl Surroundings for World {
@@ -109,9 +117,17 @@ impl Surroundings for World {
         };
         self.network.record(|history, now| {
             let commands: Vec<_> = steps.iter().map(show).collect();
-            history.note(now, format!("call {number} ({name}){options}: {}", commands.join("; ")));
+            history.note(
+                now,
+                format!(
+                    "call {number} of process {} ({name}){options}: {}",
+                    self.network.process,
+                    commands.join("; ")
+                ),
+            );
             let limit = [deadline, abort_after].into_iter().flatten().min();
             history.calls.push(CallRecord {
+                process: self.network.process,
                 name,
                 steps: steps.into_iter().enumerate().map(step).collect(),
                 waits: match waits {
@@ -143,6 +159,7 @@ impl Surroundings for World {
                 let failure = error.map(|error| Failure {
                     message: error.to_string(),
                     may_have_run: error.may_have_run,
+                    is_timeout: error.is_timeout(),
                 });
                 let end = failure.as_ref().map_or("resolves".into(), |failure| {
                     format!("rejects (mayHaveRun: {}): {}", failure.may_have_run, failure.message)
@@ -159,7 +176,7 @@ impl Surroundings for World {
 impl World {
     async fn freeze(&self, duration: Duration) {
         self.network.record(|history, now| {
-            history.note(now, format!("the process is frozen for {duration:?}"));
+            history.note(now, format!("the processes are frozen for {duration:?}"));
             history.freezes.push(now..now + duration);
         });
         advance(duration).await;

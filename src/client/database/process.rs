@@ -84,6 +84,8 @@ impl Process {
         let previous = last_recorded.get(&slot).copied().unwrap_or(0);
         let record = Record { number: self.issued.fetch_add(1, Relaxed) + 1, slot, previous };
         *slots = (slot + 1).max(*slots);
+        assert!(previous < record.number, "the numbers in a slot only rise");
+        assert!(awaited.last() < Some(&record.number), "a list names only earlier requests");
         awaited.insert(record.number);
         Arc::new(RequestId {
             record,
@@ -178,6 +180,10 @@ impl RequestId {
 
 impl Drop for RequestId {
     fn drop(&mut self) {
-        self.process.requests.lock().free_slots.insert(self.record.slot);
+        let Requests { awaited, free_slots, .. } = &mut *self.process.requests.lock();
+        let was_in_use = free_slots.insert(self.record.slot);
+        // A panic here could abort the process, so only tests make these checks.
+        debug_assert!(was_in_use, "a slot serves one request at a time");
+        debug_assert!(!awaited.contains(&self.record.number), "an awaited request keeps its slot");
     }
 }

@@ -13,6 +13,7 @@ use crate::client::database::abilities::Abilities;
 use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
 use crate::error::{Error, Refusal, RefusalKind};
+use crate::marks::mark_if;
 use crate::protocol::{Command, Effect, Entry, Route, Value};
 
 #[derive(Clone, Debug)]
@@ -156,6 +157,7 @@ impl Ledger {
             Form::Merged(name) => vec![Arc::new(Command::merged(name, chosen.map(|each| &**each)))],
             _ => chosen.cloned().collect(),
         };
+        mark_if(asks_only, "a retry only asks for results");
         let effect = if asks_only { Effect::Idempotent } else { operation.effect_of(&commands) };
         let wants_guard = effect != Effect::Read && self.wants_guard();
         let unguarded = match self.unguarded {
@@ -165,6 +167,11 @@ impl Ledger {
         };
         let guard = (wants_guard && unguarded.is_none())
             .then(|| self.recorded.as_ref().map(|it| it.guard.clone()).unwrap_or_default());
+        assert!(self.recorded.is_none() || guard.is_some(), "only the guard can read a record");
+        assert!(
+            self.recorded.is_some() || self.is_harmless_to_repeat(),
+            "a command that may have run goes again only with its record, or if that is harmless"
+        );
 
         Part {
             is_in_script: guard.is_some() || unguarded.is_some_and(|why| self.keeps_script(why)),
@@ -337,11 +344,13 @@ impl Ledger {
     }
 
     fn add_prior_request(&mut self, prior: &PriorRequest) {
-        let Recorded { guard, .. } = self.recorded.get_or_insert_with(|| Recorded {
+        let Recorded { guard, indexes, .. } = self.recorded.get_or_insert_with(|| Recorded {
             indexes: self.latest.clone(),
             guard: Guard::default(),
             stage: Stage::Resending,
         });
+        assert!(indexes.starts_with(&self.latest), "a record is read by the commands' places");
+        assert!(!prior.request.is_awaited(), "a request is abandoned before its retry begins");
         guard.earlier.push(prior.clone());
     }
 

@@ -231,11 +231,10 @@ fn event_of(meets: Receives, part: &Part) -> Event {
         }
     };
     let failed = |error: Error, parts, rejected| {
-        let prior = |_| PriorRequest {
-            request: Process::new(0).begin_request(&Arc::default()),
-            place: 0,
-            has_followers: false,
-            sent_at: Moment::now(),
+        let prior = |_| {
+            let request = Process::new(0).begin_request(&Arc::default());
+            request.abandon();
+            PriorRequest { request, place: 0, has_followers: false, sent_at: Moment::now() }
         };
         let may_have_run =
             matches!(rejected, Some(Rejected::Crash(_))) || !error.kind.proves_nothing_ran();

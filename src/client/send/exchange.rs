@@ -21,6 +21,7 @@ use crate::client::wire::Wire;
 use crate::client::wire::verbatim::{Claim, Relayed};
 use crate::error::{BadReply, ErrorKind, status};
 use crate::limits::{LARGE_BYTES, REPLY_BYTES};
+use crate::marks::mark_if;
 use crate::protocol::guard::RETRY_WINDOW;
 use crate::transport::{Download, HttpRequest, HttpResponse};
 
@@ -45,10 +46,13 @@ pub async fn exchange(
 ) -> Vec<Event> {
     let now = Moment::now();
     let is_too_old = |attempt: &Arc<Attempt>| {
-        attempt
-            .part
-            .earlier()
-            .any(|it| !it.is_recent(now) || it.request.has_outdated_result(it.place))
+        attempt.part.earlier().any(|it| {
+            mark_if(!it.is_recent(now), "a retry is too old to trust a record")
+                || mark_if(
+                    it.request.has_outdated_result(it.place),
+                    "a follower's record is out of date",
+                )
+        })
     };
     if attempts.iter().any(is_too_old) {
         // No part is sent, because a part could otherwise overtake the part that it must follow.

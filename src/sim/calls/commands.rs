@@ -49,12 +49,11 @@ impl Caller {
                 .unwrap();
             let (hash, tag) = (hash_of(script), tag.to_string());
             let is_by_hash = self.random.u8(..3) == 0;
-            let (is_unknown, takes_key_locking) = self.world.network().record(|history, _| {
-                history.known_scripts.extend((!is_by_hash).then_some(script));
-                (
-                    !history.known_scripts.contains(script),
-                    history.profile.unwrap().takes_key_locking,
-                )
+            let network = self.world.network();
+            let (is_unknown, takes_key_locking) = network.record(|history, _| {
+                let known = &mut history.known_scripts[network.process];
+                known.extend((!is_by_hash).then_some(script));
+                (!known.contains(script), history.profile.unwrap().takes_key_locking)
             });
             if is_unknown || (script == COUNT_WITH_KEY_LOCKING && !takes_key_locking) {
                 self.oddities.unguardable.push(self.steps.len() - 1);
