@@ -110,3 +110,13 @@ serverTest(
   },
   { profile: 'redis' },
 );
+
+serverTest(
+  'a result that is too large to arrive leaves no large record',
+  async ({ redis }) => {
+    await redis.run('SET', 'large', LARGE);
+    await assert.rejects(createClient().pipeline(READ_AND_COUNT), /max request size/);
+    await untilShrunk(redis);
+  },
+  { profile: 'upstash', maxBytes: 1e6 },
+);

@@ -189,3 +189,12 @@ test('COMMAND gives an empty list, as on Upstash', async (t) => {
   const { redis } = await databaseFor(t);
   assert.deepEqual(await redis.command(['COMMAND']), { result: [] });
 });
+
+test('the request that shrinks a record takes no staged fault', async (t) => {
+  const { database, redis } = await databaseFor(t);
+  await redis.set('large', 'x'.repeat(100_000));
+  database.fail('503', { when: ([[name]]) => name !== 'GETDEL' });
+  await redis.command(['GETDEL', 'large']);
+  while (redis.stats().requests < 3) await sleep(10);
+  assert.deepEqual([await increment(database), redis.stats().failures], [503, 0]);
+});

@@ -6,7 +6,6 @@ const { isCommand } = require('./upstash.js');
 
 const START_OF_THE_GUARD =
   /^(#!.*\n)?local scripts = \{function \(KEYS, ARGV, redis, server, \.\.\.\)/;
-/** The script that shrinks a record is sent without the guard, and is not the user's. */
 const SLOT = /seed-guard:[\da-f]{16}:\d+$/;
 const EMBEDDED_SCRIPT = /(?<=function \(KEYS, ARGV, redis, server, \.\.\.\) )[^]*?(?=\n--\]\]!\n)/g;
 
@@ -47,8 +46,13 @@ function ownCommandsReader() {
     commands
       .filter(isCommand)
       .flatMap((argv) => unwrap(argv.map(String)))
-      .filter(([name, , , key]) => !(name === 'EVAL' && SLOT.test(key)))
       .map(([name, ...rest]) => [name.toUpperCase(), ...rest]);
 }
 
-module.exports = { ownCommandsReader };
+/**
+ * Whether a request only shrinks a record, which the client does on its own after a call has ended.
+ * @param {string[][]} commands
+ */
+const isShrinking = ([argv]) => argv?.[0] === 'EVAL' && SLOT.test(argv[3]);
+
+module.exports = { isShrinking, ownCommandsReader };

@@ -3,7 +3,7 @@
 
 const { inspect, types } = require('node:util');
 const { late, loseReply, pass, reset, status } = require('./faults.js');
-const { ownCommandsReader } = require('./own-commands.js');
+const { isShrinking, ownCommandsReader } = require('./own-commands.js');
 const { seededRandom } = require('./random.js');
 
 /**
@@ -90,6 +90,7 @@ class Schedule {
   /** @param {import('./gateway.js').Request} request @returns {Fault} */
   faultFor(request) {
     const commands = this.#ownCommands(request.commands);
+    if (isShrinking(commands)) return pass;
     const staged = this.#staged.find(
       ({ times, when }) => times > 0 && (!when || this.#chooses(when, commands)),
     );

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout};
 
 use super::context::Call;
-use super::database::abilities::{Ability, Knowledge, is_fresh};
+use super::database::abilities::{Abilities, Ability, Knowledge, is_fresh};
 use super::operation::Operation;
 use super::plan::event::{Event, Evidence, Outcome, Rejected};
 use super::plan::part::{Part, Unguarded};
@@ -67,8 +67,7 @@ impl Probe {
         let mut probed_at = call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?;
         if !probed_at.is_some_and(is_fresh) || is_needed_before(call, part) {
             let (answers, outcome) = ask(questions(call, part)).await;
-            *probed_at =
-                learn(&answers, knowledge, call.abilities().has_run_guard).then(Instant::now);
+            *probed_at = learn(&answers, knowledge, &call.abilities()).then(Instant::now);
             outcome.or_else(|error| if is_final(&error) { Ok(()) } else { Err(error) })?;
         }
         self.has_asked = true;
@@ -128,7 +127,7 @@ fn questions(call: &Call, part: &Part) -> Operation {
 
 /// A refusal shows that an ability is lacking only if the plain command in the same pipeline
 /// succeeded. Returns whether that command succeeded.
-fn learn(answers: &[Entry], knowledge: &Knowledge, has_run_guard: bool) -> bool {
+fn learn(answers: &[Entry], knowledge: &Knowledge, known: &Abilities) -> bool {
     let passes = |answer: &Entry| answer.as_ref().is_ok_and(|result| result.number().is_some());
     let says_nothing = |answer: &Entry| {
         answer.as_ref().is_err_and(|it| it.is_about_any_request() || it.kind == RefusalKind::Full)
@@ -145,7 +144,7 @@ fn learn(answers: &[Entry], knowledge: &Knowledge, has_run_guard: bool) -> bool 
                 }
             }
             // A script that fails once must not take the guard from other calls.
-            Err(refusal) if has_run_guard && refusal.kind == RefusalKind::Other => {}
+            Err(refusal) if known.has_shown(ability) && refusal.kind == RefusalKind::Other => {}
             _ if is_taking_commands => knowledge.note_lacking(ability),
             _ => {}
         }

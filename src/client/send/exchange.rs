@@ -227,9 +227,13 @@ impl Exchange {
 
     /// The results in a reply come from this request's record, or from an earlier request's.
     fn note_record_size(&self, response_bytes: usize, outcomes: &Outcomes) {
+        let is_one_result = matches!(&self.wire.parts[..], [part] if part.indexes.len() == 1);
         let bytes = match outcomes {
             Ok(_) => response_bytes,
-            Err(it) if it.may_have_run && it.error.kind.is_too_large() => REPLY_BYTES,
+            // Several results come again in slices, but one that is too large never arrives.
+            Err(it) if is_one_result && it.may_have_run && it.error.kind.is_too_large() => {
+                REPLY_BYTES
+            }
             Err(_) => return,
         };
         let earlier = self.wire.parts.iter().flat_map(|part| part.earlier()).map(|it| &it.request);
