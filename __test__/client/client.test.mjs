@@ -208,7 +208,10 @@ serverTest(
       [await writing, progress.at(-1)],
       [20_000, { done: 20_000, resumeAt: 20_000 }],
     );
-    assert.deepEqual([await redis.run('DBSIZE'), await redis.run('GET', 'k0')], [15_000, '15000']);
+    assert.deepEqual(
+      [(await dataKeys(redis)).length, await redis.run('GET', 'k0')],
+      [15_000, '15000'],
+    );
   },
 );
 
@@ -227,7 +230,7 @@ serverTest(
     }
     const error = await rejectionOf(client.setMany(endless()));
     assert.deepEqual([error.httpStatus, error.resumeAt, isClosed], [403, 2000, true]);
-    assert.equal(error.writtenCount, await redis.run('DBSIZE'));
+    assert.equal(error.writtenCount, (await dataKeys(redis)).length);
 
     const mine = new Error('the file broke off');
     async function* broken() {

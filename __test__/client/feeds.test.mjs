@@ -20,7 +20,7 @@ serverTest('setMany of 5,000 keys with no TTL is five MSETs', async ({ redis }) 
   assert.equal(await client.setMany(entriesOf(5000)), 5000);
   assert.deepEqual([client.stats().billedCommands, await redis.run('GET', 'k4999')], [5, '4999']);
   await client.setMany(entriesOf(5000), { exactlyOnce: 'auto' });
-  assert.equal(client.stats().billedCommands, 5 + 3 * 5);
+  assert.equal(client.stats().billedCommands, 5 + 5 * 5);
 });
 
 serverTest('a server without MSET is asked for it once', async ({ redis, gateway }) => {

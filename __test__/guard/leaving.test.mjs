@@ -55,7 +55,7 @@ serverTest(
   'a 500 takes the guard from no client of a server that has run it',
   async ({ gateway }) => {
     await createClient().set('k', 1);
-    gateway.otherwise = (request) => (isGuarded(request) ? status(500) : pass);
+    gateway.otherwise = ({ commands: [[name]] }) => (name === 'SET' ? pass : status(500));
     await assert.rejects(createClient({ prefix: 'app:' }).set('k', 2), { httpStatus: 500 });
     assert.equal(gateway.requests.length, 4);
   },
@@ -63,7 +63,7 @@ serverTest(
 
 serverTest('a script that fails affects only the calls in its request', async ({ gateway }) => {
   const client = createClient();
-  await client.set('k', 1);
+  for (const value of [1, 2]) await client.set('k', value);
   gateway.script(OUT_OF_MEMORY, OUT_OF_MEMORY);
   await assert.rejects(client.command(['INCR', 'n']), { mayHaveRun: true });
   gateway.script(loseReply);
@@ -106,7 +106,7 @@ for (const [name, write, options] of [
     `${name} first cancels a late write`,
     async ({ redis, gateway }) => {
       const client = createClient({ logger: false });
-      await client.set('other', 1);
+      for (const value of [1, 2]) await client.set('other', value);
       const held = await abandonWrite(client, gateway);
       await write(client, gateway);
       await held.land();
@@ -169,6 +169,6 @@ serverTest(
     await fill(redis);
     assert.deepEqual(await client.command(['BLPOP', 'q', 1]), { result: ['q', 'item'] });
     assert.equal(await client.deleteMany(['k']), 1);
-    assert.match(lines.join(), /off for BLPOP.*off while the server will not store its records/);
+    assert.match(lines.join(), /off while the server will not store its records.*off for BLPOP/);
   },
 );

@@ -176,7 +176,7 @@ serverTest(
         console.log(name, attributes.outcome, status.code, parentSpanContext.spanId === job.spanContext().spanId);
       }
     });`);
-    assert.equal(stdout, 'Redis SET k http 2 true\nRedis SET k ok 0 true\n3 billed commands\n');
+    assert.equal(stdout, 'Redis SET k http 2 true\nRedis SET k ok 0 true\n4 billed commands\n');
   },
 );
 

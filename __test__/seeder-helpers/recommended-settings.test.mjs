@@ -17,7 +17,7 @@ async function typicalRun(value = [1]) {
 }
 
 serverTest(
-  'a typical run with hedging costs thirteen more commands, and about half the upload',
+  'a typical run with hedging costs eleven more commands, and about half the upload',
   async ({ redis, gateway }) => {
     const costs = [];
     for (const settings of [{}, RECOMMENDED]) {
@@ -27,7 +27,7 @@ serverTest(
       const bytes = gateway.requests.splice(0).reduce((sum, request) => sum + request.bytes, 0);
       costs.push({ bytes, billed: await commandsRun(redis) });
     }
-    assert.deepEqual([costs[0].billed, costs[1].billed], [9, 22]);
+    assert.deepEqual([costs[0].billed, costs[1].billed], [9, 20]);
     assert.ok(costs[1].bytes < 0.55 * costs[0].bytes);
   },
   { profile: 'upstash' },

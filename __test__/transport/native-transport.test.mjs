@@ -155,7 +155,7 @@ serverTest(
       UPSTASH_REDIS_REST_URL: `https://localhost:${gateway.port}`,
       NODE_EXTRA_CA_CERTS: authority.file,
     });
-    assert.equal(await redis.run('DBSIZE'), 2000);
+    assert.equal((await redis.run('KEYS', 'k*')).length, 2000);
     assert.ok(gateway.mostOpen <= 32 + 256, `${gateway.mostOpen} connections at once`);
   },
   { tls: { ...authority.issue(), ...admitOnly32 } },
