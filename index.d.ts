@@ -15,7 +15,7 @@
 export type Credentials = { url: string; token: string } | { url?: undefined; token?: undefined };
 
 export interface RetryOptions {
-  /** Attempts after the first. Default 2. */
+  /** Attempts after the first. Default 2, or 6 for the bulk methods and `dump`. */
   retries?: number | undefined;
   /** The wait before the first retry, which doubles for each later retry. Default 1000. */
   baseDelayMs?: number | undefined;
@@ -30,8 +30,8 @@ export interface RetryOptions {
   /** Lets calls of one tick share a request. Default false, or true for {@link createClient}. */
   autoPipeline?: boolean | undefined;
   /**
-   * Keeps a write from landing late or twice, so that any write can be retried. `'auto'` costs less
-   * than `true`, and may repeat a plain `SET` or `EXPIRE` whose reply was lost. Default `'auto'`,
+   * Keeps a write from landing late or twice, so that any write can be retried. `true` also warns
+   * of each kind of write that cannot be protected, and `'auto'` only if harm is possible. Default `'auto'`,
    * but false for a stub or a local mock.
    */
   exactlyOnce?: boolean | 'auto' | undefined;
