@@ -63,6 +63,11 @@ pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
             0 => world.freeze(Duration::from_secs(random.choice([3, 40, 320, 650]).unwrap())).await,
             1..30 => world.network.run_elsewhere(&calls::interference(&mut random)),
             30..250 => sleep(Duration::from_millis(random.u64(..longest_gap))).await,
+            // The second write follows the first in one request, since no other call holds their key.
+            250..290 => {
+                let key = format!("extra-twin{}", running.len());
+                running.extend([(); 2].map(|()| world.clone().start(None, Some(&key))));
+            }
             _ => {
                 let process = usize::from(random.u8(..100) < second_process_percent);
                 running.push(worlds[process].clone().start_call(None));
@@ -82,8 +87,22 @@ impl Surroundings for World {
     }
 
     fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()> {
+        self.start(fence, None)
+    }
+}
+
+impl World {
+    /// With `key_to_set`, the call is a `set` that may be joined. Otherwise it is of any kind.
+    fn start(
+        self: Arc<Self>,
+        fence: Option<Arc<Fence>>,
+        key_to_set: Option<&str>,
+    ) -> JoinHandle<()> {
         let mut random = self.random.lock().fork();
-        let context = self.context(&mut random, fence.clone());
+        let mut context = self.context(&mut random, fence.clone());
+        if key_to_set.is_some() {
+            context.settings.auto_pipeline = Some(true);
+        }
         let Settings {
             auto_pipeline, exactly_once, deadline, retries, timeout, checks_text, ..
         } = context.settings;
@@ -107,7 +126,7 @@ impl Surroundings for World {
             oddities,
             is_bounded,
             outcome,
-        } = calls::start(self.clone(), number, context, random);
+        } = calls::start(self.clone(), number, context, random, key_to_set);
         let wants_guard =
             is_always_guarded || fence.is_some() || exactly_once != Some(ExactlyOnce::Off);
         let step = |(at, words)| Step {
@@ -171,9 +190,7 @@ impl Surroundings for World {
             });
         })
     }
-}
 
-impl World {
     async fn freeze(&self, duration: Duration) {
         self.network.record(|history, now| {
             history.note(now, format!("the processes are frozen for {duration:?}"));

@@ -20,6 +20,7 @@ pub fn start(
     number: usize,
     context: Context,
     mut random: Rng,
+    key_to_set: Option<&str>,
 ) -> Plan {
     let on_data: [fn(Caller) -> Plan; 25] = [
         Caller::command,
@@ -53,7 +54,12 @@ pub fn start(
         1 if context.fence.is_none() => Caller::lock_and_release,
         _ => random.choice(on_data).unwrap(),
     };
-    call(Caller { world, number, context, random, steps: Vec::new(), oddities: Default::default() })
+    let caller =
+        Caller { world, number, context, random, steps: Vec::new(), oddities: Default::default() };
+    match key_to_set {
+        Some(key) => caller.set(key),
+        None => call(caller),
+    }
 }
 
 /// What another process does meanwhile.

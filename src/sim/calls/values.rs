@@ -42,6 +42,11 @@ impl Caller {
         }
     }
 
+    pub(super) fn set(mut self, key: &str) -> Plan {
+        let (write, context) = (self.add_write(key.into()), self.context.clone());
+        self.plan_writes("set", write::set(&context, write))
+    }
+
     pub(super) fn write_with_meta(mut self) -> Plan {
         let (data, meta) = (self.add_any_write(), self.add_write("meta".into()));
         let written = write::write_extra_key_with_meta(&self.context, data, meta);
