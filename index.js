@@ -9,8 +9,9 @@ const { isRedisError } = require('./lib/errors.js');
 /** @param {unknown} settings */
 exports.createClient = (settings) => require('./lib/client.js').createClient(settings);
 /** @param {typeof globalThis.fetch} fetch @param {import('./index.js').CallOptions} [options] */
-exports.wrapFetch = (fetch, options) => require('./lib/wrap-fetch.js').wrapFetch(fetch, options);
-exports.protectRequests = () => require('./lib/protect.js').protectRequests();
+exports.wrapFetch = (fetch, options) =>
+  require('./lib/register/wrap-fetch.js').wrapFetch(fetch, options);
+exports.protectRequests = () => require('./lib/register/protect.js').protectRequests();
 
 exports.configure = syncExport(addon.configure);
 exports.stats = syncExport(addon.stats);

@@ -55,6 +55,20 @@ export const TABLES = [
     ],
   },
   {
+    title: 'A program under `register`',
+    rivals: ['baseline'],
+    rows: [
+      ['1,000 writes and reads of 1 KB by `fetch`, CPU ms', 'smallByFetch', 'cpuMs'],
+      ['The same, peak MB', 'smallByFetch', 'peakMb'],
+      ['The same by `https.request`, CPU ms', 'smallByHttps', 'cpuMs'],
+      ['The same, peak MB', 'smallByHttps', 'peakMb'],
+      ['100 writes and reads of 500 KB by `fetch`, CPU ms', 'largeByFetch', 'cpuMs'],
+      ['The same, peak MB', 'largeByFetch', 'peakMb'],
+      ['The same by `https.request`, CPU ms', 'largeByHttps', 'cpuMs'],
+      ['The same, peak MB', 'largeByHttps', 'peakMb'],
+    ],
+  },
+  {
     title: 'This package alone',
     rivals: [],
     rows: [

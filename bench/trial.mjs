@@ -9,6 +9,6 @@ const { bytes, keys, run } = workloads[/** @type {keyof typeof workloads} */ (na
 const connect = async (tuning = {}) =>
   (await import(`./contestants/${contestant}.mjs`)).connect(tuning);
 
-console.log(JSON.stringify(await run(connect, valueOf(bytes), keys())));
+console.log(JSON.stringify(await run(connect, valueOf(bytes), keys(), contestant)));
 // An idle keep-alive connection would hold some contestants for seconds.
 process.exit();

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { backups } from './backups.mjs';
 import { largeJobs } from './large-jobs.mjs';
 import { inLanes, longestStall, measure } from './meter.mjs';
-import { register } from './start-up.mjs';
+import { preloaded } from './register.mjs';
 import { keysOf } from './values.mjs';
 
 /**
@@ -20,7 +20,7 @@ import { keysOf } from './values.mjs';
  * @property {(redis: Redis, value: string) => Promise<unknown>} [prepare] stores keys of other types
  * @property {(redis: Redis) => Promise<unknown>} [check] throws unless such keys are right afterwards
  * @property {import('./server.mjs').Weather} [weather]
- * @property {(connect: Connect, value: unknown, keys: string[]) => Promise<Figures>} run
+ * @property {(connect: Connect, value: unknown, keys: string[], contestant: string) => Promise<Figures>} run
  */
 
 const TTL = 600;
@@ -205,7 +205,7 @@ export const workloads = {
   },
   ...backups,
   ...largeJobs,
-  register,
+  ...preloaded,
   stalled: {
     bytes: 1000,
     keys: () => keysOf(1),

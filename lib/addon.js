@@ -11,7 +11,7 @@ const { readFileSync } = require('node:fs');
  * @typedef {'request' | 'syncToken' | 'setSyncToken' | 'scanPage' | 'entriesPage' | 'openAudit' | 'auditRow' | 'compareRows' | 'closeAudit' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase'} Step
  *
  * @typedef {object} Plumbing
- * @property {(findCall: (id: number) => object, resource: { hasRef(): boolean }) => object} openThread
+ * @property {(findCall: (id: number) => object, resource: { hasRef(): boolean }, wantsDebug: boolean) => object} openThread
  * @property {(call: object, ticket: number, value: unknown) => void} answer
  * @property {(call: object) => object} newCancellation
  * @property {(token: object) => void} cancel

@@ -6,6 +6,7 @@
 const { AsyncResource } = require('node:async_hooks');
 const { channel } = require('node:diagnostics_channel');
 const { addon } = require('./addon.js');
+const { debug, wantsDebug } = require('./debug.js');
 const { describe, kept, prepareThrow } = require('./errors.js');
 const json = require('./json.js');
 const { isProtected } = require('./protected-mark.js');
@@ -53,14 +54,12 @@ class Call extends AsyncResource {
   /**
    * @param {Client} client
    * @param {unknown[]} args
-   * @param {typeof fetch} [ownFetch] in place of `globalThis.fetch`
    */
-  constructor(client, args, ownFetch) {
+  constructor(client, args) {
     super('seed-redis');
     this.client = client;
     this.native = client.native;
     this.args = args;
-    this.ownFetch = ownFetch;
   }
 
   /** Tools that look for open handles call this method. */
@@ -121,6 +120,11 @@ class Call extends AsyncResource {
     } catch {
       // An exception from the logger must not fail the call.
     }
+  }
+
+  /** @param {string} line */
+  debug(line) {
+    debug(line);
   }
 
   /** @param {string} attempt as JSON */
@@ -294,11 +298,14 @@ class Call extends AsyncResource {
   fetch(headTicket, bodyTicket, request) {
     const controller = new AbortController();
     withdrawals.set(bodyTicket, () => controller.abort());
+    /** @type {import('./fetch.js').Listener} */
+    const listener = {
+      onHead: (report) => this.answer(headTicket, report),
+      onBody: (report) => this.answer(bodyTicket, report),
+    };
     const send = () =>
-      require('./fetch.js').fetchOnce(this.ownFetch, request, controller, {
-        onHead: (report) => this.answer(headTicket, report),
-        onBody: (report) => this.answer(bodyTicket, report),
-      });
+      request.carrier?.send(request, controller, listener) ??
+      require('./fetch.js').fetchOnce(request, controller, listener);
     void this.runInAsyncScope(send);
   }
 
@@ -325,16 +332,17 @@ class Call extends AsyncResource {
 // A request, such as the slower copy of a hedge, can outlive its call and still deliver a trace.
 const findCall = (/** @type {number} */ id) => pending.get(id) ?? new Call(topLevel, []);
 /** @type {Client} */
-const topLevel = { native: addon.openThread(findCall, { hasRef: () => pending.size > 0 }) };
+const topLevel = {
+  native: addon.openThread(findCall, { hasRef: () => pending.size > 0 }, wantsDebug),
+};
 
 /**
  * Runs an async export. The error is created after the `await`, so its stack shows the caller.
  * @param {Export} start
  * @param {unknown[]} args
- * @param {typeof fetch} [ownFetch]
  */
-async function run(start, args, client = topLevel, ownFetch = undefined) {
-  const call = new Call(client, args, ownFetch);
+async function run(start, args, client = topLevel) {
+  const call = new Call(client, args);
   const settled = new Promise((resolve) => (call.onSettled = resolve));
   pending.set(call.id, call);
   try {

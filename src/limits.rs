@@ -19,6 +19,9 @@ pub const REMEMBERED_SCRIPT_BYTES: usize = 16 * MIB;
 /// Some self-hosted proxies reset the connection on a larger body.
 pub const PROXY_BODY_BYTES: usize = MIB;
 
+/// Upstash's small plans refuse a larger command, and may alert the database's owner.
+pub const PLAN_COMMAND_BYTES: usize = 10 * MIB;
+
 /// The longest delay that `setTimeout` takes. A longer one would fire at once.
 pub const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
 

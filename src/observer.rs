@@ -37,6 +37,13 @@ pub trait Observer: Send + Sync {
     fn wants_traces(&self) -> bool;
     fn trace(&self, trace: Trace);
 
+    /// Whether `NODE_DEBUG` asks for a line about each request.
+    fn wants_debug(&self) -> bool {
+        false
+    }
+
+    fn debug(&self, _line: String) {}
+
     /// Keeps the process alive until the result is dropped, for work that outlives its call.
     fn delay_exit(&self) -> Box<dyn Send> {
         Box::new(())

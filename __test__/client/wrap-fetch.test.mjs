@@ -185,7 +185,7 @@ serverTest(
       [url, stream()],
       [new Request(url, stream())],
       [url, post(['PING'], { method: 'PUT' })],
-      [url, post(['PING'], { dispatcher: {} })],
+      [url, post(['PING'], { dispatcher: { isMockActive: true } })],
       [url, post(['PING'], { headers: { 'Upstash-Response-Format': 'resp2' } })],
       [url, post({ not: 'a command' })],
       [`${url}/subscribe/channel`, { headers }],
@@ -311,8 +311,8 @@ onBothTransports('a clone of the response has its URL too', async ({ gateway }) 
   assert.deepEqual([clone.url, await clone.text()], [`${gateway.url}/ping`, await response.text()]);
 });
 
-serverTest('only the encodings that can be decoded are asked for', async ({ gateway }) => {
+serverTest('a guarded request asks only for encodings that can be decoded', async ({ gateway }) => {
   const init = { headers: { ...headers, 'Accept-Encoding': 'zstd, gzip' } };
-  await wrapFetch(fetch)(`${gateway.url}/ping`, init);
+  await wrapFetch(fetch, { exactlyOnce: true })(`${gateway.url}/incr/n`, init);
   assert.match(gateway.requests[0].headers['accept-encoding'], /^((gzip|deflate|br),? ?)+$/);
 });

@@ -4,9 +4,9 @@ import { once } from 'node:events';
 import http, { get, request } from 'node:http';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { gzipSync } from 'node:zlib';
+import { createGunzip, gzipSync } from 'node:zlib';
 import { configure, protectRequests } from 'seed-redis-native';
-import { gate, loseReply, pass, reset, stall, status } from '../support/faults.mjs';
+import { gate, loseReply, reset, stall, status } from '../support/faults.mjs';
 import { isGuarded, range, serverTest } from '../support/harness.mjs';
 
 protectRequests();
@@ -129,10 +129,19 @@ serverTest('the caller sees the real status, headers and body', async ({ gateway
   const ask = (path, headers = headersFor(gateway)) =>
     replyTo(get(gateway.url + path, { headers }));
   gateway.script(status(451, gzipSync('née'), { 'X-Reason': 'law', 'Content-Encoding': 'gzip' }));
-  const { status: code, headers, body } = await ask('/get/k');
+  const [reply] = await once(
+    get(`${gateway.url}/get/k`, { headers: headersFor(gateway) }),
+    'response',
+  );
+  const { statusCode, headers } = reply;
   assert.deepEqual(
-    [code, headers['x-reason'], headers['content-encoding'], body],
-    [451, 'law', undefined, 'née'],
+    [
+      statusCode,
+      headers['x-reason'],
+      headers['content-encoding'],
+      await text(reply.pipe(createGunzip())),
+    ],
+    [451, 'law', 'gzip', 'née'],
   );
   assert.equal((await ask('/get/k', { Authorization: 'Bearer wrong' })).status, 401);
   await ask('/set/k/text');
@@ -166,13 +175,16 @@ serverTest('a request that is no command passes through, as a stream', async ({ 
   reply.destroy();
 });
 
-serverTest('a request with its own way to connect is left to Node', async ({ gateway }) => {
+serverTest('a request with its own way to connect is protected', async ({ redis, gateway }) => {
   class Tunnel extends http.Agent {}
   for (const options of [{ agent: new Tunnel() }, { localAddress: '127.0.0.1' }]) {
-    gateway.script(pass);
+    gateway.script(loseReply);
     await replyTo(get(`${gateway.url}/incr/n`, { headers: headersFor(gateway), ...options }));
   }
-  assert.deepEqual(gateway.requests.map(isGuarded), [false, false]);
+  assert.deepEqual(
+    [gateway.requests.filter(isGuarded).length, await redis.run('GET', 'n')],
+    [4, '2'],
+  );
 });
 
 serverTest('bad arguments fail as they do in Node', ({ gateway }) => {

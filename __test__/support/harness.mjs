@@ -70,6 +70,8 @@ export const startScript = (source, env, { flags = [], under = [], cwd } = {}) =
 /** Runs the package's command line. */
 export const startCli = (args, env) => start([process.execPath, 'lib/cli/main.js', ...args], env);
 
+export const runNode = (args, env, cwd) => start([process.execPath, ...args], env, cwd).result;
+
 /** The process is killed if it hangs. */
 function start([program, ...args], env, cwd) {
   const child = spawn(program, args, {

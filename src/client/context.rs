@@ -73,6 +73,11 @@ impl Place {
 impl Context {
     /// `contract` is the helper's retry contract, which the settings may override.
     pub fn call(&self, contract: Policy) -> Arc<Call> {
+        self.call_about(None, contract)
+    }
+
+    /// Each logged retry of the call names `subject`.
+    pub fn call_about(&self, subject: Option<String>, contract: Policy) -> Arc<Call> {
         let Self { settings, link, sleep_cap, logs_retries, .. } = self;
         let hedge_after = contract.hedge_after.or(self.defaults.hedge_after);
         let policy = Policy {
@@ -95,8 +100,10 @@ impl Context {
             usual_pause: policy.base_delay,
             has_sent: AtomicBool::new(false),
         };
+        let mut retrier = Retrier::new(policy, link.timer.clone(), observer, cancelled);
+        retrier.subject = subject.map(|subject| redact(&subject, &sender.token));
         Arc::new(Call {
-            retrier: Retrier::new(policy, link.timer.clone(), observer, cancelled),
+            retrier,
             sender: Arc::new(sender),
             dispatcher,
             fence: self.fence.clone(),

@@ -9,7 +9,6 @@ use super::quirks::Quirks;
 use crate::error::{Error, ErrorKind, HttpFailure, Refusal, RefusalKind, status};
 use crate::limits::{LARGE_BYTES, REPLY_BYTES};
 use crate::protocol::{Command, Effect, Prefix, Request, Route, Value, effect_of_all, entry_json};
-use crate::transport::Header;
 
 #[derive(Clone)]
 pub struct Operation {
@@ -72,12 +71,15 @@ pub enum Order {
     Strict,
 }
 
-/// A request that a caller of `wrapFetch` built. It is sent unchanged whenever possible.
+/// A request that a program built. It is sent unchanged whenever possible.
 #[derive(Clone)]
 pub struct Forwarded {
     pub request: Request,
-    pub headers: Vec<Header>,
+    pub identity: Option<Identity>,
 }
+
+/// The link, and the `init` object of a `fetch` on that link's thread.
+pub type Identity = (usize, u64);
 
 impl Operation {
     pub fn command(command: Command) -> Self {
@@ -168,6 +170,12 @@ impl Operation {
 
     pub(super) fn effect_of(&self, commands: &[impl Borrow<Command>]) -> Effect {
         effect_of_all(commands).declared(self.declared_effect)
+    }
+
+    /// The commands that write. One that only supports a call changes no data of the caller's.
+    pub(super) fn writes(&self) -> impl Iterator<Item = &Command> + Clone {
+        let commands = self.commands.iter().map(|command| &**command);
+        commands.filter(|command| command.effect != Effect::Read && !self.is_auxiliary)
     }
 
     pub(super) fn is_list(&self) -> bool {

@@ -24,11 +24,13 @@ impl<T: FnOnce(Operation) -> BoxFuture<'static, Answers>> Ask for T {}
 #[derive(Default)]
 pub struct Probe {
     has_asked: bool,
+    has_prepared: bool,
 }
 
 impl Probe {
-    pub fn has_asked(&self) -> bool {
-        self.has_asked
+    /// Whether the probe has been answered ahead of the part's request.
+    pub fn has_prepared(&self) -> bool {
+        self.has_prepared
     }
 
     pub fn is_due(&self, call: &Call, part: &Part) -> bool {
@@ -37,7 +39,10 @@ impl Probe {
 
     pub async fn before(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Event {
         match self.run(call, part, ask).await {
-            Ok(()) => Event::unsent(Outcome::NotRun),
+            Ok(()) => {
+                self.has_prepared = true;
+                Event::unsent(Outcome::NotRun)
+            }
             Err(error) => Event::failed(error, 1, Evidence::Nothing),
         }
     }
@@ -63,11 +68,19 @@ impl Probe {
     /// Fails only with an error that the call itself would have received.
     async fn run(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Result<()> {
         let knowledge = &call.sender.knowledge;
-        let turn = timeout(call.retrier.policy.timeout, knowledge.probed_at.lock());
-        let mut probed_at = call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?;
-        if !probed_at.is_some_and(is_fresh) || is_needed_before(call, part) {
+        let mut probed_at = if part.operation.forwarded.is_some() && is_needed_before(call, part) {
+            // The program's unsent request may hold the socket that the probe in progress waits for.
+            knowledge.probed_at.try_lock().ok()
+        } else {
+            let turn = timeout(call.retrier.policy.timeout, knowledge.probed_at.lock());
+            Some(call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?)
+        };
+        if !probed_at.as_ref().is_some_and(|at| at.is_some_and(is_fresh))
+            || is_needed_before(call, part)
+        {
             let (answers, outcome) = ask(questions(call, part)).await;
-            *probed_at = learn(&answers, knowledge, &call.abilities()).then(Instant::now);
+            let learned_at = learn(&answers, knowledge, &call.abilities()).then(Instant::now);
+            probed_at.iter_mut().for_each(|at| **at = learned_at);
             outcome.or_else(|error| if is_final(&error) { Ok(()) } else { Err(error) })?;
         }
         self.has_asked = true;

@@ -6,15 +6,14 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::operation::Operation;
 use super::plan::ledger::CommandState;
-use super::wire::verbatim::{Relayed, response_of};
-use crate::error::{Error, Refusal, RefusalKind, Result};
+use super::wire::verbatim::{Answer, Relayed, answer_for};
+use crate::error::{Error, Refusal, RefusalKind, Result, status};
 use crate::protocol::{Entry, Value};
-use crate::transport::HttpResponse;
 
 pub struct Report {
     pub(super) operation: Arc<Operation>,
     pub(super) states: Vec<CommandState>,
-    pub(super) relayed: Option<Box<Relayed>>,
+    pub(super) relayed: Option<Relayed>,
     /// The error that stopped the operation. A refused command in a list does not stop the
     /// operation.
     pub failure: Option<Error>,
@@ -62,8 +61,15 @@ impl Report {
         refusals.find(|refusal| refusal.kind == RefusalKind::TooLarge)
     }
 
+    /// Only the program's own request can follow such a redirect.
+    pub fn was_redirected_in_guard(&self) -> bool {
+        let is_redirect = |it: &Relayed| it.response.status.is_some_and(status::is_redirect);
+        self.attempts == 1
+            && self.relayed.as_ref().is_some_and(|it| !it.is_verbatim && is_redirect(it))
+    }
+
     /// For a forwarded operation.
-    pub fn into_response(self) -> Result<HttpResponse> {
-        response_of(&self.operation, self.states, self.failure, self.relayed.map(|latest| *latest))
+    pub fn into_answer(self) -> Result<Answer> {
+        answer_for(&self.operation, self.states, self.failure, self.relayed)
     }
 }

@@ -18,6 +18,7 @@ use super::database::key_order::KeyTicket;
 use super::database::process::RequestId;
 use super::database::silence::expiry;
 use super::fence::Fence;
+use super::forwarding::Forwarding;
 use super::operation::{Form, Operation, Order};
 use super::pace::Pace;
 use super::plan::decide::{Next, Situation, decide};
@@ -28,7 +29,6 @@ use super::plan::part::{ExactlyOnce, Part, PriorRequest};
 use super::probe::{Answers, Probe};
 use super::report::Report;
 use super::send::attempt::Attempt;
-use super::wire::verbatim::Relayed;
 use super::{shrinking, text_check};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
@@ -43,7 +43,7 @@ pub struct Execution {
     refusal: Option<Error>,
     ticket: Option<Arc<KeyTicket>>,
     batch_permit: Option<OwnedSemaphorePermit>,
-    relayed: Option<Box<Relayed>>,
+    forwarding: Option<Box<Forwarding>>,
     /// These keys are noted when the operation ends, since they must hold back only later writes.
     stray_keys: Vec<Key>,
     /// `attempts`, `resends` and `probe` belong to the latest part.
@@ -92,11 +92,11 @@ impl Execution {
         let reserve = || call.reserve(keys(false), keys(true));
         Self {
             ticket: is_ordered.then(reserve).map(Arc::new),
+            forwarding: operation.forwarded.as_ref().map(|_| Box::default()),
             ledger: Ledger::new(Arc::new(operation), call.exactly_once, call.fence.clone()),
             call: call.clone(),
             refusal,
             batch_permit: None,
-            relayed: None,
             stray_keys: Vec::new(),
             attempts: 0,
             resends: 0,
@@ -139,7 +139,8 @@ impl Execution {
 
     pub async fn report(mut self) -> Report {
         let failure = self.drive(None).await.err();
-        let Self { ledger, attempts, batch_permit: _batch_permit, relayed, .. } = self;
+        let Self { ledger, attempts, batch_permit: _batch_permit, forwarding, .. } = self;
+        let relayed = forwarding.and_then(|it| it.relayed);
         let (operation, states) = (ledger.operation.clone(), ledger.into_states());
         Report { operation, states, failure, attempts, _batch_permit, relayed }
     }
@@ -150,6 +151,11 @@ impl Execution {
     }
 
     async fn drive(&mut self, only_attempt: Option<u32>) -> Result<()> {
+        let database = self.call.database();
+        match &mut self.forwarding {
+            Some(forwarding) => forwarding.begin(database, &mut self.ledger),
+            None => database.later_writes.note(self.ledger.operation.writes()),
+        }
         let outcome = self.send_parts(only_attempt).await;
         if self.ledger.may_have_run() && !self.ledger.operation.is_auxiliary {
             self.call.note_run();
@@ -163,16 +169,14 @@ impl Execution {
         let mut number = only_attempt.unwrap_or(1);
         while !self.ledger.is_done() {
             self.attempts = number;
-            let had_probed = self.probe.has_asked();
-            let mut event = self.send_next_part().await;
-            // Attempts that went into finding the part's form must not count against that form.
-            if !had_probed && self.probe.has_asked() && matches!(event.outcome, Outcome::NotRun) {
-                number = only_attempt.unwrap_or(1);
-            }
-            self.ledger.take(&mut event);
-            let error = match self.decide(event) {
+            let had_probed = self.probe.has_prepared();
+            let error = match self.try_next_part().await {
                 Next::SendAgain => {
-                    (self.relayed, self.resends) = (None, self.resends + 1);
+                    // Attempts that went into finding the part's form do not count against that form.
+                    if !had_probed && self.probe.has_prepared() {
+                        number = only_attempt.unwrap_or(1);
+                    }
+                    self.resends += 1;
                     continue;
                 }
                 Next::Done => None,
@@ -190,15 +194,31 @@ impl Execution {
             };
             match (error, only_attempt) {
                 (Some(error), Some(_)) => return Err(error),
-                (Some(error), None) => self
-                    .ledger
-                    .abandon_part(self.call.conclude(error, number))
-                    .map_or(Ok(()), Err)?,
+                (Some(error), None) => {
+                    let error = self.call.conclude(error, number);
+                    if let Some(forwarding) = &self.forwarding {
+                        forwarding.note_failure(self.call.database(), &self.ledger, &error);
+                    }
+                    self.ledger.abandon_part(error).map_or(Ok(()), Err)?
+                }
                 (None, _) => {}
             }
             (number, self.resends, self.probe) = (only_attempt.unwrap_or(1), 0, Probe::default());
         }
         Ok(())
+    }
+
+    async fn try_next_part(&mut self) -> Next {
+        let Self { forwarding, ledger, .. } = self;
+        if let Some(error) = forwarding.as_mut().and_then(|it| it.end_if_overtaken(ledger)) {
+            return Next::Fail(error);
+        }
+        let mut event = self.send_next_part().await;
+        self.ledger.take(&mut event);
+        match (self.decide(event), &mut self.forwarding) {
+            (next, Some(forwarding)) => forwarding.revise(self.call.database(), next),
+            (next, None) => next,
+        }
     }
 
     fn decide(&mut self, event: Event) -> Next {
@@ -276,6 +296,7 @@ impl Execution {
             may_join: call.auto_pipeline && may_join(part),
             part: part.clone(),
             ticket: self.ticket.as_ref().map(Arc::downgrade).unwrap_or_default(),
+            watch: self.forwarding.as_ref().and_then(|it| it.watch.clone()),
             sent: Default::default(),
             relayed: Default::default(),
         };
@@ -288,7 +309,11 @@ impl Execution {
             }
         });
         let event = sent.await.and_then(identity).unwrap_or_else(|error| attempt.cut_short(error));
-        self.relayed = attempt.relayed.lock().take().map(Box::new).or(self.relayed.take());
+        if let (Some(forwarding), Some(relayed)) =
+            (&mut self.forwarding, attempt.relayed.lock().take())
+        {
+            forwarding.relayed = Some(relayed);
+        }
         if let (Some(pace), Outcome::Answered { .. }) = (&part.operation.pace, &event.outcome) {
             pace.note_answer(part.indexes.len(), part.bytes(), started.elapsed(), policy.timeout);
         }
@@ -335,7 +360,8 @@ impl Execution {
                 && let Some(filtered) = without_own_keys(&commands[index], result, *in_base64)
             {
                 *result = filtered;
-                self.relayed.iter_mut().for_each(|relayed| relayed.is_verbatim = false);
+                let relayed = self.forwarding.iter_mut().flat_map(|it| &mut it.relayed);
+                relayed.for_each(|relayed| relayed.is_verbatim = false);
             }
         }
     }
@@ -444,6 +470,12 @@ impl Execution {
             && !holds_lock(call, fence, attempt.number).await?
         {
             return Ok(Event::unsent(Outcome::LockNotHeld));
+        }
+        // A later write may have been sent during the waits above.
+        if self.forwarding.as_ref().is_some_and(|it| it.must_not_repeat())
+            && !part.commands.is_empty()
+        {
+            return Ok(Event::unsent(Outcome::NotRun));
         }
         Ok(dispatcher.send_alone(attempt, permit).await)
     }

@@ -112,7 +112,7 @@ impl Transport for Server {
                 status: Some(status),
                 retry_after: Some("5".into()),
                 sync_token: None,
-                headers: Vec::new(),
+                number: None,
                 body: Ok(body.into()),
             })
         })

@@ -1,41 +1,44 @@
-//! `wrapFetch`: applies the retry contract to a database request that other code has built.
+//! `wrapFetch` and `protectRequests`: the retry contract for a request that a program has built.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::STANDARD;
-use crate::client::{Context, Execution, Forwarded, Operation};
-use crate::error::{Result, status};
-use crate::protocol::{Request, Route};
+use crate::client::{Answer, Context, Execution, Forwarded, Operation, Priority};
+use crate::error::Result;
+use crate::limits::LONGEST_WAIT;
+use crate::protocol::own_keys::is_own_key;
+use crate::protocol::{Request, Route, describe};
 use crate::retry::Policy;
-use crate::transport::{Header, HttpResponse};
 
-/// How long Node's `fetch` waits for a reply. A shorter timeout would fail a slow call that
-/// succeeds unwrapped, so one is used only if a retry can follow and the caller has set no limit.
-const AS_FETCH_WAITS: Duration = Duration::from_secs(300);
-/// These headers describe the connection, the body or the encodings, so the transport sets them.
-const NOT_FORWARDED: [&str; 6] =
-    ["accept-encoding", "connection", "content-length", "host", "keep-alive", "transfer-encoding"];
+/// No retry begins later than this, so an attempt that `fetch` ends after its 300 s is the last.
+/// There is room for two waits for the longest `Retry-After`.
+const RETRY_WINDOW: Duration = Duration::from_secs(150);
 
 pub struct Fetch {
     pub url: String,
     pub method: String,
-    /// The header names are in lower case.
-    pub headers: Vec<Header>,
+    /// The headers `Authorization`, `Upstash-Encoding` and `Upstash-Response-Format`.
+    pub authorization: Option<String>,
+    pub encoding: Option<String>,
+    pub format: Option<String>,
     pub body: Option<Bytes>,
     pub has_signal: bool,
     /// The timeout of `http.request`. It only notifies the caller, who may abort or keep waiting.
     pub timeout: Option<Duration>,
+    /// Equal for calls of `fetch` that were given the same `init` object.
+    pub identity: Option<u64>,
 }
 
-/// `None` hands the request to the caller's own `fetch`. The outer `None` means that the request
-/// was not understood, and the inner `None` that it received a redirect.
+/// `None` has the request sent as it is. The outer `None` means that the request was not
+/// understood, and the inner `None` that the guarded request received a redirect.
 pub fn forward(
     mut context: Context,
     fetch: Fetch,
-) -> Option<impl Future<Output = Result<Option<HttpResponse>>>> {
-    let Fetch { url, method, mut headers, body, has_signal, timeout: retry_window } = fetch;
+) -> Option<impl Future<Output = Result<Option<Answer>>>> {
+    let Fetch { url, method, authorization, encoding, format, body, has_signal, timeout, identity } =
+        fetch;
     let body = match (&*method.to_ascii_uppercase(), body) {
         ("GET", None) => None,
         ("POST", body) => Some(body.unwrap_or_default()),
@@ -44,42 +47,50 @@ pub fn forward(
     let target = context.credentials.endpoint.target_of(&url)?.into();
     let request = Request { target, body, is_binary: false };
     let (route, mut commands) = request.commands()?;
-    headers.retain(|(name, _)| !NOT_FORWARDED.contains(&&**name));
-    let header =
-        |wanted| headers.iter().find(|(name, _)| name == wanted).map(|(_, value)| &**value);
-    if header("upstash-response-format").is_some_and(|format| format != "json") {
+    // A wrapped `fetch` may itself send through `https.request`, which is wrapped too.
+    let is_ours =
+        commands[0].is_script() && commands[0].keys.first().is_some_and(|it| is_own_key(it));
+    if is_ours || format.is_some_and(|format| format != "json") {
         return None;
     }
-    let in_base64 = header("upstash-encoding") == Some("base64");
-    context.credentials =
-        context.credentials.as_caller(header("authorization").unwrap_or_default());
+    context.credentials = context.credentials.as_caller(&authorization.unwrap_or_default());
     context.settings.auto_pipeline = None;
 
-    let forwarded = Some(Forwarded { request, headers });
+    // A timeout of ours delays a slow call that would succeed, so it is the last resort for a stall.
+    let hedges = context.settings.hedge_after.or(context.defaults.hedge_after).is_some();
+    let is_patient = hedges || has_signal || timeout.is_some();
+    let has_own_schedule =
+        context.settings.retries.is_some() || context.settings.base_delay.is_some();
+    let policy = Policy {
+        timeout: if is_patient { LONGEST_WAIT } else { STANDARD.timeout },
+        last_timeout: Some(LONGEST_WAIT),
+        retry_window: timeout.or(Some(RETRY_WINDOW).filter(|_| !has_own_schedule)),
+        ..STANDARD
+    };
+    let call = context.call_about(Some(describe(&commands)), policy);
     let operation = match route {
         Route::Command => Operation::command(commands.pop()?),
         _ => Operation::list(route, commands, "Redis pipeline"),
     };
-    let timeout =
-        if has_signal || retry_window.is_some() { AS_FETCH_WAITS } else { STANDARD.timeout };
-    let call = context.call(Policy {
-        timeout,
-        last_timeout: Some(AS_FETCH_WAITS),
-        retry_window,
-        ..STANDARD
-    });
-    let label = operation.label.clone();
-    let execution = Execution::new(&call, Operation { in_base64, forwarded, ..operation });
+    let (label, identity) = (operation.label.clone(), identity.map(|it| (context.link.id, it)));
+    let operation = Operation {
+        in_base64: encoding.is_some_and(|encoding| encoding == "base64"),
+        priority: Priority::Unlimited,
+        forwarded: Some(Forwarded { request, identity }),
+        ..operation
+    };
+    let execution = Execution::new(&call, operation);
     Some(async move {
         let report = execution.report().await;
         let size_refusal = report.size_refusal().map(|refusal| refusal.text.clone());
-        let response = report.into_response()?;
+        let needs_own_request = report.was_redirected_in_guard();
+        let answer = report.into_answer()?;
         // A caller that reads only the status and `result` would take this for a missing key.
-        if let Some(message) = size_refusal.filter(|_| response.ok) {
+        if let Some(message) = size_refusal.filter(|_| answer.response.ok) {
             let message = call.redacted(&message);
             call.observer()
                 .warn(format_args!("WARNING: {label} was too large for the server: {message}"));
         }
-        Ok(Some(response).filter(|response| !response.status.is_some_and(status::is_redirect)))
+        Ok((!needs_own_request).then_some(answer))
     })
 }

@@ -212,12 +212,16 @@ async fn a_forwarded_get_that_writes_is_not_repeated() {
         let fetch = forward::Fetch {
             url,
             method: "GET".into(),
-            headers: vec![],
+            authorization: None,
+            encoding: None,
+            format: None,
             body: None,
             has_signal: false,
             timeout: None,
+            identity: None,
         };
-        let response = forward::forward(server.context(), fetch).unwrap().await.unwrap().unwrap();
+        let answer = forward::forward(server.context(), fetch).unwrap().await.unwrap().unwrap();
+        let response = answer.response;
         assert_eq!((response.status, server.requests()), (Some(503), vec![path.into(); requests]));
     }
 }

@@ -19,6 +19,7 @@ use super::bridge::engine::native_client;
 use super::bridge::runtime;
 use super::bridge::scope::Scope;
 use super::bridge::thread::sleep_cap;
+use super::bridge::value::Js;
 use super::client::Client;
 use super::input::argument::Arg;
 use super::input::options::{LOCK, Options, SIGNAL};
@@ -115,6 +116,7 @@ impl JsCall<'_> {
             id: scope.call_id()?,
             wants_logs: !self.client.config.borrow().is_silent,
             wants_traces: scope.wants_traces()?,
+            wants_debug: self.client.thread.wants_debug,
             holds_process: false.into(),
         };
         Ok(Invocation {
@@ -177,6 +179,28 @@ impl<'a> Invocation<'a> {
     }
 
     pub fn context_for(&self, credentials: Credentials, options: &Options) -> Result<Context> {
+        self.context_on(self.link()?, credentials, options)
+    }
+
+    /// For a request that `carrier` sends. Only the fetch transport waits with `setTimeout`.
+    pub fn carried_context(
+        &self,
+        carrier: Js,
+        credentials: Credentials,
+        options: &Options,
+    ) -> Result<Context> {
+        runtime::handle()?;
+        let mut link = self.client.thread.fetch_link(&self.caller, Some(self.scope.keep(carrier)?));
+        link.timer.take_if(|_| !self.client.config.borrow().uses_fetch);
+        self.context_on(link, credentials, options)
+    }
+
+    fn context_on(
+        &self,
+        link: Link,
+        credentials: Credentials,
+        options: &Options,
+    ) -> Result<Context> {
         let fence = options.get(LOCK, |lock| {
             self.scope
                 .fence_of(lock.value)?
@@ -194,7 +218,7 @@ impl<'a> Invocation<'a> {
             settings: options.settings.clone(),
             defaults: Defaults::choose(owner, uses_fetch, &credentials.endpoint),
             credentials,
-            link: self.link()?,
+            link,
             observer: self.caller.clone(),
             meter: self.client.meter.clone(),
             cancelled: cancelled.unwrap_or_else(|| self.client.thread.ended.clone()),
@@ -212,7 +236,7 @@ impl<'a> Invocation<'a> {
         runtime::handle()?;
         let (thread, uses_fetch) = (&self.client.thread, self.client.config.borrow().uses_fetch);
         if uses_fetch {
-            Ok(thread.fetch_link(&self.caller))
+            Ok(thread.fetch_link(&self.caller, None))
         } else {
             thread.native_link(self.scope, &self.caller)
         }

@@ -208,6 +208,12 @@ pub fn may_give_wide_integers(name: &str, arguments: &[&str]) -> bool {
     }
 }
 
+pub fn only_adds(name: &str) -> bool {
+    name.contains("INCR")
+        || name.starts_with("DECR")
+        || matches!(name, "LPUSH" | "LPUSHX" | "RPUSH" | "RPUSHX" | "PFADD" | "SADD" | "XADD")
+}
+
 pub fn gives_key_names(name: &str) -> bool {
     name.ends_with("MPOP")
         || matches!(name, "BLPOP" | "BRPOP" | "BZPOPMAX" | "BZPOPMIN" | "XREAD" | "XREADGROUP")

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::argument::{Argument, Ttl, swells_in_json};
-use super::catalog::{Facts, is_free, may_give_wide_integers};
+use super::catalog::{Facts, is_free, may_give_wide_integers, only_adds};
 use super::effect::{Effect, is_conditional};
 use super::pieces::{MOST_ARGUMENTS_IN_A_SCRIPT, Pieces};
 use super::script::{KEY_LOCKING, Script};
@@ -218,6 +218,15 @@ impl Command {
     /// How many pieces the guard runs for this command. Each piece has its own result.
     pub fn piece_count(&self) -> usize {
         self.pieces.map_or(1, |pieces| pieces.count)
+    }
+
+    /// Whether the command adds to its key as a counter or a push does, and so undoes no other addition.
+    pub fn only_adds(&self) -> bool {
+        only_adds(&self.name)
+    }
+
+    pub fn flushes(&self) -> bool {
+        self.name.starts_with("FLUSH")
     }
 
     pub fn is_billed(&self) -> bool {

@@ -14,7 +14,7 @@ use super::pieces::Pieces;
 use super::prefix::Prefix;
 use super::request::Request;
 use super::script::{JOIN, KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, own_script};
-use crate::limits::{KIB, PROXY_BODY_BYTES};
+use crate::limits::{KIB, PLAN_COMMAND_BYTES, PROXY_BODY_BYTES};
 
 pub const RECORD_PREFIX: &str = "seed-guard:";
 pub const RECORD_LIFE: Duration = Duration::from_secs(600);
@@ -91,6 +91,13 @@ pub fn outgrows_proxy(commands: &[Arc<Command>]) -> bool {
     commands.iter().map(|command| command.bytes() + 1).sum::<usize>() <= PROXY_BODY_BYTES + 1
         && commands.iter().map(|command| bytes_of(command)).sum::<usize>() + SCRIPT_BYTES
             > PROXY_BODY_BYTES
+}
+
+/// Whether Upstash's small plans take each of `commands`, but not the one script that holds them all.
+pub fn outgrows_plan(commands: &[Arc<Command>]) -> bool {
+    commands.iter().all(|command| command.bytes() <= PLAN_COMMAND_BYTES)
+        && commands.iter().map(|command| bytes_of(command)).sum::<usize>() + SCRIPT_BYTES
+            > PLAN_COMMAND_BYTES
 }
 
 /// What `command` adds to a guarded request, which names its keys twice.
@@ -239,7 +246,7 @@ fn request_numbers(
         return keys_to_read.to_string();
     };
     let commands = || parts.iter().flat_map(|part| &part.commands).copied();
-    let flushes = commands().any(|command| command.name.starts_with("FLUSH"));
+    let flushes = commands().any(Command::flushes);
     let oldest_good_list = list.map_or(0, |list| list.oldest_good);
     let [needs_mark, is_hedge, flushes] =
         [needs_mark(commands()), *is_hedge, flushes].map(u8::from);

@@ -18,6 +18,7 @@ mod request;
 pub mod ruling;
 pub mod script;
 mod split;
+mod summary;
 mod url_arguments;
 mod value;
 
@@ -31,4 +32,5 @@ pub use repeat::{Sequence, commands_to_repeat, effect_of_all};
 pub use reply::{Entry, entry_json};
 pub use request::{Request, Route};
 pub use split::{DEFAULT_MAX_BYTES, MAX_COMMANDS, Tally, split};
+pub use summary::describe;
 pub use value::{Stored, Value, decode_base64};

@@ -26,6 +26,8 @@ pub trait Timer: Send + Sync {
 pub struct Retrier {
     pub policy: Policy,
     pub observer: Arc<dyn Observer>,
+    /// What a logged retry is about, where the error alone does not say.
+    pub subject: Option<String>,
     timer: Option<Arc<dyn Timer>>,
     cancelled: CancellationToken,
     deadline: Option<Instant>,
@@ -42,7 +44,7 @@ impl Retrier {
     ) -> Self {
         let [deadline, last_retry] =
             [policy.deadline, policy.retry_window].map(|limit| Some(Instant::now() + limit?));
-        Self { policy, timer, observer, cancelled, deadline, last_retry }
+        Self { policy, subject: None, timer, observer, cancelled, deadline, last_retry }
     }
 
     /// Waits until the next attempt is due, or returns `error` if the call is not to be retried.
@@ -57,7 +59,9 @@ impl Retrier {
         }
         if logs_retries {
             let (millis, why) = (wait.as_millis(), error.with_cause());
-            self.observer.warn(format_args!("Retry {attempts}/{retries} in {millis}ms: {why}"));
+            let subject = self.subject.as_ref().map_or(String::new(), |it| format!("{it}: "));
+            self.observer
+                .warn(format_args!("Retry {attempts}/{retries} in {millis}ms: {subject}{why}"));
         }
         let wait = wait.min(sleep_cap.unwrap_or(wait));
         match &self.timer {

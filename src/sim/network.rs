@@ -318,7 +318,7 @@ impl Transport for Network {
                 status: Some(status),
                 retry_after: number.is_multiple_of(2).then(|| "2".into()),
                 sync_token: None,
-                headers: Vec::new(),
+                number: None,
                 body: Ok(body),
             })
         })

@@ -44,8 +44,10 @@ pub struct HttpRequest {
     pub reply_limit: usize,
     /// The last attempt's connection failed, so the other pooled connections may be dead too.
     pub needs_new_connection: bool,
-    /// The response goes to the caller, so it is read whole, with all its headers.
-    pub is_forwarded: bool,
+    /// This is a program's own request, exactly as the program wrote it.
+    pub is_verbatim: bool,
+    /// Even with no fault, another request may have to follow before the program's commands run.
+    pub is_tentative: bool,
     pub download: Option<Arc<Download>>,
 }
 
@@ -56,8 +58,8 @@ pub struct HttpResponse {
     pub status: Option<u16>,
     pub retry_after: Option<String>,
     pub sync_token: Option<String>,
-    /// The headers are filled in only for a forwarded request.
-    pub headers: Vec<Header>,
+    /// For a forwarded request, the number under which the transport keeps the whole response.
+    pub number: Option<u32>,
     /// All of a success's body, or the start of a failure's.
     pub body: Result<String, BadReply>,
 }

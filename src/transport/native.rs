@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use reqwest::header::HeaderValue;
 use reqwest::{Client, Response};
 use rustls::ClientConfig;
 use tokio::task::yield_now;
@@ -81,15 +80,13 @@ impl NativeTransport {
             status: Some(response.status().as_u16()),
             retry_after: retry_after.map(String::from),
             sync_token: sync_token.map(String::from),
-            headers: (response.headers().iter().filter(|_| request.is_forwarded))
-                .map(|(name, value)| (name.to_string().into(), latin1(value)))
-                .collect(),
+            number: None,
             body: if ok {
                 let download = request.download.as_deref();
                 body::whole(response, request.reply_limit, download).await.map_err(failed)?
             } else {
-                let bytes = if request.is_forwarded { request.reply_limit } else { FAILURE_BYTES };
-                let text = body::start(response, bytes, request.patience_for_failure_body()).await;
+                let text =
+                    body::start(response, FAILURE_BYTES, request.patience_for_failure_body()).await;
                 Ok(pool.proxy.iter().fold(text, |text, proxy| blank_password(proxy, text)))
             },
         })
@@ -115,9 +112,4 @@ fn send(
         builder = builder.header(&**name, value);
     }
     builder.send()
-}
-
-/// Decodes a header's bytes as `fetch` does.
-fn latin1(value: &HeaderValue) -> String {
-    value.as_bytes().iter().copied().map(char::from).collect()
 }

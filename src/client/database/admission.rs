@@ -18,7 +18,7 @@ pub const CONNECTIONS: usize = 128;
 const SPARE_CONNECTIONS: usize = 16;
 
 /// The right to have one request in flight.
-pub type Permit = OwnedSemaphorePermit;
+pub type Permit = Option<OwnedSemaphorePermit>;
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Priority {
@@ -26,6 +26,8 @@ pub enum Priority {
     /// For locks and TTLs, which may expire, or whose process may be killed, during a wait. Such a
     /// request may use a spare connection, and is sent even during a pause.
     CleanUp,
+    /// For a program's own request, whose own stack limits the connections and orders the queue.
+    Unlimited,
 }
 
 /// The time that one attempt has.
@@ -54,6 +56,9 @@ impl Default for Admission {
 impl Admission {
     /// Waits for a connection, and for the end of any pause.
     pub async fn admit(&self, priority: Priority) -> Permit {
+        if priority == Priority::Unlimited {
+            return None;
+        }
         loop {
             let permit = tokio::select! {
                 biased;
@@ -62,7 +67,7 @@ impl Admission {
             };
             let pause = self.latest_pause().filter(|(end, _)| *end > Instant::now());
             let Some((end, lifted)) = pause.filter(|_| priority == Priority::Normal) else {
-                return permit.expect("the semaphores are never closed");
+                return Some(permit.expect("the semaphores are never closed"));
             };
             drop(permit);
             Box::pin(timeout_at(end, lifted.cancelled())).await.ok();

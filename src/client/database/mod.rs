@@ -5,7 +5,9 @@ pub mod admission;
 pub mod hedge_budget;
 pub mod key_order;
 pub mod latency;
+pub mod later_writes;
 pub mod process;
+pub mod rejected_writes;
 pub mod renewals;
 pub mod silence;
 pub mod stray_writes;
@@ -27,6 +29,10 @@ pub struct Database {
     pub hedge_budget: hedge_budget::HedgeBudget,
     pub latency: latency::Latency,
     pub renewals: renewals::Renewals,
+    pub later_writes: Arc<later_writes::LaterWrites>,
+    pub rejected_writes: Arc<rejected_writes::RejectedWrites>,
+    /// A forwarded call has spent its retries, and the database has not answered since.
+    pub is_in_outage: AtomicBool,
     pub lasting: Arc<Lasting>,
     /// The server has answered `/get/` with "no such endpoint".
     pub lacks_paths: AtomicBool,

@@ -14,6 +14,7 @@ use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
 use crate::error::{Error, Refusal, RefusalKind};
 use crate::marks::mark_if;
+use crate::protocol::guard::outgrows_plan;
 use crate::protocol::{Command, Effect, Entry, Route, Value};
 
 #[derive(Clone, Debug)]
@@ -82,6 +83,8 @@ pub struct Ledger {
     most_joined: usize,
     unguarded: Option<Unguarded>,
     needs_new_connection: bool,
+    /// The recorded commands must not be sent again.
+    only_asks: bool,
 }
 
 impl CommandState {
@@ -139,6 +142,7 @@ impl Ledger {
             most_joined: usize::MAX,
             unguarded: None,
             needs_new_connection: false,
+            only_asks: false,
         }
     }
 
@@ -163,6 +167,12 @@ impl Ledger {
         let unguarded = match self.unguarded {
             _ if !wants_guard || self.recorded.is_some() => None,
             None if self.states[self.latest[0]].is_malformed() => Some(Unguarded::Malformed),
+            None if operation.forwarded.is_some()
+                && !self.needs_script()
+                && outgrows_plan(&commands) =>
+            {
+                Some(Unguarded::TooLarge)
+            }
             why => why.or(outage).or_else(|| obstacle(&commands, operation.is_atomic(), abilities)),
         };
         let guard = (wants_guard && unguarded.is_none())
@@ -196,7 +206,7 @@ impl Ledger {
             *stage = match *stage {
                 Stage::FetchingSlices => Stage::FetchingSlices,
                 _ if indexes.len() > count => Stage::FetchingSlices,
-                _ if indexes.len() > most => Stage::Asking,
+                _ if indexes.len() > most || self.only_asks => Stage::Asking,
                 _ => Stage::Resending,
             };
             return;
@@ -235,6 +245,25 @@ impl Ledger {
     /// can be stored. A transaction does not, because a full Redis could run only half of it.
     pub fn keeps_script(&self, why: Unguarded) -> bool {
         self.needs_script() && why == Unguarded::NoRecord && !self.operation.is_atomic()
+    }
+
+    /// From now on, parts only ask for recorded results. Returns whether there is a record to ask for.
+    pub fn only_ask(&mut self) -> bool {
+        self.only_asks = true;
+        self.can_ask_guard()
+    }
+
+    /// The unanswered requests that carried the whole operation.
+    pub fn unsettled(&self) -> Option<Vec<PriorRequest>> {
+        let whole = self.recorded.as_ref().filter(|it| it.indexes.len() == self.states.len());
+        whole.map(|recorded| recorded.guard.earlier.clone())
+    }
+
+    /// Takes up where an equal operation ended, whose `unsettled` gave `earlier`.
+    pub fn resume(&mut self, earlier: Vec<PriorRequest>) {
+        let guard = Guard { earlier, skipped: 0 };
+        self.recorded =
+            Some(Recorded { indexes: self.pending.clone(), guard, stage: Stage::Resending });
     }
 
     // What the ledger learns

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use crate::client::database::Database;
 use crate::client::database::admission::Clock;
 use crate::client::database::key_order::KeyTicket;
+use crate::client::database::later_writes::Watch;
 use crate::client::plan::event::{Event, Evidence};
 use crate::client::plan::part::{Part, PriorRequest};
 use crate::client::wire::sender::Sender;
@@ -23,6 +24,8 @@ pub struct Attempt {
     pub hedge_after: Option<Duration>,
     pub may_join: bool,
     pub ticket: Weak<KeyTicket>,
+    /// Set for a forwarded write.
+    pub watch: Option<Arc<Watch>>,
     /// Set when the request is sent.
     pub sent: Mutex<Option<Sent>>,
     pub relayed: Mutex<Option<Relayed>>,

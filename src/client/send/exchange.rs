@@ -80,6 +80,12 @@ impl Exchange {
         let has_followers = wire.id().is_some() && have_a_key_in_common(&wire.parts);
         for (place, attempt) in attempts.iter().enumerate() {
             attempt.sender.has_sent.store(true, Relaxed);
+            if let (Some(watch), Some(id)) = (&attempt.watch, wire.id())
+                && attempt.number > 1
+                && !attempt.part.commands.is_empty()
+            {
+                watch.note_retry(id);
+            }
             *attempt.sent.lock() = Some(Sent {
                 at: now.monotonic,
                 parts: attempts.len(),
@@ -166,7 +172,9 @@ impl Exchange {
         let now = Moment::now();
         let is_in_time = self.wire.id().is_none_or(|_| now.since(self.sent_at) < RETRY_WINDOW)
             && parts.iter().flat_map(|part| part.earlier()).all(|it| it.is_recent(now));
-        (is_in_time && database.hedge_budget.try_spend()).then_some(permit)
+        let is_overtaken = self.attempts[0].watch.as_ref().is_some_and(|it| it.is_overtaken());
+        let may_undo_a_write = is_overtaken && !parts[0].commands.is_empty();
+        (is_in_time && !may_undo_a_write && database.hedge_budget.try_spend()).then_some(permit)
     }
 
     async fn send_copy(&self, _permit: Permit, is_hedge: bool) -> Outcomes {
@@ -206,6 +214,9 @@ impl Exchange {
         let Self { wire, attempts, .. } = self;
         if let Some(token) = response.sync_token.take() {
             wire.database.lasting.sync_token.offer(token, sent_at, wire.is_write());
+        }
+        if response.ok || response.status == Some(status::BAD_REQUEST) {
+            wire.database.is_in_outage.store(false, Relaxed);
         }
         let relayed = wire.parts[0].operation.forwarded.as_ref().map(|_| response.clone());
         let outcomes = wire.read(response, inner_commands);
@@ -276,7 +287,8 @@ impl Exchange {
                 .max()
                 .unwrap_or(REPLY_BYTES),
             needs_new_connection: parts.iter().any(|part| part.needs_new_connection),
-            is_forwarded: parts[0].operation.forwarded.is_some(),
+            is_verbatim: self.wire.is_verbatim(),
+            is_tentative: self.wire.is_tentative(),
             download: self.download.clone(),
         }
     }

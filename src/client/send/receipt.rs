@@ -1,4 +1,5 @@
-//! Accounts for one copy of a request, in `stats()` and on the attempt diagnostics channel.
+//! Accounts for one copy of a request, in `stats()`, on the attempt diagnostics channel and under
+//! `NODE_DEBUG`.
 
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use tokio::time::Instant;
 use super::attempt::Attempt;
 use crate::client::meter::Stats;
 use crate::client::plan::event::{Failure, Outcome};
+use crate::client::plan::part::Part;
 use crate::client::wire::Wire;
-use crate::error::{ErrorKind, RefusalKind, status};
+use crate::error::{ErrorKind, RefusalKind, one_line, redact, status};
 use crate::observer::Trace;
-use crate::protocol::guard;
+use crate::protocol::{describe, guard};
 use crate::transport::HttpResponse;
 
 /// The totals are recorded on drop, so that an abandoned request counts too.
@@ -76,6 +78,35 @@ impl<'a> Receipt<'a> {
         };
     }
 
+    /// Such as `SET job:1; guarded; attempt 1; ok, HTTP 200; 12.3 ms`.
+    fn debug_line(&self) -> String {
+        let Wire { parts, sender, .. } = self.wire;
+        let commands_of = |part: &Arc<Part>| -> Vec<_> {
+            part.indexes.iter().map(|&index| part.operation.commands[index].clone()).collect()
+        };
+        let commands: Vec<_> = parts.iter().flat_map(commands_of).collect();
+        let lead = parts.iter().find(|part| part.is_write()).unwrap_or(&parts[0]);
+        let guard = match lead.unguarded {
+            _ if self.wire.id().is_some() && lead.commands.is_empty() => {
+                "only reads its record".into()
+            }
+            _ if self.wire.id().is_some() => "guarded".into(),
+            Some(why) => format!("not guarded: exactlyOnce is off{}", why.reason(&lead.commands)),
+            None if lead.is_write() => "not guarded: exactlyOnce is false".into(),
+            None => "not guarded: it writes no data".to_owned(),
+        };
+        let attempt = self.attempts.iter().map(|attempt| attempt.number).max().unwrap_or(1);
+        let hedge = if self.is_hedge { ", hedge" } else { "" };
+        let outcome = self.outcome.unwrap_or("cancelled");
+        let status = self.status.map_or(String::new(), |status| format!(", HTTP {status}"));
+        let millis = self.sent_at.elapsed().as_secs_f64() * 1000.0;
+        let line = format!(
+            "{}; {guard}; attempt {attempt}{hedge}; {outcome}{status}; {millis:.1} ms",
+            describe(&commands)
+        );
+        one_line(redact(&line, &sender.token))
+    }
+
     /// Each client that shared the request counts it, and `amounts` are split by number of
     /// commands.
     fn charge<const N: usize>(
@@ -110,6 +141,9 @@ impl Drop for Receipt<'_> {
             stats.billed_commands += billed;
             stats.response_bytes += bytes;
         });
+        if self.wire.sender.observer.wants_debug() {
+            self.wire.sender.observer.debug(self.debug_line());
+        }
         let Self { attempts, wire, .. } = self;
         let Some(attempt) = attempts.iter().find(|each| each.sender.observer.wants_traces()) else {
             return;

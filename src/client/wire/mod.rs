@@ -71,23 +71,22 @@ impl Wire {
         lead.operation.forwarded.is_some() && self.script.is_none() && lead.is_whole_operation()
     }
 
+    /// Whether the request only prepares a call, or has a form that the server has yet to accept.
+    pub fn is_tentative(&self) -> bool {
+        self.parts[0].operation.is_auxiliary
+            || (self.is_in_script() && !self.sender.lasting.has_run_guard.load(Relaxed))
+    }
+
     pub fn headers(&self) -> Vec<Header> {
         let operation = &self.parts[0].operation;
-        let mut headers = match &operation.forwarded {
-            Some(forwarded) if self.is_verbatim() => return forwarded.headers.clone(),
-            Some(forwarded) => forwarded
-                .headers
-                .iter()
-                .filter(|(name, _)| name != "content-type")
-                .cloned()
-                .collect(),
-            None => vec![("Authorization".into(), ["Bearer ", &self.sender.token].concat())],
-        };
+        // A program's own request has its own token.
+        let token = operation.forwarded.is_none().then(|| ["Bearer ", &self.sender.token].concat());
+        let mut headers = Vec::from_iter(token.map(|token| ("Authorization".into(), token)));
         if self.request.body.is_some() {
             let kind = if self.request.is_binary { "octet-stream" } else { "json" };
             headers.push(("Content-Type".into(), ["application/", kind].concat()));
         }
-        if operation.in_base64 && operation.forwarded.is_none() {
+        if operation.in_base64 {
             headers.push(("Upstash-Encoding".into(), "base64".into()));
         }
         headers.extend(self.sync_token.clone().map(|token| (SYNC_TOKEN.into(), token)));

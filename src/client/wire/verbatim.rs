@@ -1,4 +1,4 @@
-//! The response for a caller of `wrapFetch`.
+//! The response for a program whose request was forwarded.
 
 use crate::client::operation::{Form, Operation};
 use crate::client::plan::ledger::CommandState;
@@ -6,7 +6,14 @@ use crate::error::{Error, ErrorKind, Refusal, Result, status};
 use crate::protocol::{Effect, Route, entry_json};
 use crate::transport::HttpResponse;
 
+pub struct Answer {
+    pub response: HttpResponse,
+    /// The status and the body are ours. Otherwise the program gets the response as it came.
+    pub is_rewritten: bool,
+}
+
 /// The latest response to a forwarded operation.
+#[derive(Clone)]
 pub struct Relayed {
     /// If the guard answered, the body is removed, because the guard's format is no use to the
     /// caller.
@@ -17,6 +24,7 @@ pub struct Relayed {
 }
 
 /// What a response tells the caller, which a later attempt may have made untrue.
+#[derive(Clone, Copy)]
 pub enum Claim {
     Results,
     NothingRan,
@@ -24,12 +32,12 @@ pub enum Claim {
 }
 
 /// What the server would have answered, had the request been sent once and as it was.
-pub fn response_of(
+pub fn answer_for(
     operation: &Operation,
     states: Vec<CommandState>,
     failure: Option<Error>,
     latest: Option<Relayed>,
-) -> Result<HttpResponse> {
+) -> Result<Answer> {
     let error = || failure.clone().unwrap_or_else(|| Error::internal("no response"));
     let Some(Relayed { mut response, is_verbatim, claim }) = latest else {
         return Err(error());
@@ -49,7 +57,8 @@ pub fn response_of(
     }
     let entries: Vec<_> = states.into_iter().map(CommandState::into_entry).collect();
     if entries.iter().all(Option::is_none) || (is_verbatim && failure.is_none()) {
-        return if response.body.is_ok() { Ok(response) } else { Err(error()) };
+        let is_usable = is_verbatim || response.body.is_ok();
+        return is_usable.then_some(Answer { response, is_rewritten: false }).ok_or_else(error);
     }
     let is_single = operation.form == Form::Plain(Route::Command);
     response.ok = !(is_single && matches!(entries[0], Some(Err(_))));
@@ -59,6 +68,5 @@ pub fn response_of(
     };
     let entries = entries.into_iter().map(json).collect::<Vec<_>>().join(",");
     response.body = Ok(if is_single { entries } else { ["[", &entries, "]"].concat() });
-    response.headers.retain(|(name, _)| !matches!(&**name, "content-length" | "content-encoding"));
-    Ok(response)
+    Ok(Answer { response, is_rewritten: true })
 }

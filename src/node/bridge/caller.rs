@@ -17,6 +17,7 @@ pub struct Caller {
     pub id: u32,
     pub wants_logs: bool,
     pub wants_traces: bool,
+    pub wants_debug: bool,
     pub holds_process: AtomicBool,
 }
 
@@ -119,6 +120,14 @@ impl Observer for Caller {
     fn trace(&self, trace: Trace) {
         let trace = serde_json::json!(trace).to_string();
         self.post(|scope| scope.trace(trace));
+    }
+
+    fn wants_debug(&self) -> bool {
+        self.wants_debug
+    }
+
+    fn debug(&self, line: String) {
+        self.post(|scope| scope.debug(line));
     }
 
     fn delay_exit(&self) -> Box<dyn Send> {

@@ -116,6 +116,10 @@ impl Scope<'_> {
         self.tell(c"trace", (json,))
     }
 
+    pub fn debug(&self, line: String) -> Result<()> {
+        self.tell(c"debug", (line,))
+    }
+
     // Values
 
     /// napi would create the object in the addon's realm, which under Jest is not the caller's.

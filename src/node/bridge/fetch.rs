@@ -1,4 +1,5 @@
-//! The transport for tests that replace `globalThis.fetch`. Its other half is `lib/fetch.js`.
+//! The transport that sends through JavaScript: through `globalThis.fetch` for tests that replace
+//! it, or through a program's own stack. Its other halves are `lib/fetch.js` and `lib/register/`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,11 +9,11 @@ use napi::bindgen_prelude::Buffer;
 use tokio::time::{Instant, timeout};
 
 use super::caller::Caller;
-use super::scope::Scope;
+use super::scope::{Kept, Scope};
 use super::value::Js;
 use crate::error::{BadReply, Cause, Error, ErrorKind, Result, Thrown, status};
 use crate::retry::Timer;
-use crate::transport::{Header, HttpRequest, HttpResponse, Transport};
+use crate::transport::{HttpRequest, HttpResponse, Transport};
 
 /// The `cause.code`s with which Node's `fetch` fails before it has sent anything.
 const NEVER_CONNECTED: [&str; 13] = [
@@ -31,7 +32,14 @@ const NEVER_CONNECTED: [&str; 13] = [
     "UNABLE_TO_VERIFY_LEAF_SIGNATURE",
 ];
 
-pub struct FetchTransport(pub Arc<Caller>);
+/// A program's request has no timeout of ours, so its reply is hedged if the body takes this long.
+const LONGEST_DOWNLOAD: Duration = Duration::from_secs(15);
+
+pub struct FetchTransport {
+    pub caller: Arc<Caller>,
+    /// The `Carrier` of a program's own request. Without one, `globalThis.fetch` sends.
+    pub carrier: Option<Arc<Kept>>,
+}
 
 type Body = Result<String, BadReply>;
 
@@ -39,13 +47,19 @@ impl Transport for FetchTransport {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
         Box::pin(async move {
             let (bytes, limit) = (request.request.bytes(), request.reply_limit);
-            let mut head = self.0.expect(move |report| read_head(report, bytes));
-            let mut body = self.0.expect(move |report| read_body(report, limit));
-            let (patience, download) =
-                (request.patience_for_failure_body(), request.download.clone());
-            let (tickets, ends_by) = ((head.ticket, body.ticket), Instant::now() + request.timeout);
-            self.0
-                .visit(move |scope| scope.fetch(tickets.0, tickets.1, to_js(scope, request)?))
+            let mut head = self.caller.expect(move |report| read_head(report, bytes));
+            let mut body = self.caller.expect(move |report| read_body(report, limit));
+            let (tickets, carrier) = ((head.ticket, body.ticket), self.carrier.clone());
+            let (longest, patience) = match carrier {
+                Some(_) => (LONGEST_DOWNLOAD, LONGEST_DOWNLOAD),
+                None => (request.timeout, request.patience_for_failure_body()),
+            };
+            let download = request.download.clone();
+            let ends_by = Instant::now() + longest;
+            self.caller
+                .visit(move |scope| {
+                    scope.fetch(tickets.0, tickets.1, to_js(scope, request, carrier)?)
+                })
                 .await?;
 
             let response = head.answer().await?;
@@ -70,9 +84,9 @@ impl Transport for FetchTransport {
 impl Timer for FetchTransport {
     fn sleep(&self, duration: Duration) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let mut timer = self.0.expect(|_| Ok(()));
+            let mut timer = self.caller.expect(|_| Ok(()));
             let ticket = timer.ticket;
-            self.0.visit(move |scope| scope.sleep(ticket, millis(duration))).await?;
+            self.caller.visit(move |scope| scope.sleep(ticket, millis(duration))).await?;
             timer.answer().await
         })
     }
@@ -83,7 +97,7 @@ fn millis(duration: Duration) -> f64 {
 }
 
 /// Makes a `FetchRequest`.
-fn to_js<'a>(scope: &'a Scope, http: HttpRequest) -> Result<Js<'a>> {
+fn to_js<'a>(scope: &'a Scope, http: HttpRequest, carrier: Option<Arc<Kept>>) -> Result<Js<'a>> {
     let (request, headers) = (scope.object()?, scope.object()?);
     for (name, value) in http.headers {
         headers.set(&*name, value)?;
@@ -91,23 +105,18 @@ fn to_js<'a>(scope: &'a Scope, http: HttpRequest) -> Result<Js<'a>> {
     request.set("url", [&*http.endpoint.text, &http.request.target].concat())?;
     request.set("headers", headers)?;
     request.set("timeoutMs", millis(http.timeout))?;
-    request.set("isForwarded", http.is_forwarded)?;
-    if let Some(body) = &http.request.body {
+    if let Some(carrier) = carrier {
+        request.set("carrier", scope.kept(&carrier)?)?;
+        request.set("isVerbatim", http.is_verbatim)?;
+        request.set("isTentative", http.is_tentative)?;
+    }
+    if let Some(body) = http.request.body.as_ref().filter(|_| !http.is_verbatim) {
         match str::from_utf8(body) {
             Ok(text) => request.set("body", text)?,
             Err(_) => request.set("body", Buffer::from(body.to_vec()))?,
         }
     }
     Ok(request)
-}
-
-/// Reads a list of `[name, value]`.
-pub fn read_headers(pairs: Js) -> Result<Vec<Header>> {
-    let text = |pair: Js, index| Ok::<_, Error>(pair.item(index)?.text().unwrap_or_default());
-    pairs
-        .items()
-        .map(|pair| pair.and_then(|pair| Ok((text(pair, 0)?.into(), text(pair, 1)?))))
-        .collect()
 }
 
 /// Reads a `HeadReport`.
@@ -119,7 +128,7 @@ fn read_head(report: Js, request_bytes: usize) -> Result<HttpResponse> {
             status: report.field(c"status")?.number().map(|status| status as u16),
             retry_after: report.field(c"retryAfter")?.text(),
             sync_token: report.field(c"syncToken")?.text(),
-            headers: read_headers(report.field(c"headers")?)?,
+            number: report.field(c"number")?.number().map(|number| number as u32),
             body: Ok(String::new()),
         }),
     }
@@ -134,9 +143,26 @@ fn read_body(report: Js, limit: usize) -> Result<Body> {
         Some((_, thrown)) if thrown.name == "SyntaxError" => {
             Err(BadReply::NotJson { status: status::OK, reason: "not valid JSON".into() })
         }
+        // A program gets the very error that its own stack gave.
+        Some((step, thrown)) if step == "body" => {
+            let cause = thrown.cause.clone();
+            return Err(ErrorKind::Network {
+                cause,
+                connected: true,
+                request_bytes: 0,
+                thrown: Some(thrown),
+            }
+            .into());
+        }
         Some((_, thrown)) => return Err(failed_body(thrown).into()),
         None => {
-            let body = report.field(c"body")?.text().unwrap_or_default();
+            let body = report.field(c"body")?;
+            let body = match body.text() {
+                Some(text) => text,
+                None => body
+                    .with_bytes(|bytes| String::from_utf8_lossy(bytes).into_owned())?
+                    .unwrap_or_default(),
+            };
             if body.len() > limit { Err(BadReply::TooLarge) } else { Ok(body) }
         }
     })
@@ -153,11 +179,13 @@ fn failure_in(report: Js) -> Result<Option<(String, Thrown)>> {
 
 /// The caller gets the very object that `fetch` threw.
 fn failed_fetch(mut thrown: Thrown, request_bytes: usize) -> ErrorKind {
-    let never_connected = thrown.cause.as_ref().is_some_and(|cause| {
-        // A route can also vanish under an open socket, as in `read EHOSTUNREACH`.
-        let was_open = matches!(cause.message.split_once(' '), Some(("read" | "write", _)));
-        !was_open && cause.code.as_deref().is_some_and(|code| NEVER_CONNECTED.contains(&code))
-    });
+    // `fetch` gives the socket's error as its cause, and `http.request` gives that error itself.
+    let (message, code) =
+        thrown.cause.as_ref().map_or((&thrown.message, &thrown.code), |it| (&it.message, &it.code));
+    // A route can also vanish under an open socket, as in `read EHOSTUNREACH`.
+    let was_open = matches!(message.split_once(' '), Some(("read" | "write", _)));
+    let never_connected =
+        !was_open && code.as_deref().is_some_and(|it| NEVER_CONNECTED.contains(&it));
     thrown.non_retryable &= !thrown.is_tagged_by_us;
     let (cause, connected) = (thrown.cause.clone(), !never_connected);
     ErrorKind::Network { cause, connected, request_bytes, thrown: Some(thrown) }

@@ -16,7 +16,7 @@ use super::caller::Caller;
 use super::fetch::FetchTransport;
 use super::mailbox::Mailbox;
 use super::runtime;
-use super::scope::Scope;
+use super::scope::{Kept, Scope};
 use crate::client::{CONNECTIONS, Credentials, Databases, Link};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::MAX_COMMANDS;
@@ -40,6 +40,8 @@ pub struct Thread {
     pub mailbox: Arc<Mailbox>,
     /// Cancelled when this worker is terminated.
     pub ended: CancellationToken,
+    /// `NODE_DEBUG` names this package.
+    pub wants_debug: bool,
     native: OnceCell<Arc<NativeTransport>>,
     latest_credentials: RefCell<VecDeque<([String; 2], Credentials)>>,
     /// Calls that may be joined start together, once JavaScript is back in its event loop.
@@ -47,9 +49,10 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(mailbox: Arc<Mailbox>) -> Self {
+    pub fn new(mailbox: Arc<Mailbox>, wants_debug: bool) -> Self {
         Self {
             mailbox,
+            wants_debug,
             ended: CancellationToken::new(),
             native: OnceCell::new(),
             latest_credentials: RefCell::default(),
@@ -89,8 +92,10 @@ impl Thread {
         Err(ErrorKind::MissingCredentials.into())
     }
 
-    pub fn fetch_link(&self, caller: &Arc<Caller>) -> Link {
-        let transport = Arc::new(FetchTransport(caller.clone()));
+    /// With a `carrier`, the link sends through a program's own stack.
+    pub fn fetch_link(&self, caller: &Arc<Caller>, carrier: Option<Kept>) -> Link {
+        let transport =
+            Arc::new(FetchTransport { caller: caller.clone(), carrier: carrier.map(Arc::new) });
         Link { id: Arc::as_ptr(&self.mailbox).addr(), timer: Some(transport.clone()), transport }
     }
 

@@ -17,9 +17,10 @@ pub fn open_thread(
     env: Env,
     find_call: Unknown,
     resource: Unknown,
+    wants_debug: bool,
 ) -> napi::Result<External<Client>> {
     let mailbox = Mailbox::new(ThreadsafeFunction::new(env, find_call, resource)?);
-    Ok(External::new(Client::top_level(Thread::new(mailbox))))
+    Ok(External::new(Client::top_level(Thread::new(mailbox, wants_debug))))
 }
 
 /// Delivers what Rust asked for under `ticket`. A late answer is ignored.

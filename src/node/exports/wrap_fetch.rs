@@ -1,18 +1,16 @@
-//! The decisions of `lib/wrap-fetch.js` and `lib/wrap-http.js`.
+//! The decisions of `lib/register/`.
 
 use bytes::Bytes;
 use napi_derive::napi;
 use reqwest::StatusCode;
 
-use crate::client::Credentials;
-use crate::error::Result;
+use crate::client::{Answer, Credentials};
+use crate::error::{Error, Result};
 use crate::helpers::forward::{Fetch, forward};
-use crate::node::bridge::fetch::read_headers;
 use crate::node::input::argument::Arg;
 use crate::node::input::options::{Options, SIGNAL};
 use crate::node::invocation::{Invocation, JsCall, ready, resolve};
 use crate::node::output::Output;
-use crate::transport::HttpResponse;
 
 #[napi]
 pub fn check_fetch_arguments(call: JsCall) {
@@ -23,45 +21,50 @@ pub fn check_fetch_arguments(call: JsCall) {
     });
 }
 
-/// No request is intercepted if the database's URL is missing or invalid. An HTTPS request is also
-/// left alone if Node's certificate checks are off, since the native transport always checks.
+/// No request is intercepted if the database's URL is missing or invalid.
 #[napi]
 pub fn is_database_url(call: JsCall) {
     call.run_sync(|invocation| {
         let [url, options] = invocation.arguments(["url", "options"])?;
         let database =
             invocation.options(&options, &[]).and_then(|options| database_of(invocation, &options));
-        let skips_checks =
-            invocation.scope.variable(c"NODE_TLS_REJECT_UNAUTHORIZED")?.is_some_and(|it| it == "0");
-        let database =
-            database.ok().filter(|it| !(skips_checks && it.endpoint.url.scheme() == "https"));
-        let target = database.zip(url.text()).and_then(|(it, url)| it.endpoint.target_of(&url));
+        let target =
+            database.ok().zip(url.text()).and_then(|(it, url)| it.endpoint.target_of(&url));
         Ok(Output::of(&target.is_some()))
     });
 }
 
-/// Returns the parts of a response, or null if the caller's own `fetch` should send the request.
+/// Resolves to an `Answer`, or to null if the program's request is to be sent as it is.
 #[napi]
 pub fn forward_request(call: JsCall) {
     call.run(|invocation| {
-        let [url, method, headers, body, signal, options, timeout] = invocation
-            .arguments(["url", "method", "headers", "body", "signal", "options", "timeout"])?;
+        let [request, carrier, options] =
+            invocation.arguments(["request", "carrier", "options"])?;
         let mut options = invocation.options(&options, &[])?;
+        let (signal, body) = (request.field(c"signal")?, request.field(c"body")?);
         if !signal.is_nullish() {
-            options.add(SIGNAL, *signal);
+            options.add(SIGNAL, signal);
         }
+        let text = |name| Ok::<_, Error>(request.field(name)?.text());
         let fetch = Fetch {
-            url: url.string()?,
-            method: method.string()?,
-            headers: read_headers(*headers)?,
-            body: body.text().map(Bytes::from).or(body.with_bytes(Bytes::copy_from_slice)?),
+            url: text(c"url")?.unwrap_or_default(),
+            method: text(c"method")?.unwrap_or_default(),
+            authorization: text(c"authorization")?,
+            encoding: text(c"encoding")?,
+            format: text(c"format")?,
+            body: match body.text() {
+                Some(text) => Some(text.into()),
+                None => body.with_bytes(Bytes::copy_from_slice)?,
+            },
             has_signal: !signal.is_nullish(),
-            timeout: timeout.if_truthy(Arg::time_limit)?,
+            timeout: request.member(c"timeoutMs")?.if_truthy(Arg::time_limit)?,
+            identity: request.field(c"identity")?.number().map(|number| number as u64),
         };
-        let context = invocation.context_for(database_of(invocation, &options)?, &options)?;
+        let context =
+            invocation.carried_context(*carrier, database_of(invocation, &options)?, &options)?;
         match forward(context, fetch) {
-            Some(response) => {
-                resolve(response, |response| response.map_or_else(Output::null, parts_of))
+            Some(answer) => {
+                resolve(answer, |answer| answer.map_or_else(Output::null, answer_in_js))
             }
             None => ready(Output::null()),
         }
@@ -73,16 +76,19 @@ fn database_of(invocation: &Invocation, options: &Options) -> Result<Credentials
     invocation.credentials(options, Some("unused"))
 }
 
-fn parts_of(response: HttpResponse) -> Output {
-    let HttpResponse { status, headers, body, .. } = response;
-    let reason = status.and_then(|status| StatusCode::from_u16(status).ok()?.canonical_reason());
-    let headers = Output::of(&headers);
+fn answer_in_js(Answer { response, is_rewritten }: Answer) -> Output {
     Output::with(move |scope| {
-        let parts = scope.object()?;
-        parts.set("status", status)?;
-        parts.set("statusText", reason.unwrap_or_default())?;
-        parts.set("headers", headers.make(scope)?)?;
-        parts.set("body", body.ok().filter(|body| !body.is_empty()))?;
-        Ok(parts)
+        let answer = scope.object()?;
+        answer.set("number", response.number)?;
+        if is_rewritten {
+            let status = response.status.and_then(|status| StatusCode::from_u16(status).ok());
+            answer.set("status", response.status)?;
+            answer.set(
+                "statusText",
+                status.and_then(|it| it.canonical_reason()).unwrap_or_default(),
+            )?;
+            answer.set("body", response.body.unwrap_or_default())?;
+        }
+        Ok(answer)
     })
 }

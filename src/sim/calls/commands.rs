@@ -145,7 +145,10 @@ impl Caller {
         let fetch = forward::Fetch {
             url: [&self.context.credentials.endpoint.text, path].concat(),
             method: "POST".into(),
-            headers: vec![("authorization".into(), "Bearer token".into())],
+            authorization: Some("Bearer token".into()),
+            encoding: None,
+            format: None,
+            identity: None,
             body: Some(body.to_string().into()),
             has_signal: false,
             timeout: None,
@@ -156,7 +159,7 @@ impl Caller {
             .all(|step| !matches!(&step[0][..], b"INCRBY" | b"RPUSH" | b"RPOPLPUSH"));
         let outcome = forward::forward(self.context.clone(), fetch).unwrap().map(move |response| {
             let response = match response {
-                Ok(response) => response.unwrap(),
+                Ok(answer) => answer.unwrap().response,
                 Err(error) => return told(Err(error)),
             };
             let body: Json = serde_json::from_str(&response.body.unwrap()).unwrap_or_default();
