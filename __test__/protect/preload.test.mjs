@@ -38,7 +38,7 @@ for (const how of ['missing', 'turned off']) {
     async ({ t, redis, gateway }) => {
       const [cwd, other] = [mkdtempSync(join(tmpdir(), 'no-addon-')), await startGateway(redis)];
       t.after(() => (other.stop(), rmSync(cwd, { recursive: true })));
-      for (const name of ['package.json', 'register.js', 'register.mjs', 'lib']) {
+      for (const name of ['package.json', 'register.js', 'lib']) {
         cpSync(new URL(`../../${name}`, import.meta.url), join(cwd, name), { recursive: true });
       }
       const { stdout, stderr } = await runScript(

@@ -55,7 +55,6 @@ function protectWorkers(file) {
     },
   };
   workerThreads.Worker = new Proxy(workerThreads.Worker, handler);
-  require('node:module').syncBuiltinESMExports();
 }
 
 module.exports = { passOnPreload };

@@ -25,26 +25,28 @@ export async function sayFetched(...args) {
   }
 }
 
-/** Resolves, once the request has closed, to the events of the request and of its response. */
+/**
+ * Resolves, once the request has closed, to its events and those of its response. `'finish'` is
+ * counted apart, because Node itself emits that event sometimes before the response and sometimes after.
+ */
 export function eventsOf(request) {
-  const events = [];
-  const note = (emitter, owner, names) => {
+  const events = { finish: 0, request: [], response: [] };
+  const note = (emitter, list, names) => {
     for (const name of names) {
-      emitter.on(name, (value) => events.push(`${owner} ${name} ${value?.code ?? ''}`.trim()));
+      emitter.on(name, (value) => list.push(`${name} ${value?.code ?? ''}`.trim()));
     }
   };
-  note(request, 'request', ['socket', 'response', 'timeout', 'abort', 'error', 'close']);
-  // On a reused socket, Node itself emits this event sometimes before the response and sometimes after.
-  request.on('finish', () => events.unshift('request finish'));
+  note(request, events.request, ['socket', 'response', 'timeout', 'abort', 'error', 'close']);
+  request.on('finish', () => (events.finish += 1));
   request.on('response', (response) => {
     const chunks = [];
-    note(response, 'response', ['end', 'aborted', 'error', 'close']);
+    note(response, events.response, ['end', 'aborted', 'error', 'close']);
     response.on('data', (chunk) => chunks.push(chunk));
     response.on('end', () => {
       const body = Buffer.concat(chunks);
       const length = response.headers['content-length'];
       const isWhole = response.complete && (!length || Number(length) === body.length);
-      events.push([response.statusCode, response.statusMessage, isWhole, String(body)]);
+      events.request.push([response.statusCode, response.statusMessage, isWhole, String(body)]);
     });
   });
   return new Promise((resolve) => request.on('close', () => setTimeout(resolve, 5, events)));
