@@ -98,6 +98,14 @@ impl Outcome {
 }
 
 impl Event {
+    /// Whether this attempt may have run a command that is harmless to repeat.
+    pub fn may_have_run(&self) -> bool {
+        match &self.outcome {
+            Outcome::Answered { entries, .. } => entries.iter().any(Result::is_ok),
+            _ => matches!(self.evidence, Evidence::Unanswered(_)),
+        }
+    }
+
     pub fn failed(error: Error, parts: usize, evidence: Evidence) -> Self {
         let may_have_run = matches!(evidence, Evidence::Unanswered(_));
         Self {

@@ -77,6 +77,8 @@ pub struct Ledger {
     was_in_script: bool,
     was_answered: bool,
     recorded: Option<Recorded>,
+    /// The abandoned records in which later calls follow these commands on their keys.
+    followed: Vec<PriorRequest>,
     /// The failure that left a command in doubt.
     doubt: Option<Error>,
     most_commands: usize,
@@ -137,6 +139,7 @@ impl Ledger {
             was_in_script: false,
             was_answered: false,
             recorded: None,
+            followed: Vec::new(),
             doubt: None,
             most_commands: usize::MAX,
             most_joined: usize::MAX,
@@ -272,6 +275,9 @@ impl Ledger {
     pub fn take(&mut self, event: &mut Event) {
         self.was_answered = matches!(event.outcome, Outcome::Answered { .. });
         self.was_in_script = event.was_in_script;
+        if event.may_have_run() {
+            self.followed.drain(..).for_each(|it| it.request.distrust_results_after(it.place));
+        }
         match &event.evidence {
             Evidence::Nothing => {}
             Evidence::Unanswered(Some(prior)) => self.add_prior_request(prior),
@@ -398,9 +404,10 @@ impl Ledger {
     /// their keys in the same request, so those calls must not rely on that request's record
     /// either.
     fn start_afresh(&mut self) {
-        let earlier = self.recorded.iter().flat_map(|recorded| &recorded.guard.earlier);
-        let followed = earlier.filter(|prior| prior.has_followers && self.is_harmless_to_repeat());
-        followed.for_each(|prior| prior.request.distrust_results_after(prior.place));
+        if self.is_harmless_to_repeat() {
+            let earlier = self.recorded.iter().flat_map(|recorded| &recorded.guard.earlier);
+            self.followed.extend(earlier.filter(|prior| prior.has_followers).cloned());
+        }
         self.stop_asking();
     }
 
