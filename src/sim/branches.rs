@@ -8,13 +8,14 @@ use super::gateway::{Form, Request};
 use super::history::History;
 use crate::marks::mark_if;
 
-pub const RELIED_ON: [&str; 15] = [
+pub const RELIED_ON: [&str; 16] = [
     "a retry is too old to trust a record",
     "a follower's record is out of date",
     "a retry only asks for results",
     "a failed script is sent again",
     "a write stays in the guard for lack of evidence",
     "a write cancels first",
+    "a later write keeps a forwarded one from its retry",
     "the list or a slot stops a late request",
     "the server refuses the mark or the list",
     "a hedge finds that its record may have been evicted",

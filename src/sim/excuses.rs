@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::gateway::{ALL_RIGHTS, Form, Refused};
-use super::history::{CallRecord, History, Landing, READS, SentRequest, Step};
+use super::history::{CallRecord, History, Landing, READS, SentRequest, Step, mark_in};
 use crate::marks::mark_if as excuse;
 
 /// On a server that has never run the guard, a failed script suspends the guard for a minute.
@@ -132,18 +132,26 @@ impl History {
         })
     }
 
-    /// A write that leaves the guard runs again. A write that followed it on its key in one request must
-    /// then run again too, or the older value would stand. `keeps_its_guard` checks why the first left.
+    /// A write that leaves the guard runs again, or may have. A write that followed it on its key in one
+    /// request must then run again too, or the older value would stand. `keeps_its_guard` checks why the
+    /// first left.
     fn follows_a_plain_repeat(&self, first_run: usize, second_run: usize) -> bool {
         let first = &self.executions[first_run];
         let leaders =
             self.executions[..first_run].iter().rev().take_while(|it| it.landing == first.landing);
         let writes = leaders.filter(|it| !READS.iter().any(|read| read.as_bytes() == it.words[0]));
         writes.filter(|leader| leader.words[1] == first.words[1]).any(|leader| {
-            (first_run..second_run).any(|run| {
-                self.executions[run].words == leader.words
-                    && self.request_of(run).1.form != Form::Guarded
-            })
+            let [first, second] = [first_run, second_run].map(|run| self.request_of(run).0);
+            let is_in_doubt = |it: &SentRequest| {
+                it.form != Form::Guarded
+                    && (it.loses_its_answer || it.met_bare_error)
+                    && it.words.contains(mark_in(&leader.words))
+            };
+            self.requests[first..second.max(first)].iter().any(is_in_doubt)
+                || (first_run..second_run).any(|run| {
+                    self.executions[run].words == leader.words
+                        && self.request_of(run).1.form != Form::Guarded
+                })
         })
     }
 

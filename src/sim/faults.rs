@@ -76,6 +76,11 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn loses_the_answer(self) -> bool {
+        self.stalls()
+            || matches!(self, Self::LostRequest(_) | Self::LostReply(_) | Self::LateRequest(..))
+    }
+
     pub fn stalls(self) -> bool {
         use {Fault::*, Symptom::Silence};
         matches!(

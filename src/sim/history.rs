@@ -124,6 +124,8 @@ pub struct SentRequest {
     pub refused: Option<Refused>,
     /// The client got a 403 or a 500 with no reason, whatever became of the request.
     pub met_bare_error: bool,
+    /// Its fault keeps the server's answer from the client.
+    pub loses_its_answer: bool,
     pub guard_numbers: Vec<String>,
     pub has_no_commands: bool,
     /// Its fault keeps the client waiting for seconds.
@@ -156,10 +158,14 @@ pub struct Execution {
     pub landing: usize,
 }
 
+pub fn mark_in(write: &Words) -> &Vec<u8> {
+    write.iter().find(|word| has_tag(word)).expect("each write has a tag")
+}
+
 impl Step {
     /// The word with its tag.
     pub fn mark(&self) -> &Vec<u8> {
-        self.words.iter().find(|word| has_tag(word)).expect("each write has a tag")
+        mark_in(&self.words)
     }
 
     pub fn is_write(&self) -> bool {

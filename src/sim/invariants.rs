@@ -53,7 +53,10 @@ pub fn violations(history: &History) -> Vec<String> {
     }
     for steps in by_key.values() {
         for (at, later) in steps.iter().enumerate() {
-            steps[..at].iter().for_each(|earlier| checker.keeps_order(earlier, later));
+            for earlier in &steps[..at] {
+                checker.keeps_order(earlier, later);
+                checker.is_not_sent_again_after(earlier, later);
+            }
         }
     }
     checker.mostly_succeeds();
@@ -266,6 +269,30 @@ impl Checker<'_> {
         };
         self.require(holds, || {
             format!("out of order: {} and then {}", earlier.name(), later.name())
+        });
+    }
+
+    /// Forwarded writes do not wait for each other, so a retry or a hedge could undo a later write.
+    fn is_not_sent_again_after(&mut self, earlier: &Traced, later: &Traced) {
+        let only_adds = |traced: &Traced| traced.step.is_one_of(&["INCRBY", "RPUSH"]);
+        let is_promised = earlier.call.name == "wrapFetch"
+            && (earlier.is_write() && later.is_write())
+            && earlier.call.process == later.call.process
+            && earlier.call.started < later.call.started
+            && !(only_adds(earlier) && only_adds(later));
+        let first_of_later = is_promised.then(|| self.history.requests_with(later.step).next());
+        let Some((overtaken_at, _)) = first_of_later.flatten() else { return };
+        let copies: Vec<_> = self.history.requests_with(earlier.step).collect();
+        // A request in another form follows a refusal, which the program does not meet alone.
+        let is_repeated = copies.windows(2).any(|pair| {
+            let ((_, before), (number, again)) = (pair[0], pair[1]);
+            let names_it = |id| again.guard_numbers.contains(id);
+            let is_repeat = before.guard_numbers.first().is_some_and(names_it)
+                || (before.form == Form::Plain && again.form == Form::Plain);
+            is_repeat && number > overtaken_at
+        });
+        self.require(!is_repeated, || {
+            format!("{} was sent again after {}", earlier.name(), later.name())
         });
     }
 

@@ -1,7 +1,6 @@
 //! The transport of the simulation. A seed chooses each request's delays and fault.
 
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +17,9 @@ use super::history::{History, Landing, SentRequest};
 use super::redis::{Redis, Words, words};
 use crate::error::{ErrorKind, Result};
 use crate::transport::{HttpRequest, HttpResponse, Transport};
+
+/// A forwarded request may have no timeout but that of the program's own `fetch`.
+const FETCH_GIVES_UP: Duration = Duration::from_secs(300);
 
 /// Keys age in steps of this much virtual time, and every TTL is a multiple of it. So the little
 /// real time that a seed takes is rounded away.
@@ -257,6 +259,7 @@ impl Transport for Network {
                 is_probe: request.is_probe(),
                 refused: None,
                 met_bare_error: false,
+                loses_its_answer: fault.is_some_and(Fault::loses_the_answer),
                 guard_numbers,
                 has_no_commands: request.has_no_commands(),
                 stalls: fault.is_some_and(Fault::stalls),
@@ -301,7 +304,10 @@ impl Transport for Network {
             };
             let (status, body) = match symptom {
                 None => answer.await.unwrap(),
-                Some(Symptom::Silence) => pending().await,
+                Some(Symptom::Silence) => {
+                    sleep_until(sent_at + FETCH_GIVES_UP).await;
+                    return Err(broken(true));
+                }
                 Some(Symptom::Reset) => return Err(broken(true)),
                 Some(Symptom::NoConnection) => return Err(broken(false)),
                 Some(Symptom::Garbage) => (200, "<html>".into()),
