@@ -833,7 +833,7 @@ export function createClient(settings?: ClientSettings): Client;
 
 /**
  * A stand-in for `fetch` that gives requests to the configured database the retry contract, hedging
- * and `exactlyOnce`. Any other request is passed to `fetch` unchanged.
+ * and `exactlyOnce`. Every attempt is sent through `fetch`. Any other request is passed on unchanged.
  */
 export function wrapFetch(
   fetch: typeof globalThis.fetch,
