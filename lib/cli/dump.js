@@ -5,7 +5,7 @@ const { createClient } = require('../client.js');
 const { textOf } = require('./dump-file.js');
 const { save } = require('./files.js');
 const { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf } = require('./options.js');
-const { counted, printSummary, withProgress } = require('./status.js');
+const { counted, printSummary, withProgress } = require('./messages.js');
 
 /** @param {import('./options.js').Flags} flags @param {string} file */
 async function dump(flags, file) {

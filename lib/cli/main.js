@@ -7,7 +7,7 @@ const { setFlagsFromString } = require('node:v8');
 const { name, version } = require('../../package.json');
 const { loadEnvFile } = require('./env-file.js');
 const { UsageError } = require('./options.js');
-const { complain } = require('./status.js');
+const { complain } = require('./messages.js');
 
 /**
  * @typedef {object} Subcommand

@@ -6,7 +6,7 @@ const { Audit } = require('./audit.js');
 const { rowsOf } = require('./dump-file.js');
 const { canBeReadTwice, load, nameOf } = require('./files.js');
 const { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf } = require('./options.js');
-const { counted, printSummary, withProgress } = require('./status.js');
+const { counted, printSummary, withProgress } = require('./messages.js');
 
 /** @param {number} stored @param {{ keys: number, expired: number }} counts @param {boolean} [keepsExisting] */
 function summaryOf(stored, counts, keepsExisting) {

@@ -5,7 +5,7 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const { createClient } = require('../client.js');
 const { Command, statusAfter } = require('./command.js');
 const { UsageError, numberIn, settingsOf } = require('./options.js');
-const { complain } = require('./status.js');
+const { complain } = require('./messages.js');
 
 /** 75 is `EX_TEMPFAIL` of sysexits.h. 126 and 127 mean the same as in a shell. */
 const [LOCK_IS_HELD, CANNOT_RUN, NOT_FOUND] = [75, 126, 127];

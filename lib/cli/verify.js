@@ -8,7 +8,7 @@ const { Audit } = require('./audit.js');
 const { rowsOf } = require('./dump-file.js');
 const { load, nameOf } = require('./files.js');
 const { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf } = require('./options.js');
-const { counted, printSummary, printable, withProgress } = require('./status.js');
+const { counted, printSummary, printable, withProgress } = require('./messages.js');
 
 /** @param {import('./options.js').Flags} flags @param {string} file */
 async function verify(flags, file) {
