@@ -14,6 +14,8 @@ export interface FailOptions {
    * inside the guard. Each name is in upper case. By default the next request is chosen.
    */
   when?: ((commands: string[][]) => boolean) | undefined;
+  /** The fault may go unused. By default `stop()` rejects if the fault was never played. */
+  optional?: boolean | undefined;
 }
 
 export interface DatabaseOptions {
@@ -41,7 +43,10 @@ export type Database = Disposal & {
   fail(kind: FaultKind, options?: FailOptions): void;
   /** Runs the late requests, oldest first, and gives their number. */
   landLateRequests(): Promise<number>;
-  /** Ends the server and removes its files. If a `when` threw, rejects with that exception. */
+  /**
+   * Ends the server and removes its files. Then rejects if a `when` threw, or if a staged fault was
+   * never played.
+   */
   stop(): Promise<void>;
 };
 

@@ -26,7 +26,7 @@ exports.startDatabase = async (options = {}) => {
 
   async function stop() {
     await Promise.all([gateway.stop(), redis.stop()]);
-    if (schedule.exceptions.length > 0) throw schedule.exceptions.splice(0)[0];
+    schedule.conclude();
   }
   return {
     url: gateway.url,

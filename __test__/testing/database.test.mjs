@@ -54,7 +54,7 @@ test('each kind of fault does what the manual says', async (t) => {
 test("when sees the user's own commands, inside the guard too", async (t) => {
   const { database, redis, credentials } = await databaseFor(t);
   const seen = [];
-  database.fail('503', { when: (commands) => seen.push(...commands) < 0 });
+  database.fail('503', { when: (commands) => seen.push(...commands) < 0, optional: true });
   await Promise.all([redis.set('a', 1), redis.command(['incr', 'a'])]);
   await redis.command(['EVAL', 'return ARGV[1]', 0, 'word']);
   await redis.setBytes('b', Buffer.from([0xff]), { ttl: 9 });

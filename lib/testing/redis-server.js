@@ -10,6 +10,8 @@ const { join } = require('node:path');
 const { startWatchdog } = require('../watchdog.js');
 const { redisOn } = require('./connection.js');
 
+/** A socket's path has at most 103 bytes on macOS, and the folder and the file take 36. */
+const LONGEST_PARENT = 67;
 const HOW_TO_INSTALL =
   'Install Redis 7 or later, with "apt-get install redis-server", "apk add redis" or "brew install redis".';
 
@@ -38,11 +40,14 @@ function whenReady(server) {
 }
 
 async function startRedis(program = 'redis-server') {
-  const folder = mkdtempSync(join(tmpdir(), 'seed-redis-native-'));
+  const parent = Buffer.byteLength(tmpdir()) > LONGEST_PARENT ? '/tmp' : tmpdir();
+  const folder = mkdtempSync(join(parent, 'seed-redis-native-'));
   const path = join(folder, 'redis.sock');
   // The server is detached, so that it survives Ctrl-C and the caller's cleanup can still use it.
   const server = spawn(program, ['--port', '0', '--unixsocket', path, '--save', ''], {
     cwd: folder,
+    // Redis 8 does not start if the locale is not installed.
+    env: { ...process.env, LC_ALL: 'C' },
     detached: true,
     stdio: ['ignore', 'pipe', 'ignore'],
   });

@@ -31,7 +31,7 @@ function refuseUnknown(options, names) {
 }
 
 class Schedule {
-  /** @type {{ kind: FaultKind, times: number, when?: (commands: string[][]) => unknown }[]} */
+  /** @type {{ kind: FaultKind, times: number, when?: (commands: string[][]) => unknown, isDue: boolean }[]} */
   #staged = [];
   /** @type {ReturnType<typeof late>[]} */
   #lateRequests = [];
@@ -42,7 +42,7 @@ class Schedule {
    * Exceptions from `when` callbacks, kept because no caller can catch them at the time.
    * @type {unknown[]}
    */
-  exceptions = [];
+  #exceptions = [];
 
   /** @type {Record<FaultKind, Fault>} */
   #faults = {
@@ -75,8 +75,9 @@ class Schedule {
   /** @param {FaultKind} kind @param {import('../../testing.js').FailOptions} options */
   stage(kind, options = {}) {
     demand(Object.hasOwn(this.#faults, kind), 'kind', `one of ${this.#kinds.join(', ')}`, kind);
-    refuseUnknown(options, ['times', 'when']);
-    const { times = 1, when } = options;
+    refuseUnknown(options, ['times', 'when', 'optional']);
+    const { times = 1, when, optional = false } = options;
+    demand(typeof optional === 'boolean', 'optional', 'true or false', optional);
     demand(
       (Number.isInteger(times) && times > 0) || times === Infinity,
       'times',
@@ -84,7 +85,19 @@ class Schedule {
       times,
     );
     demand(when === undefined || typeof when === 'function', 'when', 'a function', when);
-    this.#staged.push({ kind, times, when });
+    this.#staged.push({ kind, times, when, isDue: !optional });
+  }
+
+  /** Throws if the test has not tested what it staged. A second call finds nothing. */
+  conclude() {
+    const [exceptions, staged] = [this.#exceptions.splice(0), this.#staged.splice(0)];
+    if (exceptions.length > 0) throw exceptions[0];
+    const unplayed = staged
+      .filter(({ isDue }) => isDue)
+      .map(({ kind, when }) => `'${kind}'${when ? ` when ${when}` : ''}`);
+    if (unplayed.length === 0) return;
+    const advice = 'If a fault may go unused, stage it with { optional: true }';
+    throw new Error(`a staged fault was never played: ${unplayed.join(', ')}. ${advice}`);
   }
 
   /** @param {import('./gateway.js').Request} request @returns {Fault} */
@@ -94,7 +107,7 @@ class Schedule {
     const staged = this.#staged.find(
       ({ times, when }) => times > 0 && (!when || this.#chooses(when, commands)),
     );
-    if (staged) staged.times -= 1;
+    if (staged) Object.assign(staged, { times: staged.times - 1, isDue: false });
     const kind =
       staged?.kind ?? (this.#random.fraction() < this.#faultRate && this.#random.pick(this.#kinds));
     return kind ? this.#faults[kind] : pass;
@@ -113,7 +126,7 @@ class Schedule {
       demand(!types.isPromise(answer), 'the result of when', 'true or false', answer);
       return answer;
     } catch (exception) {
-      this.exceptions.push(exception);
+      this.#exceptions.push(exception);
       return false;
     }
   }
