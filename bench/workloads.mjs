@@ -249,9 +249,9 @@ export const workloads = {
   idle: { bytes: 0, keys: () => [], run: () => measure(() => {}) },
   bareSocket: {
     ...smallWrites(1),
-    async run(_, value, keys) {
+    async run(_, ...rest) {
       const { connectBare } = await import('./bare-socket.mjs');
-      return smallWrites(1).run(/** @type {Connect} */ (connectBare), value, keys);
+      return smallWrites(1).run(/** @type {Connect} */ (connectBare), ...rest);
     },
   },
   jsonOfMany: {

@@ -90,7 +90,7 @@ serverTest(
   async () => {
     const { broken, notOffered, defaults } = await check();
     assert.deepEqual([broken, notOffered], [[], ['Sync token']]);
-    assert.ok(defaults.every(({ status }) => status === 'works'));
+    assert.ok(defaults.every((row) => row.status === 'works'));
   },
   { profile: likeUpstash() },
 );

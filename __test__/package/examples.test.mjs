@@ -25,11 +25,12 @@ const runExample = (name, args, env) =>
   });
 
 const EXAMPLE = `
-  globalThis.fetch = () => process.exit(99);
+  const real = fetch;
+  globalThis.fetch = (url, init) => (/:runs/.test(init.body) ? real(url, init) : process.exit(99));
   await import('./examples/seeder.mjs');`;
 
 serverTest(
-  'the example uses credentials, keeps to its prefix and never calls fetch',
+  'the example uses credentials, keeps to its prefix, and calls fetch only for its own request',
   async ({ redis }) => {
     await outputOf(EXAMPLE);
     const names = ['GOLD', 'OIL', 'meta', 'quotes:v1', 'runs', 'summary:v1'];

@@ -110,7 +110,9 @@ class HttpAttempt {
     const response = /** @type {IncomingMessage} */ (this.response);
     const bytes = await this.#recode(Buffer.from(body), 1);
     const { headers, rawHeaders } = response;
-    const at = rawHeaders.findIndex((word, at) => at % 2 === 0 && /^content-length$/i.test(word));
+    const at = rawHeaders.findIndex(
+      (word, place) => place % 2 === 0 && /^content-length$/i.test(word),
+    );
     if (at >= 0) headers['content-length'] = rawHeaders[at + 1] = String(bytes.length);
     Object.assign(response, { statusCode: status, statusMessage: statusText });
     [this.chunks, this.failure] = [[bytes], undefined];

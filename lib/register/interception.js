@@ -9,6 +9,7 @@ const { HttpAttempt } = require('./http-attempt.js');
 
 /**
  * @typedef {import('node:http').ClientRequest} ClientRequest
+ * @typedef {InstanceType<typeof HttpAttempt>} Attempt
  * @typedef {{ url: string, options: import('./arguments.js').RequestOptions, send: import('./wrap-http.js').Send }} Origin
  */
 
@@ -17,7 +18,7 @@ const LONGEST_FINISH_DELAY_MS = 1000;
 const DIVERTED = ['response', 'error', 'close', 'finish', 'timeout'];
 
 class Interception {
-  /** @type {HttpAttempt[]} */
+  /** @type {Attempt[]} */
   #attempts = [];
   #controller = new AbortController();
   /** With `passed`, the request is Node's alone. @type {'held' | 'passed' | 'answered' | 'closed'} */
@@ -34,7 +35,7 @@ class Interception {
 
   /** @param {ClientRequest} request @param {Origin} origin */
   constructor(request, origin) {
-    const { emit, destroy, setTimeout } = request;
+    const { emit, destroy, setTimeout: setSocketTimeout } = request;
     this.request = request;
     this.origin = origin;
     this.timeoutMs = origin.options.timeout;
@@ -62,7 +63,7 @@ class Interception {
       },
       setTimeout: (/** @type {number} */ ms, /** @type {() => void} */ callback) => {
         this.timeoutMs = ms;
-        return setTimeout.call(request, ms, callback);
+        return setSocketTimeout.call(request, ms, callback);
       },
     });
   }
@@ -133,7 +134,7 @@ class Interception {
     return attempt;
   }
 
-  /** @param {HttpAttempt} attempt @param {string} name @param {any} value */
+  /** @param {Attempt} attempt @param {string} name @param {any} value */
   #hear(attempt, name, value) {
     if (name === 'response') attempt.onResponse(value);
     if (name === 'error') attempt.onError(value);
@@ -147,7 +148,7 @@ class Interception {
   }
 
   /** A program may exit at `'finish'`, so the event waits until the server has the commands. */
-  #onSent(/** @type {HttpAttempt} */ attempt) {
+  #onSent(/** @type {Attempt} */ attempt) {
     // Node adds a listener of its own along with the response, which must not hear a late event.
     if (attempt === this.first) this.#finishListeners = this.request.rawListeners('finish');
     if (!attempt.isTentative) this.#finish();
@@ -162,7 +163,7 @@ class Interception {
     for (const listener of listeners) listener.call(this.request);
   }
 
-  /** @param {HttpAttempt} attempt */
+  /** @param {Attempt} attempt */
   #deliver(attempt) {
     if (this.#state === 'held') this.#finish();
     if (this.#state !== 'held') return;
