@@ -491,8 +491,48 @@ export type WithLockResult<Value> =
       value: Value;
       /** The lock was lost before the job had ended, so another run may have overlapped it. */
       lost?: true;
+      holder?: undefined;
     }
-  | { acquired: false; value?: undefined; lost?: undefined };
+  | {
+      acquired: false;
+      /**
+       * What the lock holds. For a lock of `withLock`, this text names the host, the process and the
+       * time. It is null if the lock could not be read at once, or has just been released.
+       */
+      holder: string | null;
+      value?: undefined;
+      lost?: undefined;
+    };
+
+export type StatusOptions = CallOptions & {
+  /** Only the jobs whose names match a glob. */
+  match?: string | readonly string[];
+  exclude?: string | readonly string[];
+  /** A job is stale if its last success, or its data, is older than this. By default none is. */
+  maxAgeMs?: number | undefined;
+};
+
+/** Times are in milliseconds since 1970. A field is null if it is not known. */
+export interface JobStatus {
+  name: string;
+  /** `'unknown'` means that none of the job's keys could be understood. */
+  state: 'ok' | 'running' | 'failed' | 'stale' | 'unknown';
+  /** Why the job is `'failed'`. */
+  failure: 'exit' | 'timeout' | 'killed' | null;
+  exitCode: number | null;
+  /** The end of the last successful run, or else `fetchedAt`. */
+  lastSuccessAt: number | null;
+  /** Of the latest run, or of the present run so far. */
+  durationMs: number | null;
+  host: string | null;
+  /** What the lock holds, while the job runs. */
+  holder: string | null;
+  /** This and `recordCount` are from the seeder's meta key. */
+  fetchedAt: number | null;
+  recordCount: number | null;
+  /** A sentence for each key of an unexpected type or content. */
+  problems: string[];
+}
 
 /**
  * Runs `job` under `seed-lock:<domain>`, which is renewed meanwhile and released afterwards.
@@ -741,6 +781,8 @@ export interface Client {
     command: LoneCommand,
     options?: CallOptions & LoneCommandOptions,
   ): Promise<{ result: Result }>;
+  /** The state of each job, by name: the runs of `run`, the held locks and the seeders' meta keys. */
+  status(options?: StatusOptions): Promise<JobStatus[]>;
   /** As {@link redisPipeline}. */
   pipeline: typeof redisPipeline;
   /**
@@ -821,6 +863,8 @@ export type ClientSettings = Omit<Settings, 'url' | 'token'> & {
   values?: 'json' | 'upstash' | undefined;
   /** A prefix for every key, such as `app1:`. A command that could reach other keys is refused. */
   prefix?: string;
+  /** The lock that `withLock` gave. Every write of the client is applied only while it is held. */
+  lock?: Lock | undefined;
 };
 
 /**

@@ -103,6 +103,10 @@ class Call extends AsyncResource {
     return isProtected();
   }
 
+  get host() {
+    return require('node:os').hostname();
+  }
+
   get execArgv() {
     return process.execArgv;
   }

@@ -31,6 +31,7 @@ function createClient(settings) {
     getBytes: asyncExport(addon.getBytes, client),
     setBytes: asyncExport(addon.setBytes, client),
     withLock: asyncExport(addon.withLock, client),
+    status: asyncExport(addon.status, client),
     stats: syncExport(addon.stats, client),
     requester: createRequester(client),
 

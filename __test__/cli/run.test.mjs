@@ -70,10 +70,10 @@ serverTest(
     const refused = await underLock([], 'echo', 'ran').result;
     assert.deepEqual(
       [refused.code, refused.stdout, refused.stderr],
-      [75, '', 'seed-redis-native: another run holds the lock job\n'],
+      [75, '', 'seed-redis-native: another run holds the lock job: other\n'],
     );
     for (const [end, expected] of [
-      [(child) => child.kill('SIGINT'), [130, '']],
+      [(child) => child.kill('SIGINT'), [null, '']],
       [() => redis.run('DEL', LOCK), [0, 'ran\n']],
     ]) {
       const [before, { child, result }] = [

@@ -51,7 +51,7 @@ for (const [profile, exactlyOnce] of [
       const value = { mine: true };
       const outcome = await lib.withLock('d', async (lock) => {
         assert.equal(await lib.acquireLock('d', 'other', 1000), false);
-        assert.deepEqual(await lib.withLock('d', assert.fail), { acquired: false });
+        assert.equal((await lib.withLock('d', assert.fail)).acquired, false);
         await lib.writeExtraKey('k', 1, 60, null, { lock });
         return value;
       });
@@ -126,7 +126,10 @@ serverTest(
   'waitMs waits for the holder, and a signal ends the wait',
   async ({ redis, gateway }) => {
     await redis.run('SET', LOCK, 'other');
-    assert.deepEqual(await lib.withLock('d', assert.fail, { waitMs: 100 }), { acquired: false });
+    assert.deepEqual(await lib.withLock('d', assert.fail, { waitMs: 100 }), {
+      acquired: false,
+      holder: 'other',
+    });
     const signal = AbortSignal.timeout(100);
     assert.equal(
       await rejectionOf(lib.withLock('d', assert.fail, { waitMs: Infinity, signal })),
@@ -260,7 +263,10 @@ for (const profile of SERVERS) {
       const [{ withLock }, options] = [lib, { ttlMs: 5000, minHoldMs: 60_000 }];
       const job = () => gateway.script(loseReply);
       assert.deepEqual(await withLock('d', job, options), { acquired: true, value: undefined });
-      assert.deepEqual(await withLock('d', job, options), { acquired: false });
+      assert.deepEqual(await withLock('d', job, options), {
+        acquired: false,
+        holder: await redis.run('GET', LOCK),
+      });
       await assert.rejects(
         withLock('failed', () => assert.fail('mine'), options),
         /mine/,

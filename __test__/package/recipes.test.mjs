@@ -1,11 +1,14 @@
 // Runs each recipe of docs/recipes.md, under the fault that it is for.
 import assert from 'node:assert/strict';
-import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { exec } from 'node:child_process';
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { gate, loseReply, pass, stall, status } from '../support/faults.mjs';
-import { startGateway } from '../support/gateway.mjs';
+import { environmentFor, startGateway } from '../support/gateway.mjs';
 import {
   dataKeys,
   outputOf,
@@ -117,6 +120,53 @@ serverTest(
   },
   onUpstash,
 );
+
+serverTest('a replacement says so if another run has the lock', async ({ redis }) => {
+  await redis.run('SET', 'seed-lock:ports', 'other');
+  assert.match(await outputOf(recipe('Replacing a data set')), /nothing was done/);
+  assert.match(await outputOf(recipe('Swapping in')), /^Nothing was done, .* other\n/);
+});
+
+serverTest('the current version of many keys is always whole', async ({ redis, gateway }) => {
+  const counts = new Set();
+  gateway.otherwise = () => async (exchange) => {
+    await (gateway.requests.length % 2 ? loseReply : pass)(exchange);
+    const current = JSON.parse(await redis.run('GET', 'ports:current'));
+    if (current) counts.add((await redis.run('KEYS', `ports:${current}:*`)).length);
+  };
+  for (const _ of range(2)) assert.match(await outputOf(recipe('Swapping in')), /81.*34/s);
+  assert.deepEqual([...counts], [2]);
+});
+
+serverTest('SIGTERM ends a job with its lock released', async ({ redis }) => {
+  const { child, result } = startScript(recipe('Ending a job'));
+  while (!(await redis.run('EXISTS', 'ships:page')));
+  child.kill('SIGTERM');
+  assert.deepEqual([(await result).code, await dataKeys(redis)], [143, ['ships:page']]);
+});
+
+serverTest('the cron table runs its jobs, and reports only a failure', async ({ t, gateway }) => {
+  const [folder] = folderFor(t);
+  const manual = readFileSync(new URL('../../docs/recipes.md', import.meta.url), 'utf8');
+  const [ports, ships, report] = manual.match(/(?<=^\S+ \* \* \* \* +)cd .*/gm);
+  const variables = Object.entries(environmentFor(gateway)).map((pair) => pair.join('='));
+  writeFileSync(join(folder, '.env'), variables.join('\n'));
+  writeFileSync(join(folder, 'ports.mjs'), '');
+  writeFileSync(join(folder, 'ships.mjs'), 'process.exitCode = 3;');
+  const cli = fileURLToPath(new URL('../../lib/cli/main.js', import.meta.url));
+  const outputOfLine = (line) => {
+    const local = line.replace('/srv/app', folder).replace('seed-redis-native', `node ${cli}`);
+    return promisify(exec)(local, { env: { PATH: process.env.PATH } }).catch((error) => error);
+  };
+  await outputOfLine(ports);
+  assert.equal((await outputOfLine(report)).stdout, '');
+  await outputOfLine(ships);
+  assert.match((await outputOfLine(report)).stdout, /^ports +ok .*\nships +failed .*status 3/m);
+});
+
+serverTest("the SDK's values are shared", async () => {
+  assert.equal(await outputOf(recipe('Moving from')), 'Santos\n42 42\n');
+});
 
 serverTest('no update of a shared value is lost', async ({ redis, gateway }) => {
   gateway.script(pass, pass, pass, loseReply);

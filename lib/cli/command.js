@@ -6,6 +6,7 @@ const { once } = require('node:events');
 const { constants } = require('node:os');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { startWatchdog } = require('../watchdog.js');
+const { signalSession } = require('./session.js');
 
 const HAS_GROUPS = process.platform !== 'win32';
 const GRACE_MS = 10_000;
@@ -22,11 +23,13 @@ class Command {
   #wasAskedToEnd = false;
 
   /**
-   * The command gets a process group of its own, so that signals also reach its child processes.
+   * The command gets a session of its own, so that signals also reach its child processes.
    * @param {string[]} argv
+   * @param {Record<string, string>} variables added to the environment
    */
-  constructor([program, ...args]) {
-    this.#child = spawn(program, args, { stdio: 'inherit', detached: HAS_GROUPS });
+  constructor([program, ...args], variables) {
+    const env = { ...process.env, ...variables };
+    this.#child = spawn(program, args, { stdio: 'inherit', detached: HAS_GROUPS, env });
   }
 
   /** @param {NodeJS.Signals} signal */
@@ -61,7 +64,7 @@ class Command {
   }
 
   /**
-   * Waits for the rest of the process group, and then kills it. A signal ends a shell at once,
+   * Waits for the rest of the session, and then kills it. A signal ends a shell at once,
    * while the shell's children may still be cleaning up.
    * @param {AbortSignal} mustEnd
    */
@@ -74,11 +77,7 @@ class Command {
   /** Gives whether any process of the command is left. @param {NodeJS.Signals | 0} signal */
   #send(signal) {
     const { pid } = this.#child;
-    try {
-      return pid !== undefined && process.kill(HAS_GROUPS ? -pid : pid, signal);
-    } catch {
-      return false;
-    }
+    return pid !== undefined && signalSession(pid, signal);
   }
 }
 

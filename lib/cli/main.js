@@ -26,6 +26,7 @@ const SUBCOMMANDS = new Map([
   ['restore', require('./restore.js')],
   ['verify', require('./verify.js')],
   ['run', require('./run.js')],
+  ['status', require('./status.js')],
   ['serve', require('./serve.js')],
 ]);
 

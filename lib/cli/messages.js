@@ -14,7 +14,7 @@ const counted = (count, noun) => `${count.toLocaleString('en')} ${noun}${count =
 /** Escapes control characters, which a terminal would interpret. @param {string} text */
 const printable = (text) =>
   text.replace(
-    /[\p{Cc}\p{Zl}\p{Zp}]/gu,
+    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
     (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
 

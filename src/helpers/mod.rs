@@ -11,6 +11,7 @@ pub mod command;
 pub mod entries;
 pub mod feed;
 pub mod forward;
+pub mod jobs;
 pub mod locks;
 pub mod paging;
 pub mod pipeline;

@@ -8,7 +8,8 @@ use tokio::time::sleep;
 use super::command::{CommandOptions, run_command};
 use super::feed::{Demand, Feed, Source};
 use super::locks::{
-    Acquired, Lock, LockOptions, Ran, acquire_lock, acquire_lock_safely, release_lock, with_lock,
+    Acquired, Lock, LockOptions, Ran, Turn, acquire_lock, acquire_lock_safely, release_lock,
+    with_lock,
 };
 use super::pipeline::{PipelineOptions, run_pipeline};
 use super::publish::Publisher;
@@ -141,7 +142,7 @@ async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
         fence.lost.cancelled().await;
         server.now()
     });
-    assert_eq!(lost_at.await.unwrap(), Some(Ran { outcome: 6000, is_lost: true }));
+    assert_eq!(lost_at.await.unwrap(), Turn::Taken(Ran { outcome: 6000, is_lost: true }));
     assert_eq!(server.arrivals(), [0, 1000, 2000, 6000]);
 }
 
@@ -150,7 +151,7 @@ async fn a_lock_is_held_for_as_long_as_its_job_runs() {
     let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
     let job = async |_| sleep(ms(5 * 60 * 60 * 1000)).await;
     let ran = with_lock(server.context(), "d".into(), LockOptions::default(), job).await;
-    assert_eq!(ran.unwrap(), Some(Ran { outcome: (), is_lost: false }));
+    assert_eq!(ran.unwrap(), Turn::Taken(Ran { outcome: (), is_lost: false }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,7 +162,7 @@ async fn a_lock_is_lost_when_no_renewal_gets_through() {
         fence.lost.cancelled().await;
         server.now()
     });
-    assert_eq!(lost_at.await.unwrap(), Some(Ran { outcome: 4000, is_lost: true }));
+    assert_eq!(lost_at.await.unwrap(), Turn::Taken(Ran { outcome: 4000, is_lost: true }));
 }
 
 #[tokio::test(start_paused = true)]
@@ -262,7 +263,7 @@ async fn a_short_lock_is_kept_on_a_slow_link() {
         sleep(ms(5000)).await;
         fence.lost.is_cancelled()
     });
-    assert_eq!(is_lost.await.unwrap(), Some(Ran { outcome: false, is_lost: false }));
+    assert_eq!(is_lost.await.unwrap(), Turn::Taken(Ran { outcome: false, is_lost: false }));
 }
 
 #[tokio::test(start_paused = true)]

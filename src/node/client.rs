@@ -8,10 +8,10 @@ use super::bridge::thread::Thread;
 use super::bridge::value::Type;
 use super::input::argument::Arg;
 use super::input::options::{
-    NEVER_SHORTEN, STAGING, if_defined, refuse_unset, set_shared, unknown_option,
+    LOCK, NEVER_SHORTEN, STAGING, fence_in, if_defined, refuse_unset, set_shared, unknown_option,
 };
 use super::values::Values;
-use crate::client::{Meter, Settings};
+use crate::client::{Fence, Meter, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::Prefix;
 
@@ -31,6 +31,8 @@ pub struct Config {
     pub uses_fetch: bool,
     pub is_silent: bool,
     pub values: Values,
+    /// The lock that every write depends on, unless the call names another.
+    pub fence: Option<Arc<Fence>>,
 }
 
 impl Client {
@@ -52,9 +54,11 @@ impl Client {
             let missing =
                 || Error::bad_input("url and token were given, but are undefined or empty");
             refuse_unset(settings, PREFIX)?;
-            client.configure(settings, &[VALUES, PREFIX]).map_err(|error| match *error.kind {
-                ErrorKind::MissingCredentials => missing(),
-                _ => error,
+            client.configure(settings, &[VALUES, PREFIX, LOCK]).map_err(|error| {
+                match *error.kind {
+                    ErrorKind::MissingCredentials => missing(),
+                    _ => error,
+                }
             })?;
             if names_a_database && client.config.borrow().settings.credentials.is_none() {
                 return Err(missing());
@@ -90,6 +94,7 @@ impl Client {
                 PREFIX if own_names.contains(&PREFIX) => {
                     config.settings.prefix = Prefix::new(&option.string()?)?;
                 }
+                LOCK if own_names.contains(&LOCK) => config.fence = if_defined(&option, fence_in)?,
                 name if set_shared(&mut config.settings, &self.thread, name, &option, options)? => {
                 }
                 name => {

@@ -22,7 +22,7 @@ use super::bridge::thread::sleep_cap;
 use super::bridge::value::Js;
 use super::client::Client;
 use super::input::argument::Arg;
-use super::input::options::{LOCK, Options, SIGNAL};
+use super::input::options::{LOCK, Options, SIGNAL, fence_in};
 use super::output::{Integers, Output, settle};
 use super::values::Values;
 use crate::client::{Context, Credentials, Defaults, Link, Owner};
@@ -201,11 +201,7 @@ impl<'a> Invocation<'a> {
         credentials: Credentials,
         options: &Options,
     ) -> Result<Context> {
-        let fence = options.get(LOCK, |lock| {
-            self.scope
-                .fence_of(lock.value)?
-                .ok_or_else(|| lock.must_be("the lock that withLock gave"))
-        })?;
+        let fence = options.get(LOCK, fence_in)?.or(self.client.config.borrow().fence.clone());
         let cancelled = options.get(SIGNAL, |signal| self.scope.watch(signal.value))?;
         self.may_join.set(options.settings.auto_pipeline == Some(true));
         let owner = match self.client.is_top_level {

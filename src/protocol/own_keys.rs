@@ -11,12 +11,19 @@ const ID_DIGITS: usize = 16;
 
 /// Whether `key` is a list, a slot or a temporary key, under any client's prefix.
 pub fn is_own_key(key: &str) -> bool {
-    let is_hex = |id: &str| id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
     let Some((_, rest)) = key.rsplit_once(RECORD_PREFIX) else { return false };
     match rest.split_once(':') {
-        Some((id, slot)) => id.len() == ID_DIGITS && is_hex(id) && slot.parse::<usize>().is_ok(),
-        None => (ID_DIGITS..=2 * ID_DIGITS).contains(&rest.len()) && is_hex(rest),
+        Some((id, slot)) => {
+            id.len() == ID_DIGITS && is_unique_id(id) && slot.parse::<usize>().is_ok()
+        }
+        None => is_unique_id(rest),
     }
+}
+
+/// Whether `text` has the form of a process's id, or of an id that a process has issued.
+pub fn is_unique_id(text: &str) -> bool {
+    (ID_DIGITS..=2 * ID_DIGITS).contains(&text.len())
+        && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// Whether a glob asks for this package's own keys.

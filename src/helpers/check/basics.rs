@@ -80,5 +80,5 @@ pub async fn lock(trial: &Trial) -> Finding {
 
 async fn take_lock<T>(trial: &Trial, job: impl Future<Output = T>) -> Result<Option<T>> {
     let (context, options) = (trial.context.clone(), LockOptions::default());
-    Ok(with_lock(context, trial.key("job"), options, |_| job).await?.map(|ran| ran.outcome))
+    Ok(with_lock(context, trial.key("job"), options, |_| job).await?.ran().map(|ran| ran.outcome))
 }

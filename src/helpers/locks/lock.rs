@@ -10,7 +10,7 @@ use crate::client::{Call, Execution, Fence, Operation, Priority};
 use crate::error::{Error, RefusalKind, Result};
 use crate::observer::Observer;
 use crate::protocol::script::{RELEASE_LOCK, RENEW_LOCK};
-use crate::protocol::{Argument, Command, Effect, Route, Ttl, Value};
+use crate::protocol::{Argument, Command, Effect, Route, Stored, Ttl, Value};
 use crate::retry::Policy;
 
 pub const LOCK_PREFIX: &str = "seed-lock:";
@@ -49,7 +49,11 @@ pub fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {
 
 impl Lock {
     pub fn new(domain: &str, run_id: Argument<'static>) -> Self {
-        Self { key: format!("{LOCK_PREFIX}{domain}"), run_id }
+        Self { key: Self::key_of(domain), run_id }
+    }
+
+    pub fn key_of(domain: &str) -> String {
+        [LOCK_PREFIX, domain].concat()
     }
 
     pub(super) fn key_and_holder(&self) -> [&str; 2] {
@@ -173,9 +177,17 @@ impl Lock {
         Ok(found(is_ours))
     }
 
-    async fn is_ours(&self, call: &Arc<Call>, attempt: u32) -> Result<bool> {
+    pub(super) async fn is_ours(&self, call: &Arc<Call>, attempt: u32) -> Result<bool> {
+        Ok(self.holder(call, attempt).await?.is_some_and(|it| it == self.run_id.as_str()))
+    }
+
+    /// One attempt. `None` means that nobody holds the lock.
+    pub(super) async fn holder(&self, call: &Arc<Call>, attempt: u32) -> Result<Option<String>> {
         let mut get = prepare(call, Command::on_key("GET", &self.key));
-        Ok(get.try_once(attempt).await?.is_text(self.run_id.as_str()))
+        Ok(match get.try_once(attempt).await?.into_stored() {
+            Stored::Text(holder) => Some(holder),
+            _ => None,
+        })
     }
 
     fn command(&self, change: LockChange) -> Command {

@@ -7,6 +7,8 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::holder::Holder;
+use super::inherited::{InheritedLock, InheritedLocks};
 use super::lock::{Lock, RELEASE_CONTRACT, Released, warn_of_failed_release};
 use super::renewal::keep_renewing;
 use crate::client::{Context, Fence};
@@ -14,8 +16,9 @@ use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
-const DEFAULT_TTL: Ttl = Ttl::new(60_000);
-const BRIEF_RELEASE: Duration = Duration::from_secs(1);
+pub const DEFAULT_TTL: Ttl = Ttl::new(60_000);
+/// How long a call waits for a step whose failure does not change the call's result.
+const BRIEFLY: Duration = Duration::from_secs(1);
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
@@ -26,6 +29,8 @@ pub struct LockOptions {
     pub wait: Option<Duration>,
     pub min_hold: Option<Duration>,
     pub max_hold: Option<Duration>,
+    pub host: String,
+    pub inherited: InheritedLocks,
 }
 
 #[derive(Debug, PartialEq)]
@@ -35,26 +40,86 @@ pub struct Ran<T> {
     pub is_lost: bool,
 }
 
-/// `None` means that another run holds the lock.
+#[derive(Debug, PartialEq)]
+pub enum Turn<T> {
+    Taken(Ran<T>),
+    /// Another run holds the lock. The holder is `None` if it could not be read.
+    Refused {
+        holder: Option<String>,
+    },
+}
+
+impl<T> Turn<T> {
+    pub fn ran(self) -> Option<Ran<T>> {
+        if let Self::Taken(ran) = self { Some(ran) } else { None }
+    }
+}
+
 pub async fn with_lock<T, Job: Future<Output = T>>(
     context: Context,
     domain: String,
     options: LockOptions,
     job: impl FnOnce(Arc<Fence>) -> Job,
-) -> Result<Option<Ran<T>>> {
-    let lock = Lock::new(&domain, context.call(STANDARD).unique_id().into());
+) -> Result<Turn<T>> {
+    let (call, key) = (context.call(STANDARD), Lock::key_of(&domain));
+    if let Some(inherited) = options.inherited.on(&call.prefix().before(&key)) {
+        let outer = Lock::new(&domain, inherited.holder.clone().into());
+        if call.retry(|attempt| outer.is_ours(&call, attempt)).await? {
+            return Box::pin(hold_within(&outer, inherited, &context, &options, job)).await;
+        }
+    }
+    hold(key, &context, &options, job).await
+}
+
+/// `run` holds `outer` for this process, so the job neither takes nor releases that lock.
+async fn hold_within<T, Job: Future<Output = T>>(
+    outer: &Lock,
+    inherited: &InheritedLock,
+    context: &Context,
+    options: &LockOptions,
+    job: impl FnOnce(Arc<Fence>) -> Job,
+) -> Result<Turn<T>> {
+    let call = Context { logs_retries: false, ..context.for_upkeep() }.call(RELEASE_CONTRACT);
+    let (fence, call) = (&outer.fence(&call), &call);
+    let fenced_job = |inner: Arc<Fence>| async move {
+        let watch = async {
+            inner.lost.run_until_cancelled(inherited.until_lost(outer, call)).await;
+            fence.lost.cancel();
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            outcome = job(fence.clone()) => outcome,
+            never = watch => never,
+        }
+    };
+    let mut turn = hold(inherited.inner_key(), context, options, fenced_job).await?;
+    if let Turn::Taken(Ran { is_lost, .. }) = &mut turn {
+        *is_lost |= fence.lost.is_cancelled() || outer.is_ours(call, 1).await.is_ok_and(|it| !it);
+    }
+    fence.lost.cancel();
+    Ok(turn)
+}
+
+async fn hold<T, Job: Future<Output = T>>(
+    key: String,
+    context: &Context,
+    options: &LockOptions,
+    job: impl FnOnce(Arc<Fence>) -> Job,
+) -> Result<Turn<T>> {
+    let mut lock = Lock { key, run_id: "".into() };
     let ttl = options.ttl.unwrap_or(DEFAULT_TTL);
     let upkeep = context.for_upkeep();
-    let lease_start = match wait_for(&lock, &context, ttl, options.wait.unwrap_or_default()).await {
+    let lease_start = match wait_for(&mut lock, context, ttl, options).await {
         Ok(Some(lease_start)) => lease_start,
-        Ok(None) => return Ok(None),
+        Ok(None) => return Ok(Turn::Refused { holder: holder_of(&lock, context).await }),
         Err(error) => {
             if error.may_have_run {
                 let call = Context { logs_retries: false, ..upkeep }.call(RELEASE_CONTRACT);
                 let release =
                     tokio::spawn(async move { lock.release(&call, Duration::ZERO).await });
                 // Wait briefly, or a caller that exits would leave the lock for its whole TTL.
-                timeout(BRIEF_RELEASE, context.cancelled.run_until_cancelled(release)).await.ok();
+                timeout(BRIEFLY, context.cancelled.run_until_cancelled(release)).await.ok();
             }
             return Err(error);
         }
@@ -103,19 +168,34 @@ pub async fn with_lock<T, Job: Future<Output = T>>(
     if call.lacks_scripts() {
         call.warn_once(Fence::WITHOUT_SCRIPTS);
     }
-    Ok(Some(Ran { outcome, is_lost }))
+    Ok(Turn::Taken(Ran { outcome, is_lost }))
+}
+
+/// The name is only information, so the call never fails or waits long for it.
+async fn holder_of(lock: &Lock, context: &Context) -> Option<String> {
+    let call = Context { logs_retries: false, ..context.clone() }.call(RELEASE_CONTRACT);
+    let read = async {
+        match lock.holder(&call, 1).await {
+            Err(_) => lock.holder(&call, 2).await.ok()?,
+            Ok(holder) => holder,
+        }
+    };
+    timeout(BRIEFLY, read).await.ok()?
 }
 
 async fn wait_for(
-    lock: &Lock,
+    lock: &mut Lock,
     context: &Context,
     ttl: Ttl,
-    wait: Duration,
+    options: &LockOptions,
 ) -> Result<Option<Instant>> {
-    let (call, wait_ends_at, mut pause) =
-        (context.call(STANDARD), Instant::now() + wait, FIRST_POLL);
-    let retried_since = OnceLock::new();
+    let wait_ends_at = Instant::now() + options.wait.unwrap_or_default();
+    let (call, mut pause, retried_since) = (context.call(STANDARD), FIRST_POLL, OnceLock::new());
     loop {
+        // The holder says since when, so each poll has a new one unless an earlier poll may yet win.
+        if retried_since.get().is_none() {
+            lock.run_id = Holder::text_for(&options.host, &call.unique_id()).into();
+        }
         let lease_start = lock.acquire(&call, ttl, &retried_since).await?;
         if lease_start.is_some() || Instant::now() >= wait_ends_at {
             return Ok(lease_start);

@@ -95,6 +95,10 @@ impl Scope<'_> {
         Ok(self.member(c"isProtected")?.is_truthy())
     }
 
+    pub fn host(&self) -> Result<String> {
+        Ok(self.member(c"host")?.text().unwrap_or_default())
+    }
+
     pub fn exec_argv(&self) -> Result<Vec<String>> {
         Ok(self.member(c"execArgv")?.items().filter_map(|flag| flag.ok()?.text()).collect())
     }

@@ -8,7 +8,9 @@ use serde_json::json;
 
 use crate::client::Fence;
 use crate::error::{ErrorKind, Result};
-use crate::helpers::locks::{self, Acquired, Lock, LockOptions, Ran};
+use crate::helpers::locks::{
+    self, Acquired, INHERITED_LOCKS, InheritedLocks, Lock, LockOptions, Ran, Turn,
+};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Kept;
 use crate::node::input::argument::Arg;
@@ -94,22 +96,24 @@ pub fn with_lock(call: JsCall) {
             wait: options.get("waitMs", |it| it.uncapped(wait))?,
             min_hold: options.get("minHoldMs", |it| it.uncapped(Arg::delay))?,
             max_hold: options.get("maxHoldMs", |it| it.uncapped(Arg::time_limit))?,
+            host: invocation.scope.host()?,
+            inherited: InheritedLocks::parse(invocation.scope.variable(INHERITED_LOCKS)?),
         };
         let (context, caller) = (invocation.context(&options)?, invocation.caller.clone());
         let ended = context.shut_down.clone();
         task(async move {
             let job = |fence| ended.run_until_cancelled(run_job(caller, job, fence));
-            let ran = locks::with_lock(context, domain, own, job).await?;
-            let is_lost = ran.as_ref().is_some_and(|ran| ran.is_lost);
-            let value = ran
-                .map(|Ran { outcome, .. }| {
-                    outcome.unwrap_or_else(|| Err(ErrorKind::Aborted.into()))
-                })
-                .transpose()?;
+            let (outcome, is_lost) = match locks::with_lock(context, domain, own, job).await? {
+                Turn::Taken(Ran { outcome, is_lost }) => (outcome, is_lost),
+                Turn::Refused { holder } => {
+                    return Ok(Output::of(&json!({ "acquired": false, "holder": holder })));
+                }
+            };
+            let value = outcome.unwrap_or_else(|| Err(ErrorKind::Aborted.into()))?;
             Ok(Output::with(move |scope| {
                 let outcome = scope.object()?;
-                outcome.set("acquired", value.is_some())?;
-                value.map(|value| outcome.set("value", scope.kept(&value)?)).transpose()?;
+                outcome.set("acquired", true)?;
+                outcome.set("value", scope.kept(&value)?)?;
                 is_lost.then(|| outcome.set("lost", true)).transpose()?;
                 Ok(outcome)
             }))

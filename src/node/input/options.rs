@@ -1,7 +1,9 @@
 //! Reads options: the options that clients and calls share, and each helper's own options.
 
+use std::sync::Arc;
+
 use super::argument::Arg;
-use crate::client::{Credentials, ExactlyOnce, Settings};
+use crate::client::{Credentials, ExactlyOnce, Fence, Settings};
 use crate::error::{Error, Result};
 use crate::node::bridge::thread::Thread;
 use crate::node::bridge::value::{Js, Type};
@@ -105,6 +107,10 @@ pub fn set_shared(
         _ => return Ok(false),
     }
     Ok(true)
+}
+
+pub fn fence_in(lock: &Arg) -> Result<Arc<Fence>> {
+    lock.scope.fence_of(lock.value)?.ok_or_else(|| lock.must_be("the lock that withLock gave"))
 }
 
 pub fn if_defined<'a, T>(option: &Arg<'a>, read: fn(&Arg<'a>) -> Result<T>) -> Result<Option<T>> {

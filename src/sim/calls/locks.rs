@@ -38,8 +38,12 @@ impl Caller {
         let key = format!("seed-lock:{domain}");
         let wait = Duration::from_millis(self.random.choice([0, 3000, 8000]).unwrap());
         let min_hold = (is_own && self.random.bool()).then_some(Duration::from_secs(7200));
-        let options =
-            LockOptions { ttl: Some(LOCK_TTL), wait: Some(wait), min_hold, max_hold: None };
+        let options = LockOptions {
+            ttl: Some(LOCK_TTL),
+            wait: Some(wait),
+            min_hold,
+            ..LockOptions::default()
+        };
         let mut random = self.random.fork();
         if is_own {
             let (network, key, held_for) =
@@ -58,7 +62,7 @@ impl Caller {
                     sleep(Duration::from_millis(random.u64(..9000))).await;
                 }
             };
-            let ran = with_lock(context, domain, options, job).await?;
+            let ran = with_lock(context, domain, options, job).await?.ran();
             if ran.is_none() && is_own {
                 world.network().record(|history, _| history.calls[number].lock_refused = Some(key));
             }

@@ -1,0 +1,8 @@
+//! What `run` records of each job, and what `status` makes of it.
+
+mod record;
+mod status;
+mod verdict;
+
+pub use record::{Ending, now_ms, store_run};
+pub use status::status;

@@ -1,0 +1,63 @@
+//! The locks that `run` holds for this process. `run` names them in its command's environment.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use super::lock::Lock;
+use crate::client::{Call, Fence};
+use crate::protocol::guard::temporary_key;
+use crate::protocol::script::hash_of;
+
+pub const INHERITED_LOCKS: &CStr = c"SEED_REDIS_LOCKS";
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct InheritedLocks(Vec<InheritedLock>);
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InheritedLock {
+    /// With its prefix.
+    key: String,
+    pub(super) holder: String,
+    ttl_ms: u64,
+}
+
+impl InheritedLocks {
+    pub fn parse(variable: Option<String>) -> Self {
+        variable.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+    }
+
+    pub fn has(&self, fence: &Fence) -> bool {
+        self.0.iter().any(|lock| lock.holder == fence.holder)
+    }
+
+    pub fn add(&mut self, fence: &Fence, ttl_ms: u64) {
+        self.0.push(InheritedLock { key: fence.key.clone(), holder: fence.holder.clone(), ttl_ms });
+    }
+
+    pub(super) fn on(&self, key: &str) -> Option<&InheritedLock> {
+        self.0.iter().rfind(|lock| lock.key == key)
+    }
+}
+
+impl InheritedLock {
+    /// The lock on this key keeps the command's own calls apart. The name depends on the holder, so
+    /// that a killed command cannot block the next run. Scans and dumps leave out such keys.
+    pub(super) fn inner_key(&self) -> String {
+        temporary_key(&hash_of(&self.holder)[..32])
+    }
+
+    /// A failed check proves nothing. If the lock cannot be renewed either, `run` ends this process.
+    pub(super) async fn until_lost(&self, lock: &Lock, call: &Arc<Call>) {
+        loop {
+            sleep(Duration::from_millis(self.ttl_ms / 4)).await;
+            if lock.is_ours(call, 1).await.is_ok_and(|is_ours| !is_ours) {
+                return;
+            }
+        }
+    }
+}
