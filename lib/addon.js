@@ -8,7 +8,7 @@ const { readFileSync } = require('node:fs');
  * @typedef {(call: object) => void} Export
  * @typedef {Exclude<keyof typeof import('../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'protectRequests' | 'isRedisError' | 'PERMANENT_4XX_STATUSES'>} TopLevel
  * @typedef {Exclude<keyof import('../index.js').Client, 'pipeline' | 'scan' | 'entries' | 'requester'>} Method
- * @typedef {'request' | 'syncToken' | 'setSyncToken' | 'scanPage' | 'entriesPage' | 'openAudit' | 'auditRow' | 'compareRows' | 'closeAudit' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase' | 'beginRun' | 'endRun'} Step
+ * @typedef {'request' | 'syncToken' | 'setSyncToken' | 'scanPage' | 'entriesPage' | 'openAudit' | 'auditRow' | 'compareRows' | 'countExisting' | 'closeAudit' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase' | 'beginRun' | 'endRun'} Step
  *
  * @typedef {object} Plumbing
  * @property {(findCall: (id: number) => object, resource: { hasRef(): boolean }, wantsDebug: boolean) => object} openThread

@@ -90,8 +90,11 @@ class Handover {
 /** Ends the dump of a garbage-collected iterator, which never runs its `finally` block. */
 const dropped = new FinalizationRegistry((/** @type {Handover} */ handover) => handover.close());
 
-/** @param {Client} client @param {unknown} filter @param {unknown} options */
-function dump(client, filter, options) {
+/**
+ * @param {Client} client @param {unknown} filter @param {unknown} options
+ * @param {(leftOut: number) => void} [onEnd] is told how many locks and records were left out
+ */
+function dump(client, filter, options, onEnd) {
   const handover = new Handover();
   const iterator = stoppable(async function* (isStopped) {
     const call = run(addon.dump, [handover.deliver, filter, options], client);
@@ -101,7 +104,8 @@ function dump(client, filter, options) {
         if (isStopped()) return;
         for (const row of rows) yield row;
       }
-      await call;
+      const leftOut = await call;
+      onEnd?.(leftOut);
     } finally {
       handover.close();
     }

@@ -3,13 +3,14 @@
 
 const { addon } = require('../addon.js');
 const { run, runSync } = require('../call.js');
+const { counted } = require('./messages.js');
 
 class Audit {
   #native;
   /** Whether enough keys are waiting for `compare`. */
   isFull = false;
-  /** How many keys were selected, and how many of them had expired. `close` sets both counts. */
-  counts = { keys: 0, expired: 0 };
+  /** How many keys were selected, had expired, and were not selected. `close` sets the counts. */
+  counts = { keys: 0, expired: 0, unselected: 0 };
 
   /** @param {import('./options.js').Choices} choices @param {{ compares: boolean }} use */
   constructor(choices, { compares }) {
@@ -23,6 +24,18 @@ class Audit {
 
   close() {
     this.counts = runSync(addon.closeAudit, [this.#native]);
+  }
+
+  /** A misspelt pattern must not look like a success. @param {string} name of the file */
+  requireMatch(name) {
+    const { keys, unselected } = this.counts;
+    if (keys > 0 || unselected === 0) return;
+    throw new Error(`the patterns match none of the ${counted(unselected, 'key')} in ${name}`);
+  }
+
+  /** @param {import('../call.js').Client} client @returns {Promise<number>} */
+  countExisting(client) {
+    return run(addon.countExisting, [this.#native], client);
   }
 
   /** @param {import('../call.js').Client} client @returns {Promise<{ key: string, problem: string }[]>} */

@@ -23,8 +23,12 @@ function lineOf(row) {
   );
 }
 
-/** @param {AsyncIterable<Row>} rows @param {(keys: number) => void} onCount */
-async function* textOf(rows, onCount) {
+/**
+ * @param {AsyncIterable<Row>} rows
+ * @param {(keys: number) => void} onCount
+ * @param {() => void} onEmpty is called before any text is given, and may throw
+ */
+async function* textOf(rows, onCount, onEmpty) {
   let [text, count, keys] = [`${JSON.stringify(HEAD)}\n`, 0, 0];
   for await (const row of rows) {
     text += `${lineOf(row)}\n`;
@@ -35,6 +39,7 @@ async function* textOf(rows, onCount) {
       text = '';
     }
   }
+  if (count === 0) onEmpty();
   yield `${text}${JSON.stringify({ count })}\n`;
 }
 

@@ -1,24 +1,53 @@
 'use strict';
 // `seed-redis-native dump`
 
-const { createClient } = require('../client.js');
-const { textOf } = require('./dump-file.js');
-const { save } = require('./files.js');
-const { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf } = require('./options.js');
+const { statSync } = require('node:fs');
+const { addon } = require('../addon.js');
+const { runSync } = require('../call.js');
+const { openClient } = require('../client.js');
+const iterators = require('../iterators.js');
+const { rowsOf, textOf } = require('./dump-file.js');
+const { load, save } = require('./files.js');
 const { counted, printSummary, withProgress } = require('./messages.js');
+const { KEY_HELP, KEY_OPTIONS, choicesOf, settingsOf } = require('./options.js');
 
-/** @param {import('./options.js').Flags} flags @param {string} file */
-async function dump(flags, file) {
-  const client = createClient(settingsOf(flags));
-  const rows = client.dump(/** @type {import('../../index.js').ScanFilter} */ (choicesOf(flags)));
+/** The number of keys in the dump that is about to be replaced, if `file` is one. @param {string} file */
+async function keysIn(file) {
   let keys = 0;
+  try {
+    if (file === '-' || !statSync(file).isFile()) return undefined;
+    for await (const row of rowsOf(load(file), file)) keys += Number(row.last !== false);
+    return keys;
+  } catch {
+    return undefined;
+  }
+}
+
+/** @param {import('./options.js').Flags & { 'allow-empty'?: boolean }} flags @param {string} file */
+async function dump(flags, file) {
+  const [client, oldKeys] = [openClient(settingsOf(flags)), await keysIn(file)];
+  let [keys, leftOut] = [0, 0];
+  const rows = iterators.dump(client, choicesOf(flags), undefined, (count) => (leftOut = count));
+
+  // After a flush, an empty dump must not replace the last good one.
+  const onEmpty = () => {
+    if (flags['allow-empty']) return;
+    throw new Error(
+      'no key was found, so nothing was saved. To save an empty dump, use --allow-empty',
+    );
+  };
   await withProgress((show) =>
     save(
       file,
-      textOf(rows, (count) => show((keys = count))),
+      textOf(rows, (count) => show((keys = count)), onEmpty),
     ),
   );
-  printSummary(`Dumped ${counted(keys, 'key')}.`, client.stats());
+  const summary = [
+    `Dumped ${counted(keys, 'key')}`,
+    oldKeys === undefined ? '.' : `, where the old file had ${oldKeys.toLocaleString('en')}.`,
+    leftOut > 0 ? ` Locks and records left out: ${leftOut.toLocaleString('en')}.` : '',
+  ];
+  printSummary(summary.join(''), runSync(addon.stats, [], client));
   return 0;
 }
 
@@ -27,10 +56,11 @@ module.exports = {
   usage: 'dump [OPTIONS] FILE',
   summary: 'Save keys of every type and size, with their expiries',
   help: `Saves the database's keys as JSON lines, for restore. A FILE of - is standard output, and one
-that ends in .gz is compressed. A dump that fails leaves an existing FILE as it was.
+that ends in .gz is compressed. A dump that fails, or finds no key, leaves an existing FILE as it was.
 
-${KEY_HELP}`,
-  options: KEY_OPTIONS,
+${KEY_HELP}
+  --allow-empty    Save the dump even if it has no key.`,
+  options: { ...KEY_OPTIONS, 'allow-empty': { type: 'boolean' } },
   operands: 1,
   run: dump,
 };

@@ -1,7 +1,9 @@
 'use strict';
 // `seed-redis-native restore`
 
-const { createClient } = require('../client.js');
+const { addon } = require('../addon.js');
+const { runSync } = require('../call.js');
+const { createClient, openClient } = require('../client.js');
 const { Audit } = require('./audit.js');
 const { rowsOf } = require('./dump-file.js');
 const { canBeReadTwice, load, nameOf } = require('./files.js');
@@ -25,6 +27,28 @@ function summaryOf(stored, counts, keepsExisting) {
 }
 
 /** @param {import('./options.js').Flags} flags @param {string} file */
+async function rehearse(flags, file) {
+  const [client, audit] = [
+    openClient(settingsOf(flags)),
+    new Audit(choicesOf(flags), { compares: true }),
+  ];
+  let existing = 0;
+  for await (const _ of rowsOf(load(file), nameOf(file), audit)) {
+    if (audit.isFull) existing += await audit.countExisting(client);
+  }
+  existing += await audit.countExisting(client);
+  audit.requireMatch(nameOf(file));
+  const { keys, expired } = audit.counts;
+  const [replaced, skipped] = flags['keep-existing'] ? [0, existing] : [existing, 0];
+  const [replace, skip, past] = [replaced, skipped, expired].map((it) => it.toLocaleString('en'));
+  printSummary(
+    `Would create ${counted(keys - expired - existing, 'key')}, replace ${replace} and skip ${skip}. Expired: ${past}. Nothing was written.`,
+    runSync(addon.stats, [], client),
+  );
+  return 0;
+}
+
+/** @param {import('./options.js').Flags} flags @param {string} file */
 async function restore(flags, file) {
   const [client, choices] = [createClient(settingsOf(flags)), choicesOf(flags)];
   const audit = new Audit(choices, { compares: false });
@@ -36,6 +60,7 @@ async function restore(flags, file) {
     const stored = await withProgress((show) =>
       client.restore(rows, { ...choices, onProgress: ({ done }) => show(done) }),
     );
+    audit.requireMatch(nameOf(file));
     printSummary(summaryOf(stored, audit.counts, choices.keepExisting), client.stats());
     return 0;
   } catch (/** @type {any} */ error) {
@@ -57,13 +82,15 @@ A FILE is checked whole before anything is written. A FILE of - is standard inpu
 written as it comes.
 
 ${KEY_HELP}
+  --dry-run        Write nothing, and say how many keys would be created, replaced and skipped.
   --keep-existing  Leave a key that exists alone.
   --no-expiry      Store every key and hash field with no expiry, also those that have expired.`,
   options: {
     ...KEY_OPTIONS,
     'keep-existing': { type: 'boolean' },
     'no-expiry': { type: 'boolean' },
+    'dry-run': { type: 'boolean' },
   },
   operands: 1,
-  run: restore,
+  run: (flags, file) => (flags['dry-run'] ? rehearse : restore)(flags, file),
 };

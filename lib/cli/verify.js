@@ -30,6 +30,7 @@ async function verify(flags, file) {
     }
     await compare();
   });
+  audit.requireMatch(nameOf(file));
   const { keys, expired } = audit.counts;
   const skipped =
     expired > 0 ? `, and skipped ${expired.toLocaleString('en')} that had expired` : '';

@@ -35,6 +35,9 @@ pub struct Page {
     /// Keys that are not UTF-8, with their bytes escaped.
     #[serde(skip)]
     pub(super) left_out: Vec<String>,
+    /// How many of the guard's keys were left out.
+    #[serde(skip)]
+    pub(super) own_keys: usize,
 }
 
 pub fn scan_page(
@@ -54,9 +57,19 @@ pub fn scan_page(
 
 /// Key names are requested in base64, since a text reply would garble names that are not UTF-8.
 pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
+    read_page_of_type(call, cursor, filter, filter.kind.as_deref()).await
+}
+
+/// `kind` replaces that of the filter.
+pub(super) async fn read_page_of_type(
+    call: &Arc<Call>,
+    cursor: &str,
+    filter: &Filter,
+    kind: Option<&str>,
+) -> Result<Page> {
     let mut count = filter.count.unwrap_or(DEFAULT_COUNT);
     let (cursor, keys) = loop {
-        match request(call, cursor, filter, count).await {
+        match request(call, cursor, &filter.selection, kind, count).await {
             Err(error) if error.kind.is_too_large() && count > 1 => count /= 2,
             reply => break reply?,
         }
@@ -73,7 +86,7 @@ pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -
         };
         match str::from_utf8(key) {
             _ if !is_selected => {}
-            Ok(key) if is_own_key(key) && !wants_records => {}
+            Ok(key) if is_own_key(key) && !wants_records => page.own_keys += 1,
             Ok(key) => page.keys.push(key.into()),
             Err(_) => page.left_out.push(key.escape_ascii().to_string()),
         }
@@ -84,13 +97,14 @@ pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -
 async fn request(
     call: &Arc<Call>,
     cursor: &str,
-    filter: &Filter,
+    selection: &Selection,
+    kind: Option<&str>,
     count: usize,
 ) -> Result<(String, Vec<Vec<u8>>)> {
     let mut argv: Vec<Argument> = vec!["SCAN".into(), cursor.into(), "COUNT".into(), count.into()];
-    let pattern = call.prefix().before_pattern(filter.selection.for_the_server());
-    for (flag, value) in [("MATCH", &pattern), ("TYPE", &filter.kind)] {
-        argv.extend(value.iter().flat_map(|value| [flag.into(), (**value).into()]));
+    let pattern = call.prefix().before_pattern(selection.for_the_server());
+    for (flag, value) in [("MATCH", pattern.as_deref()), ("TYPE", kind)] {
+        argv.extend(value.into_iter().flat_map(|value| [flag.into(), value.into()]));
     }
     let scan = Operation {
         in_base64: true,

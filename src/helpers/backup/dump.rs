@@ -1,19 +1,21 @@
 //! `dump`: scans the keys, and reads a few groups of keys ahead of the consumer of the rows.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::key_types::KeyTypes;
 use super::large_key::LargeKey;
+use super::left_out::LeftOut;
 use super::reader::Reader;
-use super::row::{Content, Row};
+use super::row::Row;
 use super::shape::Shape;
 use super::small_keys::{Queue, ReadKeys};
 use crate::client::{Context, Pace};
 use crate::error::{Error, Result};
-use crate::helpers::locks::LOCK_PREFIX;
 use crate::helpers::scan::{Filter, read_page};
 use crate::protocol::{DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
 
@@ -33,7 +35,7 @@ pub struct DumpError {
 /// The cursor of the group's page, and a task that gives the first rows and the unread keys.
 type Group = (String, AbortOnDropHandle<Result<(ReadKeys, Queue)>>);
 
-/// The key count and likely shape for the next group, estimated from the latest group.
+/// The key count and the likely shape of a hash for the next group, estimated from the latest group.
 #[derive(Clone)]
 struct NextGroup {
     keys: usize,
@@ -43,29 +45,32 @@ struct NextGroup {
 struct Delivery<Deliver> {
     reader: Arc<Reader>,
     deliver: Deliver,
-    wants_locks: bool,
+    left_out: LeftOut,
+    left_out_count: Arc<AtomicUsize>,
 }
 
 /// Ends early once `deliver` returns false. A page with no matching key is delivered as an empty
-/// list.
+/// list. Returns the number of locks and records that were left out.
 pub fn dump<Deliver, Delivered>(
     context: &Context,
     mut cursor: String,
     filter: Filter,
     deliver: Deliver,
-) -> impl Future<Output = Result<(), DumpError>> + use<Deliver, Delivered>
+) -> impl Future<Output = Result<usize, DumpError>> + use<Deliver, Delivered>
 where
     Deliver: Fn(Vec<Row>) -> Delivered,
     Delivered: Future<Output = Result<bool>>,
 {
     let reader = Arc::new(Reader::new(context, "dump"));
-    let wants_locks = filter.selection.names(LOCK_PREFIX);
-    let delivery = Delivery { reader: reader.clone(), deliver, wants_locks };
+    let (left_out, count) =
+        (LeftOut::unless_named_in(&filter.selection), Arc::<AtomicUsize>::default());
+    let delivery =
+        Delivery { reader: reader.clone(), deliver, left_out, left_out_count: count.clone() };
     let filter = Filter { count: filter.count.or(Some(PAGE_KEYS)), ..filter };
     async move {
         // The reads run as tasks, so they continue while earlier rows wait for a slow consumer.
         let (sender, mut groups) = mpsc::channel(Pace::REQUESTS);
-        let _scanning = spawn(start_reads(reader, cursor.clone(), filter, sender));
+        let _scanning = spawn(start_reads(reader, cursor.clone(), filter, sender, count.clone()));
         while let Some(group) = groups.recv().await {
             let read;
             (cursor, read) = group;
@@ -76,7 +81,7 @@ where
                 Err(error) => return Err(DumpError { error, cursor }),
             }
         }
-        Ok(())
+        Ok(count.load(Relaxed))
     }
 }
 
@@ -88,7 +93,8 @@ where
 {
     async fn group(&self, (mut harvest, mut queue): (ReadKeys, Queue)) -> Result<bool> {
         loop {
-            harvest.rows.retain(|row| self.wants_locks || !is_lock(row));
+            let left_out = harvest.rows.extract_if(.., |row| self.left_out.has(row)).count();
+            self.left_out_count.fetch_add(left_out, Relaxed);
             let mut lists = split(harvest.rows, 2 * GROUP_BYTES, Row::bytes);
             lists.resize_with(lists.len().max(1), Vec::new);
             for list in lists {
@@ -127,14 +133,6 @@ where
     }
 }
 
-/// Recognises a lock under any client's prefix. A restored lock would block a job, or overwrite a
-/// live lock.
-fn is_lock(row: &Row) -> bool {
-    matches!(row.content, Content::String(_))
-        && (row.key.starts_with(LOCK_PREFIX)
-            || (row.expires_at.is_some() && row.key.contains(LOCK_PREFIX)))
-}
-
 fn spawn<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> AbortOnDropHandle<T> {
@@ -147,16 +145,22 @@ async fn start_reads(
     mut cursor: String,
     filter: Filter,
     groups: mpsc::Sender<Group>,
+    left_out_count: Arc<AtomicUsize>,
 ) -> Option<()> {
     let next_group = Arc::new(Mutex::new(NextGroup { keys: FIRST_GROUP_KEYS, shape: None }));
     let ready = |cursor: &str, outcome| groups.send((cursor.into(), spawn(async { outcome })));
+    let mut types = KeyTypes::new();
     loop {
-        let page = read_page(&reader.call, &cursor, &filter).await.and_then(|page| {
-            let Some(key) = page.left_out.first() else { return Ok(page) };
-            Err(reader.unreadable(key, "its name is not UTF-8"))
-        });
-        let (mut keys, next) = match page {
-            Ok(page) => (page.keys.into_iter(), page.cursor),
+        let page = async {
+            let page = read_page(&reader.call, &cursor, &filter).await?;
+            if let Some(key) = page.left_out.first() {
+                return Err(reader.unreadable(key, "its name is not UTF-8"));
+            }
+            left_out_count.fetch_add(page.own_keys, Relaxed);
+            Ok((types.learn(&reader.call, &cursor, &filter, page.keys).await?, page.cursor))
+        };
+        let (mut keys, next) = match page.await {
+            Ok((keys, next)) => (keys.into_iter(), next),
             Err(error) => return ready(&cursor, Err(error)).await.ok(),
         };
         if keys.len() == 0 {

@@ -140,9 +140,7 @@ impl<'a> PieceReader<'a> {
         let Some(pieces) = Self::new(reader, key, copy, answers)? else { return Ok(None) };
         // Redis deletes a hash when its last field expires. A placeholder field, named after the
         // copy, keeps the copy alive.
-        if matches!(pieces.shape, Shape::Collection(Collection::Hash, _))
-            && reader.server(key).await?.has_field_expiries
-        {
+        if pieces.shape.is_hash() && reader.has_field_expiries(key).await? {
             let copy = &pieces.source;
             let commands = vec![Command::of_texts(&["HSET", copy, copy, ""]), renewal(copy)];
             reader.decoded(Route::Transaction, commands, REPLY_BYTES).await?.remove(0)?;
@@ -215,10 +213,11 @@ impl<'a> PieceReader<'a> {
         {
             fields.retain(|field| field.name() != source.as_bytes());
         }
-        let (mut shape, server) = (self.shape.clone(), reader.server(key).await?);
+        let mut shape = self.shape.clone();
+        let has_expiries = shape.is_hash() && reader.has_field_expiries(key).await?;
         for _ in 0..MOST_READS {
             let details = self.details(&shape.detail_reads(&bookmark)).await?;
-            match shape.add_details(&mut page, details, &bookmark, server)? {
+            match shape.add_details(&mut page, details, &bookmark, has_expiries)? {
                 Some(better) => shape = better,
                 None => return Ok(page),
             }

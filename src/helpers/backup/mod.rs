@@ -2,7 +2,9 @@
 
 mod digest;
 mod dump;
+mod key_types;
 mod large_key;
+mod left_out;
 mod members;
 mod reader;
 mod row;
@@ -19,4 +21,4 @@ pub use self::row::{Content, JSON, Piece, Row, STRING, Stream};
 pub use self::sequence::{Choices, RowFilter};
 pub use self::steps::{Planner, RowWrite, Steps};
 pub use self::store::store;
-pub use self::verify::{Expectations, verify};
+pub use self::verify::{Expectations, Expected, count_existing, verify};

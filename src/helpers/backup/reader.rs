@@ -26,14 +26,9 @@ pub struct Reader {
     pub call: Arc<Call>,
     /// The name that starts each error message, such as `dump`.
     purpose: &'static str,
-    server: OnceCell<Server>,
+    sends_base64: OnceCell<bool>,
+    has_field_expiries: OnceCell<bool>,
     lacks_transactions: AtomicBool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Server {
-    sends_base64: bool,
-    pub has_field_expiries: bool,
 }
 
 /// A command on one key, whose other arguments may be any bytes.
@@ -45,31 +40,36 @@ pub struct Read {
 
 impl Reader {
     pub fn new(context: &Context, purpose: &'static str) -> Self {
-        let (server, lacks_transactions) = Default::default();
-        Self { call: context.call(PATIENT), purpose, server, lacks_transactions }
+        let (sends_base64, has_field_expiries, lacks_transactions) = Default::default();
+        let call = context.call(PATIENT);
+        Self { call, purpose, sends_base64, has_field_expiries, lacks_transactions }
     }
 
-    /// Probes the server's features once. `key` can be any key that the token may read.
-    pub async fn server(&self, key: &str) -> Result<Server> {
+    /// Probes the server once. `key` can be any key that the token may read.
+    async fn sends_base64(&self, key: &str) -> Result<bool> {
         let ask = async {
-            let questions = vec![
-                Command::on_key("TYPE", key),
-                Command::on_key("PEXPIRETIME", key),
-                Command::of_texts(&["HPEXPIRETIME", key, "FIELDS", "1", "field"]),
-            ];
-            let mut answers = self.send(Route::Pipeline, questions, true, REPLY_BYTES).await?;
+            let questions = ["TYPE", "PEXPIRETIME"].map(|name| Command::on_key(name, key));
+            let mut answers =
+                self.send(Route::Pipeline, questions.into(), true, REPLY_BYTES).await?;
             let kind = answers.remove(0).map_err(|error| self.about(key, error))?;
             if is_forbidden(&answers[0]) {
                 return Err(
                     ErrorKind::needs(self.purpose, "allows PEXPIRETIME, as Redis 7 does").into()
                 );
             }
-            Ok(Server {
-                sends_base64: Decoded::of_value(&kind, true).and_then(Decoded::text).is_ok(),
-                has_field_expiries: !is_forbidden(&answers[1]),
-            })
+            Ok(Decoded::of_value(&kind, true).and_then(Decoded::text).is_ok())
         };
-        self.server.get_or_try_init(|| ask).await.copied()
+        self.sends_base64.get_or_try_init(|| ask).await.copied()
+    }
+
+    /// Probes the server once, with the first hash.
+    pub async fn has_field_expiries(&self, hash: &str) -> Result<bool> {
+        let ask = async {
+            let question = Command::of_texts(&["HPEXPIRETIME", hash, "FIELDS", "1", "field"]);
+            let answers = self.send(Route::Pipeline, vec![question], false, REPLY_BYTES).await?;
+            Ok(!is_forbidden(&answers[0]))
+        };
+        self.has_field_expiries.get_or_try_init(|| ask).await.copied()
     }
 
     /// Runs the commands in one transaction, or in a pipeline if the server refuses transactions.
@@ -97,7 +97,7 @@ impl Reader {
         reply_limit: usize,
     ) -> Result<Vec<Result<Decoded>>> {
         let key = commands.iter().find_map(|command| command.keys.first().cloned());
-        let in_base64 = self.server(key.as_deref().unwrap_or_default()).await?.sends_base64;
+        let in_base64 = self.sends_base64(key.as_deref().unwrap_or_default()).await?;
         let results = self.send(route, commands, in_base64, reply_limit).await?;
         let decode = |result: Result<Value>| match result {
             Err(error) if error.kind.is_too_large() => Err(error),

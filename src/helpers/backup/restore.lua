@@ -71,14 +71,32 @@ local function rename(temporary, key)
   return ok and reply ~= 0
 end
 
+-- Redis evicts only between commands, so a temporary key that is deleted now has evicted nothing.
+-- The margin is for the next request. INFO is not billed. Upstash has its own names for the sizes.
+local function expect_room()
+  local _, info = pcall(redis.pcall, 'INFO')
+  if type(info) ~= 'string' then return end
+  local function field(name) return string.match(info, '\n' .. name .. ':([%w-]+)') end
+  local used = tonumber(field('total_data_size') or field('used_memory') or '')
+  local limit = tonumber(field('max_data_size') or field('maxmemory') or '')
+  local policy, margin = field('maxmemory_policy'), 0
+  for at = 1, #ARGV do margin = margin + 2 * #ARGV[at] end
+  if policy and policy ~= 'noeviction' and used and limit and limit > 0 and used + margin > limit then
+    state.name = 'restore of'
+    error('OOM a temporary copy of this key would evict other keys. Delete the key first, or free some memory', 0)
+  end
+end
+
 local function run_part()
   local key = KEYS[tonumber(take())]
   state.temporary = tonumber(take())
   local temporary, has_begun, ending = KEYS[state.temporary], take() == '1', take()
-  if has_begun then expect(call({ 'EXPIRE', temporary, 'RECORD_SECONDS' }) == 1) end
+  -- Redis checks its memory only at a script's first write, so that write must not be the EXPIRE.
+  if has_begun then expect(call({ 'EXISTS', temporary }) == 1) end
   for _ = 1, tonumber(take()) do run_command() end
   if ending == 'MORE' then
-    if not has_begun then call({ 'EXPIRE', temporary, 'RECORD_SECONDS' }) end
+    call({ 'EXPIRE', temporary, 'RECORD_SECONDS' })
+    expect_room()
     return 0
   end
   if not rename(temporary, key) then return 0 end

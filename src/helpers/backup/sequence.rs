@@ -21,11 +21,12 @@ pub struct RowFilter {
     counts: Counts,
 }
 
-/// How many keys were selected, and how many of them had expired.
+/// How many keys were selected, how many of them had expired, and how many were not selected.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Counts {
     pub keys: usize,
     pub expired: usize,
+    pub unselected: usize,
 }
 
 /// A key whose last piece is yet to come.
@@ -83,6 +84,7 @@ impl RowFilter {
         let is_selected = self.choices.selection.admits(row.key.as_bytes());
         let has_expired = row.expires_at.is_some_and(|time| time <= now);
         self.counts.keys += usize::from(is_selected);
+        self.counts.unselected += usize::from(!is_selected);
         self.counts.expired += usize::from(is_selected && has_expired);
         is_selected && !has_expired
     }

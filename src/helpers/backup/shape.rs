@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::members::{ConsumerGroup, Pending, Text};
-use super::reader::{Read, Server};
+use super::reader::Read;
 use super::row::{Content, JSON, STRING, Stream};
 use crate::error::{BadReply, Result};
 use crate::helpers::paging::{Bookmark, Collection, Member, StreamId};
@@ -42,11 +42,8 @@ impl Shape {
         })
     }
 
-    pub fn without_names(&self) -> Self {
-        match self {
-            Self::Collection(collection, _) => Self::Collection(*collection, Vec::new()),
-            shape => shape.clone(),
-        }
+    pub fn is_hash(&self) -> bool {
+        matches!(self, Self::Collection(Collection::Hash, _))
     }
 
     pub fn page_read(&self, bookmark: &Bookmark) -> Read {
@@ -129,11 +126,11 @@ impl Shape {
         page: &mut Page,
         details: Vec<Result<Decoded>>,
         bookmark: &Bookmark,
-        server: Server,
+        has_field_expiries: bool,
     ) -> Result<Option<Self>> {
         let Self::Collection(collection, names) = self else { return Ok(None) };
         let names_needed = match &mut page.content {
-            Content::Members(Collection::Hash, fields) if server.has_field_expiries => {
+            Content::Members(Collection::Hash, fields) if has_field_expiries => {
                 add_expiries(fields, names, details)?
             }
             Content::Stream(stream) => {

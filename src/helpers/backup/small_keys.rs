@@ -1,7 +1,7 @@
 //! Reads many keys in one transaction, each with its expiry.
 //!
-//! A key is first read as if it had the shape of the keys before it, which saves a round trip and a
-//! billed command. If the result shows another shape, the key is read again.
+//! A key comes with its likely shape, if that is known. If the result shows another shape, the key is
+//! read again.
 
 use std::collections::VecDeque;
 use std::iter::zip;
@@ -10,11 +10,11 @@ use super::reader::{Reader, WANTED_REPLY_BYTES};
 use super::row::{Content, Row};
 use super::shape::Shape;
 use crate::error::{Error, Refusal, Result};
-use crate::helpers::paging::Bookmark;
+use crate::helpers::paging::{Bookmark, Collection};
 use crate::limits::KIB;
 use crate::protocol::{Command, Decoded, Route};
 
-const FIRST_COUNT: usize = 256;
+pub const FIRST_COUNT: usize = 256;
 const COUNT_GROWTH: usize = 8;
 /// A collection that is still incomplete after this many bytes is read in pieces.
 const SMALL_BYTES: usize = 256 * KIB;
@@ -29,7 +29,7 @@ pub struct ReadKeys {
     /// A key that no longer exists has no row.
     pub rows: Vec<Row>,
     pub large_keys: Vec<String>,
-    /// The shape that the next keys are likely to have.
+    /// The shape that the next hashes are likely to have.
     pub guess: Option<Shape>,
 }
 
@@ -49,10 +49,16 @@ enum Outcome {
 }
 
 impl Queue {
-    pub fn new(keys: impl IntoIterator<Item = String>, guess: Option<Shape>) -> Self {
-        let bookmark = Bookmark::first(FIRST_COUNT);
-        let wanted =
-            |key| Wanted { key, shape: guess.clone(), bookmark: bookmark.clone(), reads: 0 };
+    /// `guess` has the field names that a hash is likely to have.
+    pub fn new(
+        keys: impl IntoIterator<Item = (String, Option<Shape>)>,
+        guess: Option<Shape>,
+    ) -> Self {
+        let wanted = |(key, shape): (_, Option<Shape>)| {
+            let shape =
+                guess.clone().filter(|_| shape.as_ref().is_some_and(Shape::is_hash)).or(shape);
+            Wanted { key, shape, bookmark: Bookmark::first(FIRST_COUNT), reads: 0 }
+        };
         Self(keys.into_iter().map(wanted).collect())
     }
 
@@ -63,7 +69,7 @@ impl Queue {
     /// Reads the queued keys, and stops early once the rows reach `WANTED_REPLY_BYTES`.
     pub async fn harvest(&mut self, reader: &Reader) -> Result<ReadKeys> {
         let (mut harvest, mut bytes, mut most_keys) = (ReadKeys::default(), 0, self.0.len());
-        let mut last_shape = None;
+        let mut last_hash = None;
         while !self.is_empty() && bytes < WANTED_REPLY_BYTES {
             let mut keys: Vec<_> = self.0.drain(..most_keys.min(self.0.len())).collect();
             let outcomes = match read(reader, &mut keys).await {
@@ -89,8 +95,11 @@ impl Queue {
                             expires_at,
                             piece: None,
                         });
-                        harvest.guess = guess_after(last_shape.as_ref(), wanted.shape.as_ref());
-                        last_shape = wanted.shape;
+                        // Field names are guessed only if two hashes in a row had the same names.
+                        if let Some(hash) = wanted.shape.filter(Shape::is_hash) {
+                            harvest.guess =
+                                last_hash.replace(hash.clone()).filter(|it| *it == hash);
+                        }
                     }
                 }
             }
@@ -99,21 +108,20 @@ impl Queue {
     }
 }
 
-/// Reading with a wrong guess must fail, so a module's type is never guessed: `DUMP` accepts any
-/// type. Field or group names are guessed only if two keys in a row had the same names.
-fn guess_after(earlier: Option<&Shape>, last: Option<&Shape>) -> Option<Shape> {
-    match last? {
-        Shape::Other(_) => None,
-        shape if earlier == last => Some(shape.clone()),
-        shape => Some(shape.without_names()),
-    }
-}
-
 /// Removes the keys that `TYPE` reports as missing, and returns an outcome for each other key.
 async fn read(reader: &Reader, keys: &mut Vec<Wanted>) -> Result<Vec<Outcome>> {
     learn_shapes(reader, keys).await?;
     if keys.is_empty() {
         return Ok(Vec::new());
+    }
+    // Field names serve only to ask for expiries, which would fail on a server that has none.
+    for Wanted { key, shape, .. } in keys.iter_mut() {
+        if let Some(Shape::Collection(Collection::Hash, names)) = shape
+            && !names.is_empty()
+            && !reader.has_field_expiries(key).await?
+        {
+            names.clear();
+        }
     }
     let (mut commands, mut counts, mut mget) = (Vec::new(), Vec::new(), vec!["MGET"]);
     for Wanted { key, shape, bookmark, .. } in keys.iter() {
@@ -191,12 +199,8 @@ impl Wanted {
             }
             reply => shape.page_in(reply?, &self.bookmark)?,
         };
-        let better = shape.add_details(
-            &mut page,
-            details,
-            &self.bookmark,
-            reader.server(&self.key).await?,
-        )?;
+        let has_expiries = shape.is_hash() && reader.has_field_expiries(&self.key).await?;
+        let better = shape.add_details(&mut page, details, &self.bookmark, has_expiries)?;
         let is_whole = better.is_none();
         self.shape = better.or(Some(shape));
         Ok(match page.next {

@@ -57,6 +57,9 @@ pub fn store(
                 Err(error) => outcomes.push(Err(error)),
             }
         }
+        if let Some(Err(error)) = outcomes.last() {
+            store.clean_up_after(error, &parts[outcomes.len() - 1]).await;
+        }
         outcomes
     }
     .boxed()
@@ -131,6 +134,15 @@ impl Store {
         let label = format!("Redis {} {key}", command.name);
         let sent = self.prepare(Operation { label, ..Operation::command(command.clone()) });
         Ok(sent.value().await.map_err(|error| explain_raw_body(&feature, error))?.0.is_text("OK"))
+    }
+
+    /// A full server may refuse the whole script, and the temporary keys then keep the server full.
+    async fn clean_up_after(&self, error: &Error, part: &Steps) {
+        let is_full = error.kind.refusal_kind() == Some(RefusalKind::Full);
+        if let Some([temporary, scratch]) = part.own_keys.as_ref().filter(|_| is_full) {
+            let delete = Operation::command(Command::of_texts(&["DEL", temporary, scratch]));
+            Execution::new(&self.call, delete.auxiliary()).value().await.ok();
+        }
     }
 
     fn prepare(&self, operation: Operation) -> Execution {

@@ -12,11 +12,12 @@ use super::large_key::digest_in_place;
 use super::reader::Reader;
 use super::row::{Content, Row};
 use super::shape::Shape;
-use super::small_keys::Queue;
-use crate::client::{Context, Pace};
-use crate::error::Result;
-use crate::helpers::paging::Member;
-use crate::limits::MIB;
+use super::small_keys::{FIRST_COUNT, Queue};
+use crate::client::{Context, Execution, Operation, Pace};
+use crate::error::{BadReply, Result};
+use crate::helpers::PATIENT;
+use crate::helpers::paging::{Collection, Member};
+use crate::limits::{LARGE_BYTES, MIB};
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
 
@@ -31,6 +32,7 @@ pub struct Expectations {
 #[derive(Default)]
 pub struct Expected {
     key: String,
+    shape: Option<Shape>,
     digest: Digest,
     bytes: usize,
     members: usize,
@@ -60,6 +62,7 @@ impl Expectations {
         if matches!(row.content, Content::Members(..)) && expected.members == 0 {
             return;
         }
+        expected.shape = shape_of(&row);
         if let (Content::Dump { kind, payload }, None) = (row.content, row.piece)
             && (kind.is_empty() || !matches!(Shape::of_type(&kind), Some(Shape::Other(_))))
         {
@@ -80,6 +83,32 @@ impl Expectations {
     }
 }
 
+/// The shape that the key has if it is as the row says. A module's type is left to `TYPE`, because
+/// `DUMP` would accept a key of any type.
+fn shape_of(Row { content, piece, .. }: &Row) -> Option<Shape> {
+    match content {
+        Content::Members(Collection::Hash, fields)
+            if piece.is_none() && fields.len() <= FIRST_COUNT =>
+        {
+            let names = fields.iter().map(|field| field.name().to_vec());
+            Some(Shape::Collection(Collection::Hash, names.collect()))
+        }
+        _ => Shape::of_type(content.kind()).filter(|shape| !matches!(shape, Shape::Other(_))),
+    }
+}
+
+/// How many of the keys are in the database.
+pub async fn count_existing(context: Context, keys: Vec<Expected>) -> Result<usize> {
+    let (call, mut count) = (context.call(PATIENT), 0);
+    for keys in split(keys, LARGE_BYTES, |expected| expected.key.len()) {
+        let words = ["EXISTS"].into_iter().chain(keys.iter().map(|expected| &*expected.key));
+        let exists = Operation::command(Command::of_texts(&Vec::from_iter(words)));
+        let (found, _) = Execution::new(&call, exists).value().await?;
+        count += found.number().ok_or(BadReply::Unexpected)? as usize;
+    }
+    Ok(count)
+}
+
 /// Writes nothing, except a temporary key for each version 1 row that holds a `DUMP`.
 pub fn verify(
     context: &Context,
@@ -93,9 +122,9 @@ pub fn verify(
     }
 }
 
-async fn compare(reader: &Reader, group: Vec<Expected>) -> Result<Vec<Difference>> {
-    let found =
-        digests_of(reader, group.iter().map(|expected| expected.key.clone()).collect()).await?;
+async fn compare(reader: &Reader, mut group: Vec<Expected>) -> Result<Vec<Difference>> {
+    let keys = group.iter_mut().map(|expected| (expected.key.clone(), expected.shape.take()));
+    let found = digests_of(reader, keys.collect()).await?;
     let mut differences = Vec::new();
     for Expected { key, mut digest, payload, earliest_field_expiry, .. } in group {
         let expires_at = digest.expires_at;
@@ -126,7 +155,10 @@ fn has_passed(time: u64) -> bool {
         .is_ok_and(|now| now.as_millis() >= time.saturating_sub(EXPIRY_TOLERANCE).into())
 }
 
-async fn digests_of(reader: &Reader, keys: Vec<String>) -> Result<HashMap<String, Digest>> {
+async fn digests_of(
+    reader: &Reader,
+    keys: Vec<(String, Option<Shape>)>,
+) -> Result<HashMap<String, Digest>> {
     let (mut queue, mut digests) = (Queue::new(keys, None), HashMap::new());
     while !queue.is_empty() {
         let harvest = queue.harvest(reader).await?;
@@ -148,7 +180,7 @@ async fn digest_of_payload(reader: &Reader, payload: Vec<u8>) -> Result<Digest> 
     let key = temporary_key(&reader.call.unique_id());
     let before = vec!["RESTORE".into(), key.clone(), RECORD_LIFE.as_millis().to_string()];
     reader.write(Command::with_bytes(before, payload.into(), vec!["REPLACE".into()])).await?;
-    let digest = digests_of(reader, vec![key.clone()]).await?.remove(&key);
+    let digest = digests_of(reader, vec![(key.clone(), None)]).await?.remove(&key);
     reader.write(Command::on_key("UNLINK", &key)).await?;
     Ok(digest.unwrap_or_default())
 }

@@ -38,6 +38,11 @@ pub struct Ending {
     pub timed_out: bool,
 }
 
+/// Every record has all the fields but the last.
+pub fn has_record_fields(names: &[&[u8]]) -> bool {
+    FIELDS[..FIELDS.len() - 1].iter().all(|field| names.contains(&field.as_bytes()))
+}
+
 pub fn now_ms() -> i64 {
     UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
 }

@@ -7,7 +7,7 @@ use napi_derive::napi;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
-use crate::helpers::backup::{self, Expectations, RowFilter};
+use crate::helpers::backup::{self, Expectations, Expected, RowFilter};
 use crate::node::input::argument::Arg;
 use crate::node::input::rows::{CHOICES, admit_row, choices_in};
 use crate::node::invocation::{JsCall, resolve};
@@ -49,9 +49,18 @@ pub fn audit_row(call: JsCall) {
 pub fn compare_rows(call: JsCall) {
     call.run(|invocation| {
         let [audit] = invocation.arguments(["audit"])?;
-        let keys = audit_in(&audit)?.lock().expectations.as_mut().map(Expectations::take);
         let context = invocation.context(&invocation.no_options())?;
-        resolve(backup::verify(&context, keys.unwrap_or_default()), |found| Output::of(&found))
+        resolve(backup::verify(&context, waiting_keys(&audit)?), |found| Output::of(&found))
+    });
+}
+
+/// Resolves to how many of the keys that were added since the last call are in the database.
+#[napi]
+pub fn count_existing(call: JsCall) {
+    call.run(|invocation| {
+        let [audit] = invocation.arguments(["audit"])?;
+        let context = invocation.context(&invocation.no_options())?;
+        resolve(backup::count_existing(context, waiting_keys(&audit)?), |it| Output::of(&it))
     });
 }
 
@@ -62,6 +71,10 @@ pub fn close_audit(call: JsCall) {
         let [audit] = invocation.arguments(["audit"])?;
         Ok(Output::of(&audit_in(&audit)?.lock().sequence.finish()?))
     });
+}
+
+fn waiting_keys(audit: &Arg) -> Result<Vec<Expected>> {
+    Ok(audit_in(audit)?.lock().expectations.as_mut().map(Expectations::take).unwrap_or_default())
 }
 
 fn audit_in(given: &Arg) -> Result<Arc<Mutex<Audit>>> {

@@ -7,7 +7,7 @@ pub mod bulk;
 pub mod check;
 pub mod commands;
 pub mod jobs;
-mod locks;
+pub mod locks;
 pub mod plumbing;
 pub mod publish;
 pub mod reads;

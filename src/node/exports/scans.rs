@@ -32,7 +32,8 @@ pub fn scan_page(call: JsCall) {
     });
 }
 
-/// `deliver` is given a list of rows, and resolves to whether it wants more.
+/// `deliver` is given a list of rows, and resolves to whether it wants more. The call resolves to the
+/// number of locks and records that were left out.
 #[napi]
 pub fn dump(call: JsCall) {
     call.run(|invocation| {
@@ -45,7 +46,7 @@ pub fn dump(call: JsCall) {
             caller.call_back(deliver, |scope| rows.make(scope), |more| Ok(more.is_truthy()))
         });
         task(dumped.map(|outcome| match outcome {
-            Ok(()) => Ok(Output::undefined()),
+            Ok(left_out) => Ok(Output::of(&left_out)),
             Err(DumpError { error, cursor }) => Ok(failure_at(cursor, error)),
         }))
     });

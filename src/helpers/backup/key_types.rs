@@ -1,0 +1,63 @@
+//! Learns the types of a page's keys by repeating its `SCAN` with `TYPE`. That costs one billed
+//! command for each type, where the command `TYPE` costs one for each key.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use futures_util::future::try_join_all;
+
+use super::reader::is_refusal;
+use super::row::STRING;
+use super::shape::Shape;
+use crate::client::Call;
+use crate::error::Result;
+use crate::helpers::scan::{Filter, read_page_of_type};
+
+/// The most common type on the latest page comes first.
+pub struct KeyTypes([&'static str; 6]);
+
+impl KeyTypes {
+    pub fn new() -> Self {
+        Self([STRING, "hash", "list", "set", "zset", "stream"])
+    }
+
+    /// A key that no scan has shown gets no shape. Scans at one cursor need not agree.
+    pub async fn learn(
+        &mut self,
+        call: &Arc<Call>,
+        cursor: &str,
+        filter: &Filter,
+        keys: Vec<String>,
+    ) -> Result<Vec<(String, Option<Shape>)>> {
+        let (mut types, mut counts) = (HashMap::default(), HashMap::default());
+        for kinds in [&self.0[..1], &self.0[1..]] {
+            if keys.iter().filter(|key| !types.contains_key(*key)).count() <= kinds.len() {
+                break;
+            }
+            let scans: Vec<_> =
+                kinds.iter().map(|kind| keys_of_type(call, cursor, filter, kind)).collect();
+            for (&kind, found) in kinds.iter().zip(try_join_all(scans).await?) {
+                counts.insert(kind, found.len());
+                types.extend(found.into_iter().map(|key| (key, kind)));
+            }
+        }
+        self.0.sort_by_key(|kind| std::cmp::Reverse(counts.get(kind)));
+        let with_shape = |key: String| {
+            let shape = types.get(&key).and_then(|kind| Shape::of_type(kind));
+            (key, shape)
+        };
+        Ok(keys.into_iter().map(with_shape).collect())
+    }
+}
+
+async fn keys_of_type(
+    call: &Arc<Call>,
+    cursor: &str,
+    filter: &Filter,
+    kind: &str,
+) -> Result<Vec<String>> {
+    match read_page_of_type(call, cursor, filter, Some(kind)).await {
+        Err(error) if is_refusal(&error) => Ok(Vec::new()),
+        page => Ok(page?.keys),
+    }
+}
