@@ -24,6 +24,7 @@ impl<T: FnOnce(Operation) -> BoxFuture<'static, Answers>> Ask for T {}
 #[derive(Default)]
 pub struct Probe {
     has_asked: bool,
+    has_asked_for_user: bool,
     has_prepared: bool,
 }
 
@@ -34,7 +35,10 @@ impl Probe {
     }
 
     pub fn is_due(&self, call: &Call, part: &Part) -> bool {
-        !self.has_asked && is_needed_before(call, part)
+        match self.has_asked {
+            true => !self.has_asked_for_user && needs_user(call, part),
+            false => is_needed_before(call, part),
+        }
     }
 
     pub async fn before(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Event {
@@ -58,7 +62,12 @@ impl Probe {
         if let Err(error) = self.run(call, part, ask).await {
             (failure.error, failure.rejected) = (error, None);
         } else if call.abilities().rule_out(needs) {
-            (failure.rejected, event.evidence) = (Some(Rejected::Detail), Evidence::Nothing);
+            failure.rejected = Some(Rejected::Detail);
+            // While the guard can still be used, its record is better evidence than the probe.
+            let has_guard = !call.lacks(Ability::Scripts) && !call.lacks(Ability::Records);
+            if !(has_guard && matches!(event.evidence, Evidence::Unanswered(Some(_)))) {
+                event.evidence = Evidence::Nothing;
+            }
         } else if !failure.may_have_run {
             // The refusal may have been brief, so the guard gets one more try.
             failure.rejected = Some(Rejected::Detail);
@@ -67,7 +76,7 @@ impl Probe {
 
     /// Fails only with an error that the call itself would have received.
     async fn run(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Result<()> {
-        let knowledge = &call.sender.knowledge;
+        let (knowledge, asks_for_user) = (&call.sender.knowledge, needs_user(call, part));
         let mut probed_at = if part.operation.forwarded.is_some() && is_needed_before(call, part) {
             // The program's unsent request may hold the socket that the probe in progress waits for.
             knowledge.probed_at.try_lock().ok()
@@ -83,7 +92,7 @@ impl Probe {
             probed_at.iter_mut().for_each(|at| **at = learned_at);
             outcome.or_else(|error| if is_final(&error) { Ok(()) } else { Err(error) })?;
         }
-        self.has_asked = true;
+        (self.has_asked, self.has_asked_for_user) = (true, asks_for_user);
         Ok(())
     }
 }
