@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::limits::{LARGE_BYTES, REMEMBERED_SCRIPT_BYTES};
+use crate::protocol::Key;
 use crate::protocol::guard::{AwaitedList, RECORD_LIFE, Record};
 use crate::protocol::script::Script;
 
@@ -50,8 +51,8 @@ pub struct RequestId {
     pub record: Record,
     /// Set while an abandoned request to this database may still arrive.
     pub list: Option<AwaitedList>,
-    /// The place of the first part whose commands have run again.
-    first_repeated: AtomicUsize,
+    /// For each key, the place of the first part that has run again on it.
+    first_repeated: Mutex<HashMap<Key, usize>>,
     /// The size of the replies that this request's record has served.
     reply_bytes: AtomicUsize,
     /// Set once a task waits to shrink the record. The task wakes when this is dropped.
@@ -90,7 +91,7 @@ impl Process {
         Arc::new(RequestId {
             record,
             list,
-            first_repeated: usize::MAX.into(),
+            first_repeated: Mutex::default(),
             reply_bytes: 0.into(),
             shrinking: OnceLock::new(),
             process: self.clone(),
@@ -152,13 +153,22 @@ impl RequestId {
         self.process.requests.lock().awaited.remove(&self.record.number);
     }
 
-    /// Marks the results after `place` as outdated, because the part at `place` runs again.
-    pub fn distrust_results_after(&self, place: usize) {
-        self.first_repeated.fetch_min(place, Relaxed);
+    /// Marks the later results on `keys` as outdated, because the part at `place` has run again.
+    pub fn distrust_results_after<'a>(&self, place: usize, keys: impl Iterator<Item = &'a Key>) {
+        let first_repeated = &mut *self.first_repeated.lock();
+        for key in keys {
+            let first = first_repeated.entry(key.clone()).or_insert(place);
+            *first = place.min(*first);
+        }
     }
 
-    pub fn has_outdated_result(&self, place: usize) -> bool {
-        place > self.first_repeated.load(Relaxed)
+    pub fn has_outdated_result<'a>(
+        &self,
+        place: usize,
+        mut keys: impl Iterator<Item = &'a Key>,
+    ) -> bool {
+        let first_repeated = self.first_repeated.lock();
+        keys.any(|key| first_repeated.get(key).is_some_and(|&first| place > first))
     }
 
     pub fn note_reply(&self, bytes: usize) {

@@ -276,7 +276,10 @@ impl Ledger {
         self.was_answered = matches!(event.outcome, Outcome::Answered { .. });
         self.was_in_script = event.was_in_script;
         if event.may_have_run() {
-            self.followed.drain(..).for_each(|it| it.request.distrust_results_after(it.place));
+            for prior in self.followed.drain(..) {
+                let keys = self.operation.writes().flat_map(|command| &command.keys);
+                prior.request.distrust_results_after(prior.place, keys);
+            }
         }
         match &event.evidence {
             Evidence::Nothing => {}

@@ -49,7 +49,10 @@ pub async fn exchange(
         attempt.part.earlier().any(|it| {
             mark_if(!it.is_recent(now), "a retry is too old to trust a record")
                 || mark_if(
-                    it.request.has_outdated_result(it.place),
+                    it.request.has_outdated_result(
+                        it.place,
+                        attempt.part.operation.commands.iter().flat_map(|command| &command.keys),
+                    ),
                     "a follower's record is out of date",
                 )
         })
