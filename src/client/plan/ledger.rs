@@ -275,6 +275,8 @@ impl Ledger {
     pub fn take(&mut self, event: &mut Event) {
         self.was_answered = matches!(event.outcome, Outcome::Answered { .. });
         self.was_in_script = event.was_in_script;
+        // Without a record the guard runs a harmless write again, so a refusal may be that of a repeat.
+        let may_be_a_repeat = self.recorded.is_some() && self.is_harmless_to_repeat();
         if event.may_have_run() {
             for prior in self.followed.drain(..) {
                 let keys = self.operation.writes().flat_map(|command| &command.keys);
@@ -295,6 +297,7 @@ impl Ledger {
                     *state = entry.map_or_else(
                         |refusal| CommandState::Refused {
                             may_have_run: state.may_have_run()
+                                || (may_be_a_repeat && command.effect != Effect::Read)
                                 || command.may_have_run_despite(&refusal),
                             refusal,
                         },
