@@ -8,6 +8,7 @@ use super::database::Database;
 use super::database::later_writes::Watch;
 use super::database::rejected_writes::RejectedWrite;
 use super::plan::decide::Next;
+use super::plan::event::{Event, Outcome};
 use super::plan::ledger::Ledger;
 use super::wire::verbatim::Relayed;
 use crate::error::Error;
@@ -51,6 +52,15 @@ impl Forwarding {
         let (error, relayed) = self.first_failure.take()?;
         self.relayed = relayed;
         Some(error)
+    }
+
+    /// A script that crashes on a server that has run it is a fault, though its resend costs no attempt.
+    pub fn note_crash(&mut self, event: &Event) {
+        if let Outcome::Failed(failure) = &event.outcome
+            && failure.has_broken_the_guard()
+        {
+            self.first_failure.get_or_insert_with(|| (failure.error.clone(), None));
+        }
     }
 
     /// In an outage only one call spends its retries.

@@ -215,6 +215,9 @@ impl Execution {
         }
         let mut event = self.send_next_part().await;
         self.ledger.take(&mut event);
+        if self.call.abilities().has_run_guard {
+            self.forwarding.iter_mut().for_each(|it| it.note_crash(&event));
+        }
         match (self.decide(event), &mut self.forwarding) {
             (next, Some(forwarding)) => forwarding.revise(self.call.database(), next),
             (next, None) => next,
