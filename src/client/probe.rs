@@ -76,7 +76,7 @@ impl Probe {
 
     /// Fails only with an error that the call itself would have received.
     async fn run(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Result<()> {
-        let (knowledge, asks_for_user) = (&call.sender.knowledge, needs_user(call, part));
+        let knowledge = &call.sender.knowledge;
         let mut probed_at = if part.operation.forwarded.is_some() && is_needed_before(call, part) {
             // The program's unsent request may hold the socket that the probe in progress waits for.
             knowledge.probed_at.try_lock().ok()
@@ -84,6 +84,7 @@ impl Probe {
             let turn = timeout(call.retrier.policy.timeout, knowledge.probed_at.lock());
             Some(call.retrier.bounded(turn).await?.or(Err(ErrorKind::Timeout))?)
         };
+        let asks_for_user = needs_user(call, part);
         if !probed_at.as_ref().is_some_and(|at| at.is_some_and(is_fresh))
             || is_needed_before(call, part)
         {

@@ -345,7 +345,12 @@ local function guard()
   end
   state.has_begun = true
   local replies, recorded = answer_parts(records, found, own_record)
-  if is_first_copy then pcall(store_replies, recorded) end
+  if is_first_copy then
+    local is_stored, refusal = pcall(store_replies, recorded)
+    -- With neither a mark nor a record, another copy can still run. So a refusal settles nothing.
+    local was_refused = not request.needs_mark and type(recorded[1]) == 'table' and recorded[1][1] == ERROR
+    if was_refused and not is_stored then return tostring(refusal) end
+  end
   if request.flushes and found[LIST] then pcall(store, LIST, found[LIST]) end
   return replies
 end

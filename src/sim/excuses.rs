@@ -155,23 +155,6 @@ impl History {
         })
     }
 
-    /// A call that waits for one of its keys times out if the database answers nothing for as long as
-    /// the call's own timeout.
-    pub fn may_time_out_in_a_queue(&self, call: &CallRecord) -> bool {
-        let holds_it_up = |request: &SentRequest| {
-            request.stalls
-                && request.process == call.process
-                && Some(request.sent_at) <= call.ended
-                && request.sent_at + LONGEST_STALL >= call.started
-                && call.steps.iter().any(|step| request.words.contains(&step.words[1]))
-        };
-        let has_timed_out = call.failure.as_ref().is_some_and(|failure| failure.is_timeout);
-        excuse(
-            call.has_short_timeout && has_timed_out && self.requests.iter().any(holds_it_up),
-            "excuse: a short timeout ended behind a stalled request on the same key",
-        )
-    }
-
     /// A lock is checked outside the script only until the server has shown that it runs one.
     pub fn may_lack_fence(&self, run: usize, call: &CallRecord) -> bool {
         excuse(
@@ -198,6 +181,19 @@ impl History {
         excuse(
             self.has_evicted_between(first_run, second_run)
                 && self.request_of(second_run).0 < self.request_of(first_run).0,
+            "excuse: an older copy ran after an eviction",
+        )
+    }
+
+    /// The same for an `update`, whose older copy finds the new value and reports a conflict.
+    pub fn may_misread_its_own_write(&self, step: &Step, run: usize) -> bool {
+        let (number, after) =
+            (self.request_of(run).0, &self.landings[self.executions[run].landing..]);
+        let is_older_copy =
+            |it: usize| it < number && self.requests[it].words.contains(step.mark());
+        let mut since_eviction = after.iter().skip_while(|landing| !landing.is_eviction);
+        excuse(
+            since_eviction.any(|landing| landing.request.is_some_and(is_older_copy)),
             "excuse: an older copy ran after an eviction",
         )
     }
@@ -253,12 +249,6 @@ impl History {
             || excuse(
                 is_plain && was_list_refused(),
                 "excuse: the server refused to store the list",
-            )
-            || excuse(
-                is_plain
-                    && late.met_bare_error
-                    && self.had_never_run_guard(call.process, write.sent_at),
-                "excuse: a request ran despite its 500, on a server that had never run the guard",
             )
     }
 }

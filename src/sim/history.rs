@@ -75,7 +75,6 @@ pub struct CallRecord {
     pub is_atomic: bool,
     /// Its options, or the defaults, promise the guard for its writes.
     pub wants_guard: bool,
-    pub has_short_timeout: bool,
     /// It can fail with no fault: by its options, or by a command that is wrong.
     pub may_fail_by_itself: bool,
     /// The value that an `update` last made its change from.
@@ -94,7 +93,6 @@ pub struct CallRecord {
 pub struct Failure {
     pub message: String,
     pub may_have_run: bool,
-    pub is_timeout: bool,
 }
 
 /// A command that a call asks for. No two writes have the same words.

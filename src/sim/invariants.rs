@@ -151,7 +151,9 @@ impl Checker<'_> {
         let Some(read) = &traced.call.old_value else { return };
         for &run in traced.runs {
             let replaced = &self.history.executions[run].old_value;
-            self.require(replaced == read, || {
+            let holds =
+                replaced == read || self.history.may_misread_its_own_write(traced.step, run);
+            self.require(holds, || {
                 format!("{} read {read:.20} and replaced {replaced:.20}", traced.name())
             });
         }
@@ -170,8 +172,7 @@ impl Checker<'_> {
             let calls: Vec<_> = calls.iter().filter(|call| !call.may_fail_by_itself).collect();
             let failed: Vec<_> = calls.iter().filter(|call| call.failure.is_some()).collect();
             let most = self.history.faults.max(calls.len() / 10);
-            let unexcused = failed.iter().filter(|it| !self.history.may_time_out_in_a_queue(it));
-            self.require(failed.len() <= most || unexcused.count() <= most, || {
+            self.require(failed.len() <= most, || {
                 format!("{} of {} calls failed, with few faults", failed.len(), calls.len())
             });
         }
@@ -283,13 +284,14 @@ impl Checker<'_> {
         let first_of_later = is_promised.then(|| self.history.requests_with(later.step).next());
         let Some((overtaken_at, _)) = first_of_later.flatten() else { return };
         let copies: Vec<_> = self.history.requests_with(earlier.step).collect();
-        // A request in another form follows a refusal, which the program does not meet alone.
+        // A request that follows a refusal of the guard is the program's first, as it would be alone.
         let is_repeated = copies.windows(2).any(|pair| {
             let ((_, before), (number, again)) = (pair[0], pair[1]);
             let names_it = |id| again.guard_numbers.contains(id);
             let is_repeat = before.guard_numbers.first().is_some_and(names_it)
                 || (before.form == Form::Plain && again.form == Form::Plain);
-            is_repeat && number > overtaken_at
+            let was_refused = before.refused.is_some() && before.broke_guard_at.is_none();
+            is_repeat && !was_refused && number > overtaken_at
         });
         self.require(!is_repeated, || {
             format!("{} was sent again after {}", earlier.name(), later.name())

@@ -103,9 +103,8 @@ impl World {
         if key_to_set.is_some() {
             context.settings.auto_pipeline = Some(true);
         }
-        let Settings {
-            auto_pipeline, exactly_once, deadline, retries, timeout, checks_text, ..
-        } = context.settings;
+        let Settings { auto_pipeline, exactly_once, deadline, retries, checks_text, .. } =
+            context.settings;
         let abort_after = (self.chances.is_some() && random.u8(..12) == 0)
             .then(|| Duration::from_millis(random.u64(..3000)));
         if let Some(delay) = abort_after {
@@ -156,7 +155,6 @@ impl World {
                 is_transaction,
                 is_atomic: is_transaction && !oddities.may_skip_a_step,
                 wants_guard,
-                has_short_timeout: timeout.is_some(),
                 may_fail_by_itself: oddities.may_fail
                     || checks_text
                     || limit.is_some()
@@ -178,7 +176,6 @@ impl World {
                 let failure = error.map(|error| Failure {
                     message: error.to_string(),
                     may_have_run: error.may_have_run,
-                    is_timeout: error.is_timeout(),
                 });
                 let end = failure.as_ref().map_or("resolves".into(), |failure| {
                     format!("rejects (mayHaveRun: {}): {}", failure.may_have_run, failure.message)
