@@ -325,7 +325,7 @@ serverTest('a command waits out an outage, and says so once', async ({ t, gatewa
   for (const name of ['restore', 'verify', 'dump']) {
     gateway.script(...Array(6).fill(status(503)));
     const { code, stderr } = await runCli(name, file);
-    assert.match(stderr, /^Waiting for the database, after HTTP 503\. [^\n]*\n\w+ 1 key\./);
+    assert.match(stderr, /^Waiting for the database, after HTTP 503\. [^\n]*\n\w+ 1 key[.,]/);
     assert.equal(code, 0);
   }
 });

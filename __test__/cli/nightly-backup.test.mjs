@@ -40,6 +40,7 @@ for (const counts of [
     `each key costs what the manual says, and no command fails (${Object.values(counts)})`,
     async ({ t, redis }) => {
       await fill(redis, counts);
+      await redis.run('CONFIG', 'RESETSTAT');
       const file = fileFor(t);
       const byTheTable = Object.entries(counts).reduce(
         (sum, [type, count]) => sum + count * (type === 'string' ? 1 : 2),
