@@ -54,6 +54,7 @@ const METHODS = {
     { acquired: true, value: undefined },
     '3',
   ],
+  status: [(client) => client.status(), []],
   requester: [(client) => new Redis(client.requester).get('k'), [7]],
 };
 
