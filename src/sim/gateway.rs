@@ -169,6 +169,12 @@ impl Request {
         })
     }
 
+    pub fn asks_for_key_locking(&self) -> bool {
+        self.commands[0]
+            .get(1)
+            .is_some_and(|script| String::from_utf8_lossy(script).contains(KEY_LOCKING))
+    }
+
     pub fn words(&self) -> HashSet<Vec<u8>> {
         self.commands.iter().flatten().cloned().collect()
     }

@@ -126,6 +126,7 @@ pub struct SentRequest {
     pub loses_its_answer: bool,
     pub guard_numbers: Vec<String>,
     pub has_no_commands: bool,
+    pub asks_for_key_locking: bool,
     /// Its fault keeps the client waiting for seconds.
     pub stalls: bool,
     /// When the server failed its script in words of its own.

@@ -290,7 +290,10 @@ impl Checker<'_> {
             let names_it = |id| again.guard_numbers.contains(id);
             let is_repeat = before.guard_numbers.first().is_some_and(names_it)
                 || (before.form == Form::Plain && again.form == Form::Plain);
-            let was_refused = before.refused.is_some() && before.broke_guard_at.is_none();
+            let has_unknown_flag =
+                before.asks_for_key_locking && !self.history.profile.unwrap().takes_key_locking;
+            let was_refused =
+                before.refused.is_some() && (before.broke_guard_at.is_none() || has_unknown_flag);
             is_repeat && !was_refused && number > overtaken_at
         });
         self.require(!is_repeated, || {

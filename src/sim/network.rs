@@ -262,6 +262,7 @@ impl Transport for Network {
                 loses_its_answer: fault.is_some_and(Fault::loses_the_answer),
                 guard_numbers,
                 has_no_commands: request.has_no_commands(),
+                asks_for_key_locking: request.asks_for_key_locking(),
                 stalls: fault.is_some_and(Fault::stalls),
                 broke_guard_at: None,
             });
