@@ -21,7 +21,7 @@ pub const RECORD_LIFE: Duration = Duration::from_secs(600);
 /// For how long a request may be sent again, with a margin for the time that the retry takes.
 pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2);
 /// An upper bound on the size of the script and its fixed arguments.
-const SCRIPT_BYTES: usize = 12 * KIB;
+const SCRIPT_BYTES: usize = 13 * KIB;
 
 static CODE: LazyLock<String> = LazyLock::new(|| {
     own_script(&[JOIN, include_str!("guard.lua")])

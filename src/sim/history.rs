@@ -225,7 +225,10 @@ impl History {
         for (index, Landing { at, name, is_late, status, .. }) in self.landings.iter().enumerate() {
             let own = self.executions.iter().filter(|each| each.landing == index);
             let show = |each: &Execution| {
-                format!("\n{:13}{} → {:.40}", "", show(&each.words), each.result.to_string())
+                // A lock's holder names the real process and the real time.
+                let result = each.result.to_string();
+                let result = result.split(" pid=").next().unwrap_or_default();
+                format!("\n{:13}{} → {result:.40}", "", show(&each.words))
             };
             if name == AGING {
                 let mut expired: Vec<_> =
@@ -249,8 +252,10 @@ fn has_tag(word: &[u8]) -> bool {
 }
 
 pub fn show(words: &Words) -> String {
-    let word =
-        |word: &Vec<u8>| format!("{:.16}", String::from_utf8_lossy(word).trim_end_matches('.'));
+    let word = |word: &Vec<u8>| match word.starts_with(b" pid=") {
+        true => "holder".into(),
+        false => format!("{:.16}", String::from_utf8_lossy(word).trim_end_matches('.')),
+    };
     words.iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
