@@ -152,12 +152,13 @@ async fn start_reads(
     let mut types = KeyTypes::new();
     loop {
         let page = async {
-            let page = read_page(&reader.call, &cursor, &filter).await?;
+            let early = types.scan_early(&reader.call, &cursor, &filter);
+            let (page, early) = tokio::try_join!(read_page(&reader.call, &cursor, &filter), early)?;
             if let Some(key) = page.left_out.first() {
                 return Err(reader.unreadable(key, "its name is not UTF-8"));
             }
             left_out_count.fetch_add(page.own_keys, Relaxed);
-            Ok((types.learn(&reader.call, &cursor, &filter, page.keys).await?, page.cursor))
+            Ok((types.learn(&reader.call, &cursor, &filter, page.keys, early).await?, page.cursor))
         };
         let (mut keys, next) = match page.await {
             Ok((keys, next)) => (keys.into_iter(), next),

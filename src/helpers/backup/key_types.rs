@@ -13,12 +13,30 @@ use crate::client::Call;
 use crate::error::Result;
 use crate::helpers::scan::{Filter, read_page_of_type};
 
-/// The most common type on the latest page comes first.
-pub struct KeyTypes([&'static str; 6]);
+const LONG_PAGE: usize = 100;
+
+pub struct KeyTypes {
+    /// The most common type on the latest page comes first.
+    kinds: [&'static str; 6],
+    was_page_long: bool,
+}
 
 impl KeyTypes {
     pub fn new() -> Self {
-        Self([STRING, "hash", "list", "set", "zset", "stream"])
+        Self { kinds: [STRING, "hash", "list", "set", "zset", "stream"], was_page_long: false }
+    }
+
+    /// After a long page, the scan for the likely type runs beside the page's own, to save a round trip.
+    pub async fn scan_early(
+        &self,
+        call: &Arc<Call>,
+        cursor: &str,
+        filter: &Filter,
+    ) -> Result<Option<Vec<String>>> {
+        match self.was_page_long {
+            true => keys_of_type(call, cursor, filter, self.kinds[0]).await.map(Some),
+            false => Ok(None),
+        }
     }
 
     /// A key that no scan has shown gets no shape. Scans at one cursor need not agree.
@@ -28,9 +46,15 @@ impl KeyTypes {
         cursor: &str,
         filter: &Filter,
         keys: Vec<String>,
+        early: Option<Vec<String>>,
     ) -> Result<Vec<(String, Option<Shape>)>> {
         let (mut types, mut counts) = (HashMap::default(), HashMap::default());
-        for kinds in [&self.0[..1], &self.0[1..]] {
+        let rounds_done = usize::from(early.is_some());
+        if let Some(found) = early {
+            counts.insert(self.kinds[0], found.len());
+            types.extend(found.into_iter().map(|key| (key, self.kinds[0])));
+        }
+        for kinds in [&self.kinds[..1], &self.kinds[1..]].into_iter().skip(rounds_done) {
             if keys.iter().filter(|key| !types.contains_key(*key)).count() <= kinds.len() {
                 break;
             }
@@ -41,7 +65,8 @@ impl KeyTypes {
                 types.extend(found.into_iter().map(|key| (key, kind)));
             }
         }
-        self.0.sort_by_key(|kind| std::cmp::Reverse(counts.get(kind)));
+        self.was_page_long = keys.len() >= LONG_PAGE;
+        self.kinds.sort_by_key(|kind| std::cmp::Reverse(counts.get(kind)));
         let with_shape = |key: String| {
             let shape = types.get(&key).and_then(|kind| Shape::of_type(kind));
             (key, shape)
