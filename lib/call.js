@@ -334,7 +334,10 @@ class Call extends AsyncResource {
 }
 
 // A request, such as the slower copy of a hedge, can outlive its call and still deliver a trace.
-const findCall = (/** @type {number} */ id) => pending.get(id) ?? new Call(topLevel, []);
+const findCall = (/** @type {number} */ id) =>
+  pending.get(id) ?? (endedCall ??= new Call(topLevel, []));
+/** @type {Call | undefined} */
+let endedCall;
 /** @type {Client} */
 const topLevel = {
   native: addon.openThread(findCall, { hasRef: () => pending.size > 0 }, wantsDebug),

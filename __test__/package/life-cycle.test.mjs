@@ -1,6 +1,6 @@
 // Exits and workers, in child processes. LIFE_CYCLE_RUNS repeats each case.
 import assert from 'node:assert/strict';
-import { pass, stall, status } from '../support/faults.mjs';
+import { gate, pass, stall, status } from '../support/faults.mjs';
 import { startGateway } from '../support/gateway.mjs';
 import { runScript, serverTest, startScript } from '../support/harness.mjs';
 
@@ -127,3 +127,31 @@ lifeCycleTest('a logger that throws or rejects costs nothing', async ({ redis, g
   );
   assert.equal(await redis.run('GET', 'k'), '1');
 });
+
+serverTest(
+  'the next write cancels the protected request of a terminated worker',
+  async ({ redis, gateway }) => {
+    const held = gate();
+    gateway.script(held);
+    const { child, result } = startScript(`${WORKERS}
+    import { createClient } from 'seed-redis-native';
+    const worker = startWorker(() => {
+      lib.protectRequests();
+      lib.configure({ hedgeAfterMs: 60_000 });
+      const { UPSTASH_REDIS_REST_URL: url, UPSTASH_REDIS_REST_TOKEN: token } = process.env;
+      const headers = { Authorization: 'Bearer ' + token };
+      fetch(url, { method: 'POST', headers, body: '["SET","k","old"]' });
+    });
+    await once(process.stdin, 'data');
+    await worker.terminate();
+    const client = createClient();
+    while (!(await client.command(['KEYS', 'seed-guard:' + '?'.repeat(16)])).result[0]) {
+      await client.set('k', 2);
+    }`);
+    await held.arrived;
+    child.stdin.end('go');
+    await assertEnds(result);
+    const [list] = await redis.run('KEYS', `seed-guard:${'?'.repeat(16)}`);
+    assert.match(await redis.run('GET', list), /^,\d+,$/);
+  },
+);

@@ -18,7 +18,7 @@ use super::bridge::caller::Caller;
 use super::bridge::engine::native_client;
 use super::bridge::runtime;
 use super::bridge::scope::Scope;
-use super::bridge::thread::sleep_cap;
+use super::bridge::thread::{Start, sleep_cap};
 use super::bridge::value::Js;
 use super::client::Client;
 use super::input::argument::Arg;
@@ -45,7 +45,7 @@ pub struct Invocation<'a> {
     pub scope: &'a Scope<'a>,
     pub client: &'a Client,
     pub caller: Arc<Caller>,
-    may_join: Cell<bool>,
+    start: Cell<Start>,
 }
 
 impl FromNapiValue for JsCall<'_> {
@@ -97,11 +97,8 @@ impl JsCall<'_> {
         match runtime::handle() {
             Ok(runtime) => {
                 let task = async move { conclude(task.await.unwrap_or_else(|_| Err(panicked()))) };
-                if invocation.may_join.get() {
-                    self.client.thread.start_with_others(&invocation.caller, Box::pin(task));
-                } else {
-                    runtime.spawn(task);
-                }
+                let Invocation { start, caller, .. } = &invocation;
+                self.client.thread.start(start.get(), caller, Box::pin(task), runtime);
             }
             // With no network thread, a helper that never rejects still has its fallback ready.
             Err(error) => {
@@ -123,7 +120,7 @@ impl JsCall<'_> {
             scope,
             client: self.client,
             caller: Arc::new(caller),
-            may_join: Cell::new(false),
+            start: Cell::new(Start::AtOnce),
         })
     }
 }
@@ -179,6 +176,9 @@ impl<'a> Invocation<'a> {
     }
 
     pub fn context_for(&self, credentials: Credentials, options: &Options) -> Result<Context> {
+        if options.settings.auto_pipeline == Some(true) {
+            self.start.set(Start::WithOthers);
+        }
         self.context_on(self.link()?, credentials, options)
     }
 
@@ -190,6 +190,7 @@ impl<'a> Invocation<'a> {
         options: &Options,
     ) -> Result<Context> {
         runtime::handle()?;
+        self.start.set(Start::OnThisThread);
         let mut link = self.client.thread.fetch_link(&self.caller, Some(self.scope.keep(carrier)?));
         link.timer.take_if(|_| !self.client.config.borrow().uses_fetch);
         self.context_on(link, credentials, options)
@@ -203,7 +204,6 @@ impl<'a> Invocation<'a> {
     ) -> Result<Context> {
         let fence = options.get(LOCK, fence_in)?.or(self.client.config.borrow().fence.clone());
         let cancelled = options.get(SIGNAL, |signal| self.scope.watch(signal.value))?;
-        self.may_join.set(options.settings.auto_pipeline == Some(true));
         let owner = match self.client.is_top_level {
             true if self.scope.is_protected()? => Owner::ProtectedTopLevel,
             true => Owner::TopLevel,

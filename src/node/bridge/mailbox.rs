@@ -9,6 +9,7 @@ use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::thread::{self, ThreadId};
 
 use napi::Env;
 use napi::bindgen_prelude::Unknown;
@@ -27,6 +28,7 @@ type Listener = Box<dyn FnOnce(Env, Unknown, &Arc<Mailbox>, Unknown) + Send>;
 pub struct Mailbox {
     /// Wraps the JavaScript function that finds a `Call` by its id.
     threadsafe_function: Arc<ThreadsafeFunction>,
+    javascript_thread: ThreadId,
     /// Each task is paired with the id of its call.
     tasks: Mutex<Vec<(u32, JsTask)>>,
     holders: AtomicU32,
@@ -38,6 +40,7 @@ impl Mailbox {
     pub fn new(threadsafe_function: Arc<ThreadsafeFunction>) -> Arc<Self> {
         Arc::new(Self {
             threadsafe_function,
+            javascript_thread: thread::current().id(),
             tasks: Mutex::default(),
             holders: AtomicU32::new(0),
             listeners: Mutex::default(),
@@ -82,8 +85,10 @@ impl Mailbox {
         let mailbox = self.clone();
         match Handle::try_current() {
             // Waking from a new task lets the other ready tasks post first, and share the wake-up.
-            Ok(runtime) => drop(runtime.spawn(async move { mailbox.wake_javascript() })),
-            Err(_) => mailbox.wake_javascript(),
+            Ok(runtime) if thread::current().id() != self.javascript_thread => {
+                runtime.spawn(async move { mailbox.wake_javascript() });
+            }
+            _ => mailbox.wake_javascript(),
         }
     }
 

@@ -3,6 +3,7 @@
 pub mod caller;
 pub mod engine;
 pub mod fetch;
+mod local_tasks;
 pub mod mailbox;
 mod raw;
 pub mod runtime;

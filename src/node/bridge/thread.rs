@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::caller::Caller;
 use super::fetch::FetchTransport;
+use super::local_tasks::LocalTasks;
 use super::mailbox::Mailbox;
 use super::runtime;
 use super::scope::{Kept, Scope};
@@ -46,6 +48,16 @@ pub struct Thread {
     latest_credentials: RefCell<VecDeque<([String; 2], Credentials)>>,
     /// Calls that may be joined start together, once JavaScript is back in its event loop.
     joinable: Arc<Joinable>,
+    local_tasks: Arc<LocalTasks>,
+}
+
+/// Where and when a call's task starts.
+#[derive(Clone, Copy)]
+pub enum Start {
+    AtOnce,
+    /// With the other calls of this tick, which may then share a request.
+    WithOthers,
+    OnThisThread,
 }
 
 impl Thread {
@@ -57,6 +69,7 @@ impl Thread {
             native: OnceCell::new(),
             latest_credentials: RefCell::default(),
             joinable: Arc::default(),
+            local_tasks: Arc::default(),
         }
     }
 
@@ -110,8 +123,22 @@ impl Thread {
         Ok(Link { id: Arc::as_ptr(&transport).addr(), transport, timer: None })
     }
 
+    pub fn start(
+        &self,
+        start: Start,
+        caller: &Arc<Caller>,
+        task: BoxFuture<'static, ()>,
+        runtime: &'static Handle,
+    ) {
+        match start {
+            Start::AtOnce => drop(runtime.spawn(task)),
+            Start::WithOthers => self.start_with_others(caller, task),
+            Start::OnThisThread => self.local_tasks.start(caller.clone(), task, runtime),
+        }
+    }
+
     /// The mailbox signals the end of the tick, since fake timers replace `process.nextTick`.
-    pub fn start_with_others(&self, caller: &Caller, task: BoxFuture<'static, ()>) {
+    fn start_with_others(&self, caller: &Caller, task: BoxFuture<'static, ()>) {
         let joinable = self.joinable.clone();
         joinable.lock().push(task);
         let waiting = joinable.lock().len();

@@ -1,0 +1,55 @@
+//! Runs tasks on JavaScript's thread. JavaScript sends a program's own request, so on the network
+//! thread that request's task would cross between the two threads five times.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Wake, Waker};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use super::caller::Caller;
+
+/// The unfinished tasks of one JavaScript thread, by the id of their call. A worker that ends drops
+/// its tasks, which abandons their requests.
+#[derive(Default)]
+pub struct LocalTasks(Mutex<HashMap<u32, BoxFuture<'static, ()>>>);
+
+struct Wakeup {
+    tasks: Weak<LocalTasks>,
+    caller: Arc<Caller>,
+    /// The task's timers are still those of the network thread.
+    runtime: &'static Handle,
+}
+
+impl LocalTasks {
+    pub fn start(
+        self: &Arc<Self>,
+        caller: Arc<Caller>,
+        task: BoxFuture<'static, ()>,
+        runtime: &'static Handle,
+    ) {
+        self.0.lock().insert(caller.id, task);
+        self.poll(Arc::new(Wakeup { tasks: Arc::downgrade(self), caller, runtime }));
+    }
+
+    fn poll(&self, wakeup: Arc<Wakeup>) {
+        let id = wakeup.caller.id;
+        let Some(mut task) = self.0.lock().remove(&id) else { return };
+        let _entered = wakeup.runtime.enter();
+        if task.poll_unpin(&mut Context::from_waker(&Waker::from(wakeup))).is_pending() {
+            self.0.lock().insert(id, task);
+        }
+    }
+}
+
+impl Wake for Wakeup {
+    fn wake(self: Arc<Self>) {
+        self.caller.clone().post(move |_| {
+            self.tasks.upgrade().inspect(|tasks| tasks.poll(self.clone()));
+            Ok(())
+        });
+    }
+}
