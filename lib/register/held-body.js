@@ -10,6 +10,9 @@ const override = (/** @type {object} */ object, /** @type {object} */ members) =
   }
 };
 
+const writeAfterEnd = () =>
+  Object.assign(new Error('write after end'), { code: 'ERR_STREAM_WRITE_AFTER_END' });
+
 class HeldBody {
   /** @type {Buffer[]} */
   #chunks = [];
@@ -20,10 +23,12 @@ class HeldBody {
 
   /**
    * @param {ClientRequest} request
-   * @param {() => void} onComplete
-   * @param {() => void} onUnholdable must call `release`
+   * @param {object} listener
+   * @param {() => void} listener.onComplete
+   * @param {() => void} listener.onUnholdable must call `release`
+   * @param {(error: Error) => void} listener.onMisuse
    */
-  constructor(request, onComplete, onUnholdable) {
+  constructor(request, { onComplete, onUnholdable, onMisuse }) {
     const { write, end, flushHeaders } = request;
     this.request = request;
     this.onComplete = onComplete;
@@ -39,6 +44,14 @@ class HeldBody {
         // Node gives the right error for a chunk of the wrong type.
         if (!isValid && this.#state === 'open') onUnholdable();
         if (this.#state === 'released') return real.apply(request, args);
+        if (request.writableEnded && (chunk || !isEnd)) {
+          process.nextTick(() => {
+            const error = writeAfterEnd();
+            callback?.(error);
+            onMisuse(error);
+          });
+          return isEnd && request;
+        }
         this.#take(chunk ? Buffer.from(chunk, encoding) : undefined, isEnd, callback);
         return isEnd ? request : true;
       };

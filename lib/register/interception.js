@@ -42,11 +42,11 @@ class Interception {
     /** @type {(name: string, ...args: any[]) => boolean} */
     this.emit = emit.bind(request);
     this.destroy = destroy.bind(request);
-    this.body = new HeldBody(
-      request,
-      () => void this.#run(),
-      () => this.#pass('its head was sent before its body'),
-    );
+    this.body = new HeldBody(request, {
+      onComplete: () => void this.#run(),
+      onUnholdable: () => this.#pass('its head was sent before its body'),
+      onMisuse: (error) => this.#state === 'closed' || this.emit('error', error),
+    });
     this.first = new HttpAttempt(request, { end: this.body.real.end, destroy: this.destroy });
 
     override(request, {

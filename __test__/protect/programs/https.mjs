@@ -136,6 +136,14 @@ export const programs = {
       say(await eventsOf(expecting.on('continue', () => expecting.end(INCR))));
     },
   },
+  'a write after the end': {
+    async run() {
+      const request = open().end(INCR);
+      const events = eventsOf(request);
+      say(request.write('more', (error) => say(error.code, error.message)));
+      say(request.end('more') === request, await events);
+    },
+  },
   'a chunk of the wrong type': {
     isGuarded: false,
     async run() {
