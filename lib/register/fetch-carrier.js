@@ -2,6 +2,7 @@
 // Sends each attempt of one request through the `fetch` that was wrapped, and keeps the responses.
 
 const { fail, headOf, ownSignals } = require('../fetch.js');
+const { OF_THE_PROGRAM } = require('./forwarding.js');
 
 /**
  * @typedef {import('../fetch.js').FetchRequest} FetchRequest
@@ -11,9 +12,6 @@ const { fail, headOf, ownSignals } = require('../fetch.js');
  * @property {Uint8Array} [body]
  * @property {unknown} [failure] what cut the body short
  */
-
-/** These headers describe the program's own body, or the reply that the program can read. */
-const OF_THE_PROGRAM = ['accept-encoding', 'content-length', 'content-type', 'upstash-encoding'];
 
 class FetchCarrier {
   /** @type {Reply[]} */
@@ -51,7 +49,8 @@ class FetchCarrier {
   /** @param {FetchRequest} request @returns {Parameters<typeof fetch>} */
   #argumentsFor({ url, headers: ours, body }) {
     const headers = Object.fromEntries(this.headers);
-    for (const name of OF_THE_PROGRAM) delete headers[name];
+    // `fetch` must be able to decompress the guard's reply, so `fetch` chooses the encodings.
+    for (const name of [...OF_THE_PROGRAM, 'accept-encoding']) delete headers[name];
     for (const [name, value] of Object.entries(ours)) headers[name.toLowerCase()] = value;
     const method = body === undefined ? 'GET' : 'POST';
     const own = { method, headers, body, integrity: undefined };

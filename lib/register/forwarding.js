@@ -24,6 +24,9 @@ const { debug } = require('../debug.js');
  * @property {string} [statusText]
  */
 
+/** These headers describe the program's own body and reply, so a rewritten request drops them. */
+const OF_THE_PROGRAM = ['content-length', 'content-type', 'transfer-encoding', 'upstash-encoding'];
+
 /** @type {(url: unknown, options?: CallOptions) => boolean} */
 const isDatabaseUrl = (url, options) => runSync(addon.isDatabaseUrl, [url, options]);
 
@@ -45,4 +48,4 @@ function forward({ header, ...request }, carrier, options) {
 /** The URL is not printed, because a URL may hold a value or the token. @param {string} why */
 const notePassed = (why) => debug(`a request is sent as it is, because ${why}`);
 
-module.exports = { forward, isDatabaseUrl, notePassed };
+module.exports = { OF_THE_PROGRAM, forward, isDatabaseUrl, notePassed };

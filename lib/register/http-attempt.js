@@ -4,6 +4,7 @@
 const { IncomingMessage } = require('node:http');
 const { promisify } = require('node:util');
 const { fail, headOf } = require('../fetch.js');
+const { OF_THE_PROGRAM } = require('./forwarding.js');
 const { override } = require('./held-body.js');
 
 /**
@@ -69,12 +70,7 @@ class HttpAttempt {
   sendRewritten({ url, headers, body }) {
     const { request } = this;
     const { method, path } = request;
-    for (const name of [
-      'content-length',
-      'transfer-encoding',
-      'content-type',
-      'upstash-encoding',
-    ]) {
+    for (const name of OF_THE_PROGRAM) {
       if (request.hasHeader(name)) request.removeHeader(name);
     }
     for (const [name, value] of Object.entries(headers)) request.setHeader(name, value);
