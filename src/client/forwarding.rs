@@ -63,20 +63,14 @@ impl Forwarding {
         }
     }
 
-    /// In an outage only one call spends its retries.
-    pub fn revise(&mut self, database: &Database, next: Next) -> Next {
+    pub fn note_decision(&mut self, next: &Next) {
         match next {
-            Next::RetryLater(error) if database.is_in_outage.load(Relaxed) => Next::Fail(error),
             Next::RetryLater(error) => {
                 let alone = Error { pause: None, ..error.clone() };
                 self.first_failure.get_or_insert_with(|| (alone, self.relayed.clone()));
-                Next::RetryLater(error)
             }
-            Next::SendAgain => {
-                self.relayed = None;
-                next
-            }
-            next => next,
+            Next::SendAgain => self.relayed = None,
+            Next::Done | Next::Fail(_) => {}
         }
     }
 

@@ -218,17 +218,19 @@ impl Execution {
         if self.call.abilities().has_run_guard {
             self.forwarding.iter_mut().for_each(|it| it.note_crash(&event));
         }
-        match (self.decide(event), &mut self.forwarding) {
-            (next, Some(forwarding)) => forwarding.revise(self.call.database(), next),
-            (next, None) => next,
-        }
+        let next = self.decide(event);
+        self.forwarding.iter_mut().for_each(|it| it.note_decision(&next));
+        next
     }
 
     fn decide(&mut self, event: Event) -> Next {
-        let Self { call, ledger, attempts, resends, .. } = self;
-        let is_last_attempt = *attempts > call.retrier.policy.retries;
-        let situation =
-            Situation { abilities: call.abilities(), resends: *resends, is_last_attempt };
+        let Self { call, ledger, attempts, resends, forwarding, .. } = self;
+        let situation = Situation {
+            abilities: call.abilities(),
+            resends: *resends,
+            is_last_attempt: *attempts > call.retrier.policy.retries,
+            is_in_outage: forwarding.is_some() && call.database().is_in_outage.load(Relaxed),
+        };
         let (next, change) = decide(ledger, event, &situation);
         match change {
             LedgerChange::Unmerge { for_good: true } => {

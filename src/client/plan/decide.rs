@@ -21,6 +21,8 @@ pub struct Situation {
     /// How often the part has been sent again at no cost in attempts.
     pub resends: u32,
     pub is_last_attempt: bool,
+    /// Another forwarded call has spent its retries on an outage, so this one gets none.
+    pub is_in_outage: bool,
 }
 
 pub enum Next {
@@ -53,6 +55,7 @@ pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, Le
         Next::SendAgain if situation.resends >= MOST_RESENDS => {
             (failed(BadReply::TurnedBack), LedgerChange::None)
         }
+        Next::RetryLater(error) if situation.is_in_outage => (Next::Fail(error), change),
         next => (next, change),
     }
 }

@@ -43,9 +43,9 @@ const TOO_LARGE: &str = "ERR max request size exceeded";
 const WRONGTYPE: &str = "WRONGTYPE Operation against a key holding the wrong kind of value";
 
 /// In a call, `;` separates the commands of a pipeline, `once` and `auto` are the modes of
-/// `exactlyOnce`, and `locked` stands for `{ lock }`. A `proven` server has run the guard before, and `last` is the last attempt.
-/// A "retry" costs an attempt and a wait, and a
-/// "resend" costs neither.
+/// `exactlyOnce`, and `locked` stands for `{ lock }`. A `proven` server has run the guard before,
+/// `last` is the last attempt, and `outage` is a forwarded call in an outage. A "retry" costs an
+/// attempt and a wait, and a "resend" costs neither.
 #[rustfmt::skip]
 const CONTRACT: &[(&str, &[Receives], &str)] = &[
     // A command that has not run may be sent again, unless it would receive the same answer.
@@ -55,6 +55,7 @@ const CONTRACT: &[(&str, &[Receives], &str)] = &[
     ("INCR a", &[Refuses(0, READONLY)], "retry INCR"),
     ("INCR a", &[Refuses(0, WRONGTYPE)], "fail"),
     ("INCR a", &[Status(401)], "fail"),
+    ("outage INCR a", &[NoConnection], "fail"),
 
     // A command that may have run is sent again only if a repeat does no harm.
     ("GET a", &[LostReply], "retry GET"),
@@ -167,6 +168,7 @@ fn receive(ledger: &mut Ledger, meets: Receives, resends: u32, call: &str) -> Ne
         abilities: with_scripts(call.contains("proven ")),
         resends,
         is_last_attempt: call.contains("last "),
+        is_in_outage: call.contains("outage "),
     };
     let (next, change) = decide(ledger, event, &situation);
     ledger.apply(change);
