@@ -11,7 +11,7 @@ import { promisify } from 'node:util';
 import { Redis } from '@upstash/redis';
 import { createClient, withLock, writeSeedMeta } from 'seed-redis-native';
 import { startDatabase } from 'seed-redis-native/testing';
-import { loseReply, pass, status } from '../support/faults.mjs';
+import { loseReply, pass, stall, status } from '../support/faults.mjs';
 import { dataKeys, range, serverTest, startCli } from '../support/harness.mjs';
 
 const CLI = [process.execPath, 'lib/cli/main.js'];
@@ -91,6 +91,12 @@ serverTest('a holder that cannot be read does not fail the call', async ({ redis
   await redis.run('SET', 'seed-lock:job', 'other');
   gateway.script(pass, status(503), status(503));
   assert.deepEqual(await withLock('job', assert.fail), { acquired: false, holder: null });
+});
+
+serverTest('the holder is named though the first read of it stalls', async ({ redis, gateway }) => {
+  await redis.run('SET', 'seed-lock:job', 'other');
+  gateway.script(pass, stall);
+  assert.deepEqual(await withLock('job', assert.fail), { acquired: false, holder: 'other' });
 });
 
 for (const profile of ['upstash', 'proxy']) {

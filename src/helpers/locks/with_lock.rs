@@ -15,10 +15,18 @@ use crate::client::{Context, Fence};
 use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
+use crate::retry::Policy;
 
 pub const DEFAULT_TTL: Ttl = Ttl::new(60_000);
 /// How long a call waits for a step whose failure does not change the call's result.
 const BRIEFLY: Duration = Duration::from_secs(1);
+/// Both the retry and the hedge fit into `BRIEFLY`.
+const HOLDER_CONTRACT: Policy = Policy {
+    retries: 1,
+    base_delay: Duration::ZERO,
+    hedge_after: Some(Duration::from_millis(300)),
+    ..STANDARD
+};
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
@@ -173,14 +181,8 @@ async fn hold<T, Job: Future<Output = T>>(
 
 /// The name is only information, so the call never fails or waits long for it.
 async fn holder_of(lock: &Lock, context: &Context) -> Option<String> {
-    let call = Context { logs_retries: false, ..context.clone() }.call(RELEASE_CONTRACT);
-    let read = async {
-        match lock.holder(&call, 1).await {
-            Err(_) => lock.holder(&call, 2).await.ok()?,
-            Ok(holder) => holder,
-        }
-    };
-    timeout(BRIEFLY, read).await.ok()?
+    let call = Context { logs_retries: false, ..context.clone() }.call(HOLDER_CONTRACT);
+    timeout(BRIEFLY, call.retry(|attempt| lock.holder(&call, attempt))).await.ok()?.ok()?
 }
 
 async fn wait_for(
