@@ -37,6 +37,7 @@ pub use database::admission::{CONNECTIONS, Priority};
 pub use defaults::{Defaults, Owner};
 pub use fence::Fence;
 pub use meter::Meter;
+pub use moment::now_ms;
 pub use operation::{Forwarded, Operation, Order, Reading};
 pub use pace::Pace;
 pub use plan::part::ExactlyOnce;

@@ -11,6 +11,11 @@ thread_local! {
     pub static TIME_ASLEEP: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) };
 }
 
+/// The wall clock, in milliseconds since 1970.
+pub fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
+}
+
 #[derive(Clone, Copy)]
 pub struct Moment {
     pub monotonic: Instant,

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::mem::take;
-use std::time::UNIX_EPOCH;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
@@ -13,7 +12,7 @@ use super::reader::Reader;
 use super::row::{Content, Row};
 use super::shape::Shape;
 use super::small_keys::{FIRST_COUNT, Queue};
-use crate::client::{Context, Execution, Operation, Pace};
+use crate::client::{Context, Execution, Operation, Pace, now_ms};
 use crate::error::{BadReply, Result};
 use crate::helpers::PATIENT;
 use crate::helpers::paging::{Collection, Member};
@@ -150,9 +149,7 @@ async fn compare(reader: &Reader, mut group: Vec<Expected>) -> Result<Vec<Differ
 
 /// A key may have expired since its row was read.
 fn has_passed(time: u64) -> bool {
-    UNIX_EPOCH
-        .elapsed()
-        .is_ok_and(|now| now.as_millis() >= time.saturating_sub(EXPIRY_TOLERANCE).into())
+    now_ms() as u64 + EXPIRY_TOLERANCE >= time
 }
 
 async fn digests_of(

@@ -1,8 +1,7 @@
 //! The checks of what `dump`, `restore` and `verify` need.
 
-use std::time::UNIX_EPOCH;
-
 use super::trial::{Finding, Trial, expect};
+use crate::client::now_ms;
 use crate::helpers::BatchOptions;
 use crate::helpers::backup::{Content, Expectations, Row, verify};
 use crate::helpers::feed::{Exhausted, Feed, Plan};
@@ -24,7 +23,7 @@ pub async fn scan(trial: &Trial) -> Finding {
 
 /// `verify` reads the key back with the code of `dump`.
 pub async fn restore(trial: &Trial) -> Finding {
-    let expires_at = UNIX_EPOCH.elapsed().ok().map(|now| (now + RECORD_LIFE).as_millis() as u64);
+    let expires_at = Some(now_ms() as u64 + RECORD_LIFE.as_millis() as u64);
     let row = || {
         let value = (0..=u8::MAX).cycle().take(LONG_VALUE_BYTES).collect();
         let field = Member::Field { name: vec![u8::MAX], value, expires_at: None };

@@ -4,5 +4,5 @@ mod record;
 mod status;
 mod verdict;
 
-pub use record::{Ending, RUN_PREFIX, has_record_fields, now_ms, store_run};
+pub use record::{Ending, RUN_PREFIX, has_record_fields, store_run};
 pub use status::status;

@@ -2,7 +2,7 @@
 //!
 //! A run sets only its own fields, so the last success stays without being read.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use crate::client::{Context, Execution, Operation, Priority};
 use crate::protocol::{Command, Route};
@@ -41,10 +41,6 @@ pub struct Ending {
 /// Every record has all the fields but the last.
 pub fn has_record_fields(names: &[&[u8]]) -> bool {
     FIELDS[..FIELDS.len() - 1].iter().all(|field| names.contains(&field.as_bytes()))
-}
-
-pub fn now_ms() -> i64 {
-    UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
 }
 
 /// The write depends on the context's lock, so a run that has lost the lock cannot overwrite the

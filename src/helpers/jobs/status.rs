@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::record::{RUN_PREFIX, Record, now_ms};
+use super::record::{RUN_PREFIX, Record};
 use super::verdict::{Facts, Failure, JobStatus};
-use crate::client::{Call, Context, Execution, Operation};
+use crate::client::{Call, Context, Execution, Operation, now_ms};
 use crate::error::{ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::locks::{LOCK_PREFIX, Lock};

@@ -3,8 +3,9 @@
 use napi_derive::napi;
 use serde_json::json;
 
+use crate::client::now_ms;
 use crate::error::Error;
-use crate::helpers::jobs::{self, Ending, now_ms, store_run};
+use crate::helpers::jobs::{self, Ending, store_run};
 use crate::helpers::locks::{DEFAULT_TTL, INHERITED_LOCKS, InheritedLocks};
 use crate::node::input::argument::Arg;
 use crate::node::input::rows::{SELECTION, selection_in};
