@@ -248,11 +248,16 @@ impl History {
 }
 
 fn has_tag(word: &[u8]) -> bool {
-    word.windows(7).any(|digits| digits.iter().all(u8::is_ascii_digit))
+    !is_holder(word) && word.windows(7).any(|digits| digits.iter().all(u8::is_ascii_digit))
+}
+
+/// A lock's holder has digits that are no tag, and the real time.
+fn is_holder(word: &[u8]) -> bool {
+    word.starts_with(b" pid=")
 }
 
 pub fn show(words: &Words) -> String {
-    let word = |word: &Vec<u8>| match word.starts_with(b" pid=") {
+    let word = |word: &Vec<u8>| match is_holder(word) {
         true => "holder".into(),
         false => format!("{:.16}", String::from_utf8_lossy(word).trim_end_matches('.')),
     };

@@ -7,7 +7,7 @@ use super::gateway::{ALL_RIGHTS, Form};
 use super::history::{CallRecord, History, Step, Told, Waits, show};
 use super::redis::Words;
 
-const IDEMPOTENT: [&str; 5] = ["SET", "DEL", "UNLINK", "EXPIRE", "RESTORE"];
+const IDEMPOTENT: [&str; 6] = ["SET", "HSET", "DEL", "UNLINK", "EXPIRE", "RESTORE"];
 /// With this few faults, nine calls in ten must succeed.
 const FEW_FAULTS_PERCENT: u8 = 5;
 /// What a call may take past its deadline to release a lock, or to wake from a freeze.

@@ -8,7 +8,10 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::caller::{Caller, LOCK_TTL, Plan, told};
+use crate::helpers::jobs::{Ending, store_run};
 use crate::helpers::locks::{self, Acquired, Lock, LockOptions, with_lock};
+use crate::sim::history::Told;
+use crate::sim::redis::words;
 
 impl Caller {
     pub(super) fn lock_and_release(mut self) -> Plan {
@@ -28,6 +31,19 @@ impl Caller {
             Ok(Vec::new())
         };
         Plan { is_bounded: false, ..self.plan("acquireLock", None, outcome.map(told)) }
+    }
+
+    /// `run` hides a failure to store its record, so the call tells nothing.
+    pub(super) fn store_run(mut self) -> Plan {
+        let (name, tag) = (self.key(""), self.tag());
+        let mut step = words(&format!(
+            "HSET seed-run:{name} version 1 holder ? startedAt {tag} endedAt 1 exitCode 3 timedOut 0"
+        ));
+        step[5] = self.context.fence.as_ref().map_or("", |fence| &fence.holder).into();
+        self.steps.push(step);
+        let ending = Ending { at: 1, exit_code: 3, timed_out: false };
+        let stored = store_run(self.context.clone(), name, tag as i64, Some(ending));
+        self.plan("run", None, stored.map(|()| (vec![Told::Nothing], None)))
     }
 
     pub(super) fn with_lock(mut self) -> Plan {

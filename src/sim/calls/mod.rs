@@ -22,7 +22,7 @@ pub fn start(
     mut random: Rng,
     key_to_set: Option<&str>,
 ) -> Plan {
-    let on_data: [fn(Caller) -> Plan; 25] = [
+    let on_data: [fn(Caller) -> Plan; 26] = [
         Caller::command,
         Caller::command,
         Caller::command,
@@ -48,6 +48,7 @@ pub fn start(
         Caller::entries,
         Caller::dump,
         Caller::restore,
+        Caller::store_run,
     ];
     let call = match random.u8(..25) {
         0 if context.fence.is_none() => Caller::with_lock,
