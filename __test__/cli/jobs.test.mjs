@@ -1,18 +1,18 @@
 // What an operator needs of `run` and `status`: a time limit, a named holder, and each job's state.
 import assert from 'node:assert/strict';
-import { execFile, spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { hostname, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { promisify } from 'node:util';
 import { Redis } from '@upstash/redis';
 import { createClient, withLock, writeSeedMeta } from 'seed-redis-native';
 import { startDatabase } from 'seed-redis-native/testing';
+import { commandsRun } from '../../scripts/commands-run.mjs';
 import { loseReply, pass, stall, status } from '../support/faults.mjs';
-import { dataKeys, range, serverTest, startCli } from '../support/harness.mjs';
+import { dataKeys, outputOf, range, serverTest, startCli } from '../support/harness.mjs';
 
 const CLI = [process.execPath, 'lib/cli/main.js'];
 const start = (name, options, ...command) =>
@@ -35,39 +35,6 @@ async function started(...args) {
   await once(running.child.stdout, 'data');
   return running;
 }
-
-serverTest(
-  '--timeout ends every process of the session, frees the lock, and gives 124',
-  async ({ redis }) => {
-    const { code, stdout } = await run(
-      'job',
-      ['--timeout', '0.5'],
-      'sh',
-      '-c',
-      'timeout 50 sh -c "sleep 50"; echo on',
-    );
-    assert.deepEqual([code, stdout, await redis.run('EXISTS', 'seed-lock:job')], [124, '', 0]);
-    assert.deepEqual(await statesOf(), ['job failed timeout']);
-    assert.equal((await run('job', ['--timeout', '50'], 'true')).code, 0);
-    for (const seconds of ['0', '9999999'])
-      assert.equal((await run('job', ['--timeout', seconds], 'true')).code, 2);
-  },
-);
-
-serverTest(
-  'a step in a process group of its own does not outlive a run that is killed',
-  async () => {
-    const { child, result } = await started(
-      'job',
-      [],
-      'sh',
-      '-c',
-      'timeout 50 sh -c "sleep 0.3; echo; sleep 40; echo on"; echo on',
-    );
-    child.kill('SIGKILL');
-    assert.equal((await result).stdout, '\n');
-  },
-);
 
 serverTest('a lock names its host, its process and its time', async ({ gateway }) => {
   const before = Math.floor(Date.now() / 1000) * 1000;
@@ -291,6 +258,16 @@ serverTest(
   },
 );
 
+serverTest("a run's record costs what the changelog says", async ({ redis }) => {
+  await run('job', [], 'true');
+  await redis.run('CONFIG', 'RESETSTAT');
+  await run('job', [], 'true');
+  const ofRun = await commandsRun(redis);
+  await redis.run('CONFIG', 'RESETSTAT');
+  await outputOf(inNode(`await redis.withLock('job', () => {})`).at(-1));
+  assert.equal(ofRun - (await commandsRun(redis)), 12);
+});
+
 serverTest('a run is recorded though every other reply is lost', async ({ gateway }) => {
   gateway.otherwise = () => (gateway.requests.length % 2 ? loseReply : pass);
   assert.equal((await run('job', [], 'sh', '-c', 'exit 4')).code, 4);
@@ -338,36 +315,6 @@ serverTest('Ctrl-C ends a bash script that calls run', async ({ redis }) => {
   assert.doesNotMatch(String(await output), /next line/);
   assert.equal(await redis.run('EXISTS', 'seed-lock:job'), 0);
 });
-
-const AS_FIRST_PROCESS = ['--user', '--map-root-user', '--pid', '--fork', '--mount-proc'];
-serverTest(
-  "as a container's first process, run does not wait for zombies",
-  async ({ redis }) => {
-    // A wait for zombies would last ten seconds, and so meet the timeout.
-    const script = 'sleep 50 & sleep 50 & sleep 0.3; kill -TERM 1; wait';
-    const [program, ...args] = [
-      'unshare',
-      ...AS_FIRST_PROCESS,
-      ...CLI,
-      'run',
-      '--lock',
-      'job',
-      '--timeout',
-      '8',
-      '--',
-      'sh',
-      '-c',
-      script,
-    ];
-    const { code } = await promisify(execFile)(program, args).catch((error) => error);
-    assert.deepEqual([code, await redis.run('EXISTS', 'seed-lock:job')], [143, 0]);
-  },
-  {
-    skip:
-      spawnSync('unshare', [...AS_FIRST_PROCESS, 'true']).status !== 0 &&
-      'no PID namespace can be made here',
-  },
-);
 
 test('stop() cleans up, and then names a fault that was never played', async () => {
   const database = await startDatabase();

@@ -73,7 +73,8 @@ serverTest(
       [75, '', 'seed-redis-native: another run holds the lock job: other\n'],
     );
     for (const [end, expected] of [
-      [(child) => child.kill('SIGINT'), [null, '']],
+      // Linux does not let the first process die of its own signal.
+      [(child) => child.kill('SIGINT'), [process.env.RUN_AS_FIRST_PROCESS ? 130 : null, '']],
       [() => redis.run('DEL', LOCK), [0, 'ran\n']],
     ]) {
       const [before, { child, result }] = [
@@ -134,6 +135,41 @@ serverTest('the command does not outlive a run that is killed', async () => {
   const { child, result } = await started([], 'sleep 0.2; echo; sleep 50; echo survived');
   child.kill('SIGKILL');
   assert.equal((await result).stdout, '\n');
+});
+
+serverTest(
+  '--timeout ends every process of the session, frees the lock, and gives 124',
+  async ({ redis }) => {
+    const limited = (seconds, ...command) => underLock(['--timeout', seconds], ...command).result;
+    const { code, stdout } = await limited(
+      '0.5',
+      'sh',
+      '-c',
+      'timeout 50 sh -c "sleep 50"; echo on',
+    );
+    assert.deepEqual([code, stdout, await redis.run('EXISTS', LOCK)], [124, '', 0]);
+    const [{ state, failure }] = await createClient().status();
+    assert.deepEqual([state, failure], ['failed', 'timeout']);
+    assert.equal((await limited('50', 'true')).code, 0);
+    for (const seconds of ['0', '9999999']) assert.equal((await limited(seconds, 'true')).code, 2);
+  },
+);
+
+serverTest(
+  'a step in a process group of its own does not outlive a run that is killed',
+  async () => {
+    const script = 'timeout 50 sh -c "sleep 0.3; echo; sleep 40; echo on"; echo on';
+    const { child, result } = await started([], script);
+    child.kill('SIGKILL');
+    assert.equal((await result).stdout, '\n');
+  },
+);
+
+serverTest('after a signal, run does not wait for zombies', async ({ redis }) => {
+  // A wait for zombies would last ten seconds, and so meet the timeout.
+  const { child, result } = await started(['--timeout', '8'], 'sleep 50 & sleep 50 & echo; wait');
+  child.kill('SIGTERM');
+  assert.deepEqual([(await result).code, await redis.run('EXISTS', LOCK)], [143, 0]);
 });
 
 serverTest('nothing runs without the lock, or after a wrong option', async ({ gateway }) => {

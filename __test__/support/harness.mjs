@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { configure, redisCommand } from 'seed-redis-native';
 import { environmentFor, startGateway } from './gateway.mjs';
@@ -67,8 +68,18 @@ export const rejectionOf = (promise) =>
 export const startScript = (source, env, { flags = [], under = [], cwd } = {}) =>
   start([...under, process.execPath, ...flags, '--input-type=module', '--eval', source], env, cwd);
 
-/** Runs the package's command line. */
-export const startCli = (args, env) => start([process.execPath, 'lib/cli/main.js', ...args], env);
+export const UNSHARE = 'unshare --user --map-root-user --pid --fork --mount-proc'.split(' ');
+
+/** Runs the package's command line. With `RUN_AS_FIRST_PROCESS`, `run` gets a PID namespace. */
+export function startCli(args, env) {
+  const words = [process.execPath, 'lib/cli/main.js', ...args];
+  if (!process.env.RUN_AS_FIRST_PROCESS || args[0] !== 'run') return start(words, env);
+  const { child, result } = start([...UNSHARE, ...words], env);
+  // `unshare` passes on no signal, so its child gets the signal, as from a container's runtime.
+  const children = `/proc/${child.pid}/task/${child.pid}/children`;
+  child.kill = (signal) => process.kill(parseInt(readFileSync(children, 'utf8')), signal);
+  return { child, result };
+}
 
 export const runNode = (args, env, cwd) => start([process.execPath, ...args], env, cwd).result;
 
