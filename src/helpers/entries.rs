@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::STANDARD;
 use super::bytes::confirm_base64;
 use super::paging::{Bookmark, Collection, FIRST_MEMBERS, Member, Page};
+use super::too_large::halve;
 use crate::client::{Call, Context, Execution, Operation, Place};
 use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::protocol::{Command, Decoded};
@@ -67,9 +68,7 @@ impl Reader {
             let argv = [name, &self.key].into_iter().chain(arguments.iter().map(String::as_str));
             let command = Command::of_texts(&argv.collect::<Vec<_>>());
             match self.read(command, |reply| collection.page_in(reply, &bookmark)).await {
-                Err(error) if error.kind.is_too_large() => {
-                    bookmark = bookmark.halved().ok_or(error)?;
-                }
+                Err(error) if halve(&mut bookmark.count, &error) => {}
                 outcome => return outcome,
             }
         }

@@ -23,6 +23,7 @@ pub mod read_many;
 pub mod scan;
 #[cfg(test)]
 mod tests;
+mod too_large;
 pub mod ttl;
 pub mod update;
 pub mod write;

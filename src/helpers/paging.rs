@@ -194,11 +194,6 @@ impl Bookmark {
         self.start.parse().unwrap_or_default()
     }
 
-    /// Halves a page that was too large for one reply. Returns `None` if the count is already 1.
-    pub fn halved(&self) -> Option<Self> {
-        (self.count > 1).then(|| Self { start: self.start.clone(), count: self.count / 2 })
-    }
-
     /// Estimates how many members of the size of `members` would fill a page.
     pub fn count_after(&self, members: &[Member]) -> usize {
         let bytes: usize = members.iter().map(Member::bytes).sum();

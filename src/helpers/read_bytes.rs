@@ -5,15 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::STANDARD;
 use super::bytes::{PROBE, bytes_in, confirm_base64, explain_size, note_base64};
+use super::too_large::{Slice, read_in_slices};
 use crate::client::{Call, Context, Execution, Operation, Place, Reading};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
-use crate::limits::KIB;
-use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Effect, Route};
 
 const MEASURE_SCRIPT: &str =
     "local value = redis.call('GET', KEYS[1]) return value and { #value, redis.sha1hex(value) }";
-const SMALLEST_PIECE: usize = KIB;
 const MOST_TRIES: u32 = 8;
 
 struct Reader {
@@ -63,18 +61,11 @@ impl Reader {
         confirm_base64(&self.call, "getBytes").await?;
         for _ in 0..MOST_TRIES {
             let Some((length, hash)) = self.measure().await? else { return Ok(None) };
-            let (mut bytes, mut piece_bytes) = (Vec::new(), length.div_ceil(2));
-            while bytes.len() < length {
-                match self.piece(bytes.len(), piece_bytes).await {
-                    Ok(piece) if piece.is_empty() => break,
-                    Ok(piece) => bytes.extend(piece),
-                    Err(error) if error.kind.is_too_large() && piece_bytes > SMALLEST_PIECE => {
-                        piece_bytes /= 2;
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
-            if hash_of(&bytes) == hash {
+            let hash = &hash;
+            let slice = |start, size| async move {
+                Ok(Slice { bytes: self.piece(start, size).await?, length, hash: hash.clone() })
+            };
+            if let Some(bytes) = read_in_slices(length / 2 + 1, slice).await? {
                 return Ok(Some(bytes));
             }
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::STANDARD;
 use super::bytes::may_be_garbled;
+use super::too_large::halve;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
 use crate::protocol::own_keys::{is_own_key, names_own_keys};
@@ -70,7 +71,7 @@ pub(super) async fn read_page_of_type(
     let mut count = filter.count.unwrap_or(DEFAULT_COUNT);
     let (cursor, keys) = loop {
         match request(call, cursor, &filter.selection, kind, count).await {
-            Err(error) if error.kind.is_too_large() && count > 1 => count /= 2,
+            Err(error) if halve(&mut count, &error) => {}
             reply => break reply?,
         }
     };

@@ -14,6 +14,7 @@ use super::row::{Content, Piece, Row};
 use super::shape::{Page, Shape, end_of_characters};
 use crate::error::{BadReply, Result};
 use crate::helpers::paging::{Bookmark, Collection, FIRST_MEMBERS, PAGE_BYTES};
+use crate::helpers::too_large::halve;
 use crate::limits::REPLY_BYTES;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Command, Decoded, Route};
@@ -199,11 +200,11 @@ impl<'a> PieceReader<'a> {
         let reply = loop {
             let read = self.shape.page_read(&bookmark);
             let has_pages = matches!(self.shape, Shape::String | Shape::Collection(..));
-            let Some(smaller) = bookmark.halved().filter(|_| has_pages) else {
+            if !has_pages || bookmark.count == 1 {
                 break reader.of_any_size(source, &read).await?;
-            };
+            }
             match reader.alone(read.command(source), WANTED_REPLY_BYTES).await {
-                Err(error) if error.kind.is_too_large() => bookmark = smaller,
+                Err(error) if halve(&mut bookmark.count, &error) => {}
                 reply => break reply?,
             }
         };

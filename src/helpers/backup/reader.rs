@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result, Wording};
 use crate::helpers::PATIENT;
+use crate::helpers::too_large::{Slice, read_in_slices};
 use crate::limits::{LARGE_BYTES, MIB, REPLY_BYTES};
 use crate::protocol::script::{JOIN, hash_of, own_script};
 use crate::protocol::{Command, Decoded, Route, Value};
@@ -140,24 +141,14 @@ impl Reader {
     }
 
     async fn in_slices(&self, key: &str, read: &Read) -> Result<Decoded> {
-        let (mut text, mut slice_bytes) = (Vec::new(), FIRST_SLICE_BYTES);
-        loop {
-            let command = read.in_script(key, text.len() + 1, text.len() + slice_bytes);
-            let [hash, length, slice] = match self.alone(command, REPLY_BYTES).await {
-                Err(error) if error.kind.is_too_large() && slice_bytes > 1024 => {
-                    slice_bytes /= 2;
-                    continue;
-                }
-                outcome => outcome?.tuple()?,
-            };
-            text.extend(slice.bytes()?);
-            if text.len() >= length.parsed()? {
-                return match hash_of(&text) == hash.text()? {
-                    true => Ok(Decoded::of_resp(&mut &text[..]).ok_or(BadReply::Unexpected)?),
-                    false => Err(self.changed(key)),
-                };
-            }
-        }
+        let slice = |start: usize, size: usize| async move {
+            let command = read.in_script(key, start + 1, start + size);
+            let [hash, length, bytes] = self.alone(command, REPLY_BYTES).await?.tuple()?;
+            Ok(Slice { bytes: bytes.bytes()?, length: length.parsed()?, hash: hash.text()? })
+        };
+        let text =
+            read_in_slices(FIRST_SLICE_BYTES, slice).await?.ok_or_else(|| self.changed(key))?;
+        Ok(Decoded::of_resp(&mut &text[..]).ok_or(BadReply::Unexpected)?)
     }
 
     async fn send(

@@ -11,6 +11,7 @@ use super::row::{Content, Row};
 use super::shape::Shape;
 use crate::error::{Error, Refusal, Result};
 use crate::helpers::paging::{Bookmark, Collection};
+use crate::helpers::too_large::halve;
 use crate::limits::KIB;
 use crate::protocol::{Command, Decoded, Route};
 
@@ -68,20 +69,20 @@ impl Queue {
 
     /// Reads the queued keys, and stops early once the rows reach `WANTED_REPLY_BYTES`.
     pub async fn harvest(&mut self, reader: &Reader) -> Result<ReadKeys> {
-        let (mut harvest, mut bytes, mut most_keys) = (ReadKeys::default(), 0, self.0.len());
+        let (mut harvest, mut bytes, mut most_keys) = (ReadKeys::default(), 0, usize::MAX);
         let mut last_hash = None;
         while !self.is_empty() && bytes < WANTED_REPLY_BYTES {
-            let mut keys: Vec<_> = self.0.drain(..most_keys.min(self.0.len())).collect();
+            most_keys = most_keys.min(self.0.len());
+            let mut keys: Vec<_> = self.0.drain(..most_keys).collect();
             let outcomes = match read(reader, &mut keys).await {
-                Err(error) if error.kind.is_too_large() && keys.len() > 1 => {
-                    most_keys = keys.len() / 2;
+                Err(error) if halve(&mut most_keys, &error) => {
                     keys.into_iter().rev().for_each(|wanted| self.0.push_front(wanted));
                     continue;
                 }
                 Err(error) if error.kind.is_too_large() => vec![Outcome::Large],
                 outcomes => outcomes?,
             };
-            most_keys = most_keys.saturating_mul(2);
+            most_keys *= 2;
             for (wanted, outcome) in zip(keys, outcomes) {
                 match outcome {
                     Outcome::Gone => {}

@@ -9,6 +9,7 @@ use super::steps::{Ending, Steps};
 use crate::client::{Ability, Call, Execution, Operation, Pace, Place};
 use crate::error::{BadReply, Error, ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::bytes::explain_raw_body;
+use crate::helpers::too_large::halve;
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::script::{JOIN, own_script};
 use crate::protocol::{Argument, Command, Decoded, Value};
@@ -38,7 +39,8 @@ pub fn store(
     async move {
         let (mut outcomes, mut count) = (Vec::new(), parts.len());
         while outcomes.len() < parts.len() && outcomes.last().is_none_or(Result::is_ok) {
-            let next = &parts[outcomes.len()..parts.len().min(outcomes.len() + count)];
+            count = count.min(parts.len() - outcomes.len());
+            let next = &parts[outcomes.len()..][..count];
             match store.by_script(next).await {
                 Ok(stored) => outcomes.extend(stored),
                 Err(error) if store.is_without_scripts(&error, next) => {
@@ -49,11 +51,9 @@ pub fn store(
                         }
                     }
                 }
-                Err(error)
-                    if (has_no_guard(&error) || error.kind.is_too_large()) && next.len() > 1 =>
-                {
-                    count = next.len() / 2;
-                }
+                Err(error) if halve(&mut count, &error) => {}
+                // The guard may be off only because the request is too large for a proxy.
+                Err(error) if has_no_guard(&error) && count > 1 => count /= 2,
                 Err(error) => outcomes.push(Err(error)),
             }
         }
