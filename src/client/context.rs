@@ -263,12 +263,16 @@ impl Call {
         self.abilities().lacks(ability)
     }
 
-    pub fn lacks_mset(&self) -> bool {
-        self.database().lacks_mset.load(Relaxed)
+    pub fn has_shown(&self, ability: Ability) -> bool {
+        self.abilities().has_shown(ability)
     }
 
-    pub fn note_no_lock_scripts(&self) {
-        self.sender.knowledge.note_lacking(Ability::LockScripts);
+    pub fn is_unknown(&self, ability: Ability) -> bool {
+        self.abilities().is_unknown(ability)
+    }
+
+    pub fn note(&self, ability: Ability, has: bool) {
+        self.sender.knowledge.note(ability, has);
     }
 
     pub(super) fn abilities(&self) -> Abilities {
@@ -277,14 +281,6 @@ impl Call {
 
     pub fn wants_guard(&self) -> bool {
         self.exactly_once != ExactlyOnce::Off || self.fence.is_some()
-    }
-
-    pub fn sends_base64(&self) -> &AtomicBool {
-        &self.database().sends_base64
-    }
-
-    pub fn takes_raw_bodies(&self) -> &AtomicBool {
-        &self.database().takes_raw_bodies
     }
 
     pub fn renewals(&self) -> &Renewals {

@@ -160,7 +160,7 @@ fn learn(answers: &[Entry], knowledge: &Knowledge, known: &Abilities) -> bool {
         match answer {
             _ if says_nothing(answer) => {}
             _ if passes(answer) => {
-                knowledge.note_shown([ability].into_iter().collect());
+                knowledge.note(ability, true);
                 if matches!(ability, Ability::Scripts | Ability::KeyLocking) {
                     knowledge
                         .note_loaded(&guard::script_for([], ability == Ability::KeyLocking).hash);
@@ -175,10 +175,7 @@ fn learn(answers: &[Entry], knowledge: &Knowledge, known: &Abilities) -> bool {
     if let Some([user, rules]) = answers.get(ASKED.len() + 1..)
         && ![user, rules].into_iter().any(says_nothing)
     {
-        match may_use_every_command(user, rules) {
-            true => knowledge.note_shown([Ability::EveryCommand].into_iter().collect()),
-            false => knowledge.note_lacking(Ability::EveryCommand),
-        }
+        knowledge.note(Ability::EveryCommand, may_use_every_command(user, rules));
     }
     is_taking_commands
 }

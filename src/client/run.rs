@@ -233,12 +233,8 @@ impl Execution {
         };
         let (next, change) = decide(ledger, event, &situation);
         match change {
-            LedgerChange::Unmerge { for_good: true } => {
-                call.database().lacks_mset.store(true, Relaxed)
-            }
-            LedgerChange::NoteFailedGuard => {
-                call.sender.knowledge.note_lacking(Ability::SoundGuard)
-            }
+            LedgerChange::Unmerge { for_good: true } => call.note(Ability::Mset, false),
+            LedgerChange::NoteFailedGuard => call.note(Ability::SoundGuard, false),
             _ => {}
         }
         ledger.apply(change);
@@ -420,8 +416,7 @@ impl Execution {
         }
         // The fallback of checking the lock just before the write is only for servers with no
         // scripts.
-        let has_no_other_way =
-            part.operation.needs_script || self.call.abilities().has_shown(Ability::Scripts);
+        let has_no_other_way = part.operation.needs_script || self.call.has_shown(Ability::Scripts);
         match part.unguarded {
             Some(why) if part.needs_script() && !part.is_in_script && has_no_other_way => {
                 let (label, reason) = (&part.operation.label, why.reason(&part.commands));

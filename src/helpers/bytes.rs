@@ -1,16 +1,14 @@
 //! Binary values. They are sent as a request's raw body, and are read back in base64.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 
 use super::STANDARD;
 use super::write::store;
-use crate::client::{Call, Context, Execution, Operation};
+use crate::client::{Ability, Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
-use crate::protocol::{Command, Stored, Ttl, Value, decode_base64};
+use crate::protocol::{Command, Decoded, Stored, Ttl, Value, decode_base64};
 
 /// A stored value could itself be base64, so echoing a known string shows if the server encodes.
 pub(super) const PROBE: &str = "bytes?";
@@ -42,23 +40,25 @@ pub fn set_bytes(
 
 /// Checks once that the server can reply in base64. `feature` is named in the error if it cannot.
 pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
-    if call.sends_base64().load(Relaxed) {
+    if call.has_shown(Ability::Base64) {
         return Ok(());
     }
     let echo = Operation { in_base64: true, ..Operation::command(Command::on_key("ECHO", PROBE)) };
-    note_base64(
-        call,
-        feature,
-        Execution::new(call, echo.auxiliary()).value().await.map(|(echo, _)| echo),
-    )
+    let echo = Execution::new(call, echo.auxiliary()).value().await;
+    require_base64(call, feature, echo.map(|(echo, _)| echo))
 }
 
-pub(super) fn note_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
+/// Notes whether the server encodes. `answer` was asked for in base64, and is `PROBE` or the name of
+/// a type. Neither of those is itself the base64 of a text.
+pub(super) fn note_base64(call: &Call, answer: &Value) -> bool {
+    let is_encoded = Decoded::of_value(answer, true).and_then(Decoded::text).is_ok();
+    call.note(Ability::Base64, is_encoded);
+    is_encoded
+}
+
+pub(super) fn require_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
     match echo {
-        Ok(echo) if echo.is_text(&BASE64_STANDARD.encode(PROBE)) => {
-            call.sends_base64().store(true, Relaxed);
-            Ok(())
-        }
+        Ok(echo) if note_base64(call, &echo) => Ok(()),
         Err(error) if error.kind.refusal_kind() != Some(RefusalKind::Forbidden) => Err(error),
         _ => Err(ErrorKind::needs(feature, BASE64).into()),
     }
@@ -66,12 +66,12 @@ pub(super) fn note_base64(call: &Call, feature: &str, echo: Result<Value>) -> Re
 
 /// Asks the server once whether it takes a raw body.
 pub(super) async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Result<()> {
-    if call.takes_raw_bodies().load(Relaxed) {
+    if call.has_shown(Ability::RawBodies) {
         return Ok(());
     }
     let echo = Command::with_bytes(vec!["ECHO".into()], Bytes::from_static(&[0xff]), Vec::new());
     match Execution::new(call, Operation::command(echo).auxiliary()).value().await {
-        Ok(_) => call.takes_raw_bodies().store(true, Relaxed),
+        Ok(_) => call.note(Ability::RawBodies, true),
         Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Forbidden) => {
             return Err(ErrorKind::needs(feature, &format!("allows ECHO and {RAW_BODY}")).into());
         }

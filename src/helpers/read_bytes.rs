@@ -1,12 +1,11 @@
 //! `getBytes`. Base64 adds a third, so a value that fitted in one request may need several replies.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::STANDARD;
-use super::bytes::{PROBE, bytes_in, confirm_base64, explain_size, note_base64};
+use super::bytes::{PROBE, bytes_in, confirm_base64, explain_size, require_base64};
 use super::too_large::{Slice, read_in_slices};
-use crate::client::{Call, Context, Execution, Operation, Place, Reading};
+use crate::client::{Ability, Call, Context, Execution, Operation, Place, Reading};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
 use crate::protocol::{Command, Effect, Route};
 
@@ -42,7 +41,7 @@ pub fn get_bytes(
 impl Reader {
     async fn whole(&self) -> Result<Option<Vec<u8>>> {
         let (call, get) = (&self.call, Command::on_key("GET", &self.key));
-        let operation = if call.sends_base64().load(Relaxed) {
+        let operation = if call.has_shown(Ability::Base64) {
             Operation { reading: Reading::Text, ..Operation::command(get) }
         } else {
             Operation::list(Route::Pipeline, vec![get, Command::on_key("ECHO", PROBE)], "")
@@ -51,7 +50,7 @@ impl Reader {
         let mut results = report.take_results();
         let (value, attempts) = (results.remove(0)?, report.attempts);
         if let Some(echo) = results.pop() {
-            note_base64(call, "getBytes", echo).map_err(|error| error.after(attempts))?;
+            require_base64(call, "getBytes", echo).map_err(|error| error.after(attempts))?;
         }
         bytes_in(value).map_err(|problem| self.failure(problem, attempts))
     }

@@ -1,4 +1,4 @@
-//! What a database lets one token do with scripts, and which scripts it has.
+//! What a database is known to let one token do, and which scripts it has.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -26,10 +26,22 @@ pub enum Ability {
     SoundGuard,
     /// The server runs the lock scripts when they are sent without the guard.
     LockScripts,
+    /// The server has the path `/get/`.
+    Paths,
+    Mset,
+    Transactions,
+    /// The server obeys `Upstash-Encoding: base64`.
+    Base64,
+    /// A command's last argument may be the request's body.
+    RawBodies,
+    /// `PEXPIRETIME`, which came with Redis 7.0.
+    ExpiryTimes,
+    /// `HPEXPIRETIME`, which came with Redis 7.4.
+    FieldExpiries,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct AbilitySet(u8);
+pub struct AbilitySet(u16);
 
 /// What is known at one moment.
 #[derive(Clone, Default)]
@@ -100,6 +112,13 @@ impl Knowledge {
         lacking_since.retain(|(_, since)| is_fresh(*since));
         let lacking = lacking_since.iter().map(|(ability, _)| *ability).collect();
         Abilities { shown: *shown, lacking, has_run_guard }
+    }
+
+    pub fn note(&self, ability: Ability, has: bool) {
+        match has {
+            true => self.note_shown([ability].into_iter().collect()),
+            false => self.note_lacking(ability),
+        }
     }
 
     pub fn note_shown(&self, abilities: AbilitySet) {

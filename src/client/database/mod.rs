@@ -34,12 +34,6 @@ pub struct Database {
     /// A forwarded call has spent its retries, and the database has not answered since.
     pub is_in_outage: AtomicBool,
     pub lasting: Arc<Lasting>,
-    /// The server has answered `/get/` with "no such endpoint".
-    pub lacks_paths: AtomicBool,
-    pub lacks_mset: AtomicBool,
-    /// The server has been seen to obey `Upstash-Encoding: base64`.
-    pub sends_base64: AtomicBool,
-    pub takes_raw_bodies: AtomicBool,
     knowledge: Mutex<HashMap<Access, Arc<abilities::Knowledge>>>,
     warnings: Mutex<HashSet<String>>,
 }

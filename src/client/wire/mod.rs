@@ -12,6 +12,7 @@ use std::time::SystemTime;
 use self::guarded::ScriptUse;
 use self::sender::Sender;
 use super::database::Database;
+use super::database::abilities::Ability;
 use super::database::process::RequestId;
 use super::operation::Form;
 use super::plan::event::{Failure, Outcome, Rejected};
@@ -38,7 +39,7 @@ impl Wire {
         let script = parts[0].is_in_script.then(|| ScriptUse::new(&parts, &database, &sender));
         let request = match &script {
             Some(script) => script.request(&parts, false),
-            None => plain::request(&parts, &database),
+            None => plain::request(&parts, &sender),
         };
         let sync_token =
             database.lasting.sync_token.get().filter(|_| parts[0].operation.forwarded.is_none());
@@ -195,7 +196,9 @@ impl Wire {
     fn stops_using_paths(&self) -> bool {
         let used_a_path =
             self.parts[0].operation.form == Form::GetByPath && self.request.body.is_none();
-        self.database.lacks_paths.fetch_or(used_a_path, Relaxed);
+        if used_a_path {
+            self.sender.knowledge.note_lacking(Ability::Paths);
+        }
         used_a_path
     }
 }

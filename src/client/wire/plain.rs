@@ -1,9 +1,9 @@
 //! Requests without the guard script: a single command, a pipeline or a transaction.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use crate::client::database::Database;
+use super::sender::Sender;
+use crate::client::database::abilities::Ability;
 use crate::client::operation::{Form, Reading};
 use crate::client::plan::event::Outcome;
 use crate::client::plan::part::Part;
@@ -11,7 +11,7 @@ use crate::error::BadReply;
 use crate::protocol::reply::{self, Reply};
 use crate::protocol::{Entry, Request, Route};
 
-pub fn request(parts: &[Arc<Part>], database: &Database) -> Request {
+pub fn request(parts: &[Arc<Part>], sender: &Sender) -> Request {
     let commands: Vec<_> =
         parts.iter().flat_map(|part| &part.commands).map(|each| &**each).collect();
     let [part] = parts else { return Request::list(Route::Pipeline, &commands) };
@@ -20,7 +20,7 @@ pub fn request(parts: &[Arc<Part>], database: &Database) -> Request {
         (_, Form::Plain(route @ (Route::Pipeline | Route::Transaction))) => {
             Request::list(route, &commands)
         }
-        (_, Form::GetByPath) if !database.lacks_paths.load(Relaxed) => {
+        (_, Form::GetByPath) if !sender.abilities().lacks(Ability::Paths) => {
             Request::get(&commands[0].keys[0]).unwrap_or_else(|| Request::command(commands[0]))
         }
         _ => Request::command(commands[0]),

@@ -1,13 +1,13 @@
 //! Sends the reads of a backup, and gives their results as bytes.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
-use crate::client::{Call, Context, Execution, Operation};
+use crate::client::{Ability, Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result, Wording};
 use crate::helpers::PATIENT;
+use crate::helpers::bytes::note_base64;
 use crate::helpers::too_large::{Slice, read_in_slices};
 use crate::limits::{LARGE_BYTES, MIB, REPLY_BYTES};
 use crate::protocol::script::{JOIN, hash_of, own_script};
@@ -27,9 +27,8 @@ pub struct Reader {
     pub call: Arc<Call>,
     /// The name that starts each error message, such as `dump`.
     purpose: &'static str,
-    sends_base64: OnceCell<bool>,
-    has_field_expiries: OnceCell<bool>,
-    lacks_transactions: AtomicBool,
+    /// Reads that start together share one question about the server.
+    asking: Mutex<()>,
 }
 
 /// A command on one key, whose other arguments may be any bytes.
@@ -41,41 +40,39 @@ pub struct Read {
 
 impl Reader {
     pub fn new(context: &Context, purpose: &'static str) -> Self {
-        let (sends_base64, has_field_expiries, lacks_transactions) = Default::default();
-        let call = context.call(PATIENT);
-        Self { call, purpose, sends_base64, has_field_expiries, lacks_transactions }
+        Self { call: context.call(PATIENT), purpose, asking: Mutex::default() }
     }
 
-    /// Probes the server once. `key` can be any key that the token may read.
+    /// `key` can be any key that the token may read.
     async fn sends_base64(&self, key: &str) -> Result<bool> {
-        let ask = async {
+        let (_asking, call) = (self.asking.lock().await, &self.call);
+        if call.is_unknown(Ability::Base64) || !call.has_shown(Ability::ExpiryTimes) {
             let questions = ["TYPE", "PEXPIRETIME"].map(|name| Command::on_key(name, key));
             let mut answers =
                 self.send(Route::Pipeline, questions.into(), true, REPLY_BYTES).await?;
-            let kind = answers.remove(0).map_err(|error| self.about(key, error))?;
+            note_base64(call, &answers.remove(0).map_err(|error| self.about(key, error))?);
             if is_forbidden(&answers[0]) {
-                return Err(
-                    ErrorKind::needs(self.purpose, "allows PEXPIRETIME, as Redis 7 does").into()
-                );
+                let need = "allows PEXPIRETIME, as Redis 7 does";
+                return Err(ErrorKind::needs(self.purpose, need).into());
             }
-            Ok(Decoded::of_value(&kind, true).and_then(Decoded::text).is_ok())
-        };
-        self.sends_base64.get_or_try_init(|| ask).await.copied()
+            call.note(Ability::ExpiryTimes, true);
+        }
+        Ok(call.has_shown(Ability::Base64))
     }
 
-    /// Probes the server once, with the first hash.
     pub async fn has_field_expiries(&self, hash: &str) -> Result<bool> {
-        let ask = async {
+        let _asking = self.asking.lock().await;
+        if self.call.is_unknown(Ability::FieldExpiries) {
             let question = Command::of_texts(&["HPEXPIRETIME", hash, "FIELDS", "1", "field"]);
             let answers = self.send(Route::Pipeline, vec![question], false, REPLY_BYTES).await?;
-            Ok(!is_forbidden(&answers[0]))
-        };
-        self.has_field_expiries.get_or_try_init(|| ask).await.copied()
+            self.call.note(Ability::FieldExpiries, !is_forbidden(&answers[0]));
+        }
+        Ok(self.call.has_shown(Ability::FieldExpiries))
     }
 
     /// Runs the commands in one transaction, or in a pipeline if the server refuses transactions.
     pub async fn at_once(&self, commands: Vec<Command>) -> Result<Vec<Result<Decoded>>> {
-        if !self.lacks_transactions.load(Relaxed) {
+        if !self.call.lacks(Ability::Transactions) {
             match self.decoded(Route::Transaction, commands.clone(), WANTED_REPLY_BYTES).await {
                 // The pipeline below shows whether one command or every transaction is refused.
                 Err(error) if error.kind.is_permanent() && is_refusal(&error) => {}
@@ -84,7 +81,7 @@ impl Reader {
         }
         let results = self.decoded(Route::Pipeline, commands, WANTED_REPLY_BYTES).await?;
         if !results.iter().any(is_forbidden) {
-            self.lacks_transactions.store(true, Relaxed);
+            self.call.note(Ability::Transactions, false);
             self.call.warn_once(WITHOUT_TRANSACTIONS);
         }
         Ok(results)

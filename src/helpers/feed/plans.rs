@@ -4,7 +4,7 @@ use std::mem::take;
 
 use foldhash::HashSet;
 
-use crate::client::{Call, Operation, Order, Pace};
+use crate::client::{Ability, Call, Operation, Order, Pace};
 use crate::helpers::backup::Steps;
 use crate::helpers::batch::keep_last_for_each_key;
 use crate::protocol::{Command, Effect, Route};
@@ -83,7 +83,7 @@ impl Plan {
 /// Builds the loads for a group of `SET`s. The `SET`s with no flags are merged into an `MSET`,
 /// which is billed as one command.
 fn replacements(mut group: Vec<Item<Command>>, call: &Call, name: &str) -> Vec<Load<Operation>> {
-    let may_merge = !call.lacks_mset();
+    let may_merge = !call.lacks(Ability::Mset);
     let merges = |item: &Item<Command>| may_merge && item.work.argc == 3;
     let count = group.len();
     // Order is lost between the `MSET` and the pipeline, so only each key's last write is kept.

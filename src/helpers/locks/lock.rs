@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::client::{Call, Execution, Fence, Operation, Priority};
+use crate::client::{Ability, Call, Execution, Fence, Operation, Priority};
 use crate::error::{Error, RefusalKind, Result};
 use crate::observer::Observer;
 use crate::protocol::script::{RELEASE_LOCK, RENEW_LOCK};
@@ -227,7 +227,7 @@ async fn change_by_script(
     match script.try_once(attempt).await {
         Ok(value) => Ok(Some(is_one(value))),
         Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Forbidden) => {
-            call.note_no_lock_scripts();
+            call.note(Ability::LockScripts, false);
             Ok(None)
         }
         Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Full) => Ok(None),
