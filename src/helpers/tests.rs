@@ -326,19 +326,22 @@ async fn shrinking_a_record_is_given_up_within_a_second() {
 
 #[tokio::test(start_paused = true)]
 async fn a_bulk_method_outlasts_a_minutes_outage_unless_an_option_says_otherwise() {
-    let plans =
-        [feed::Plan::SetMany, feed::Plan::Delete, feed::Plan::Pipe { declared_effect: None }];
+    let plans: [fn() -> feed::Plan; 3] = [
+        || feed::Plan::SetMany,
+        || feed::Plan::Delete,
+        || feed::Plan::Pipe { declared_effect: None },
+    ];
     for plan in plans {
         for (retries, deadline, ends_at) in
             [(None, None, 63_000), (Some(2), None, 3000), (None, Some(ms(10_000)), 7000)]
         {
-            let is_delete = matches!(plan, feed::Plan::Delete);
+            let is_delete = matches!(plan(), feed::Plan::Delete);
             let answer = if is_delete { ONE } else { r#"[{"result":"OK"}]"# };
             let server =
                 Server::answering(&[vec![(UNAVAILABLE, ""); 6], vec![(OK, answer)]].concat());
             let mut context = server.context();
             (context.settings.retries, context.settings.deadline) = (retries, deadline);
-            let feed = Feed::new(&context, plan, BatchOptions::default(), None);
+            let feed = Feed::new(&context, plan(), BatchOptions::default(), None);
             feed.offer(Command::parse(if is_delete { "DEL k" } else { "SET k 1" }));
             feed.end(Ok(()));
             let outcome = feed.run(feed::Exhausted).await.1;

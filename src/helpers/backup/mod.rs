@@ -7,6 +7,7 @@ mod large_key;
 mod left_out;
 mod members;
 mod reader;
+mod restore;
 mod row;
 mod sequence;
 mod shape;
@@ -17,8 +18,7 @@ mod verify;
 
 pub use self::dump::{DumpError, dump};
 pub use self::members::{groups_in, is_time, members_in};
+pub use self::restore::Restore;
 pub use self::row::{Content, JSON, Piece, Row, STRING, Stream};
 pub use self::sequence::{Choices, RowFilter};
-pub use self::steps::{Planner, RowWrite, Steps};
-pub use self::store::store;
 pub use self::verify::{Expectations, Expected, count_existing, verify};

@@ -3,8 +3,8 @@
 use super::trial::{Finding, Trial, expect};
 use crate::client::now_ms;
 use crate::helpers::BatchOptions;
-use crate::helpers::backup::{Content, Expectations, Row, verify};
-use crate::helpers::feed::{Exhausted, Feed, Plan};
+use crate::helpers::backup::{Content, Expectations, Restore, Row, verify};
+use crate::helpers::feed::Exhausted;
 use crate::helpers::paging::{Collection, Member};
 use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection, scan_page};
 use crate::limits::KIB;
@@ -30,11 +30,11 @@ pub async fn restore(trial: &Trial) -> Finding {
         let content = Content::Members(Collection::Hash, vec![field]);
         Row { key: trial.key("restored"), content, expires_at, piece: None }
     };
-    let (context, plan) = (trial.by_default(), Plan::Restore { keeps_existing: false });
-    let feed = Feed::new(&context, plan, BatchOptions::default(), None);
-    feed.offer_row(Some(row()));
-    feed.end(Ok(()));
-    feed.run(Exhausted).await.1?;
+    let context = trial.by_default();
+    let restore = Restore::new(&context, false, BatchOptions::default(), None);
+    restore.offer(Some(row()));
+    restore.feed.end(Ok(()));
+    restore.feed.run(Exhausted).await.1?;
 
     let mut expectations = Expectations::default();
     expectations.add(row());

@@ -16,12 +16,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-pub use self::plans::Plan;
 use self::plans::{Group, Item, Load};
+pub use self::plans::{Plan, Work};
 use self::totals::LoadOutcome;
 pub use self::totals::Totals;
 use super::PATIENT;
-use super::backup::{self, Planner, Row, RowWrite};
 use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Execution, Pace};
 use crate::error::Result;
@@ -39,9 +38,8 @@ const REQUEST_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 const SKIPPED_AT_A_TIME: usize = 1000;
 
 pub struct Feed {
-    batch: Batch,
+    pub batch: Batch,
     plan: Plan,
-    planner: Mutex<Planner>,
     state: Mutex<State>,
     changed: Notify,
 }
@@ -103,32 +101,26 @@ impl Feed {
         let options =
             BatchOptions { max_bytes: options.max_bytes.or(Some(REQUEST_BYTES)), ..options };
         let batch = Batch::new(context.call(PATIENT), options, total);
-        let planner = Planner::new(batch.call.clone(), batch.max_bytes, plan.keeps_existing());
-        Arc::new(Self {
-            batch,
-            plan,
-            planner: planner.into(),
-            state: Mutex::default(),
-            changed: Notify::new(),
-        })
+        Arc::new(Self { batch, plan, state: Mutex::default(), changed: Notify::new() })
     }
 
     pub fn offer(&self, command: Command) -> Demand {
         self.take_item(|state, position| self.add_command(state, position, command))
     }
 
-    /// `row` is `None` for a skipped row. All the pieces of a key take the position of the first
-    /// piece, since a restore cannot resume in the middle of a key.
-    pub fn offer_row(&self, row: Option<Row>) -> Demand {
+    pub fn skip(&self) -> Demand {
+        self.take_item(|state, _| state.skipped += 1)
+    }
+
+    /// All the pieces of a key take the position of the first piece, since a feed cannot resume in
+    /// the middle of a key.
+    pub fn offer_piece(&self, work: impl Iterator<Item = Work>, is_last: bool) -> Demand {
         self.take_item(|state, position| {
-            let Some(row) = row else { return state.skipped += 1 };
-            let (position, is_last) = (state.unfinished_key.unwrap_or(position), row.is_last());
+            let position = state.unfinished_key.unwrap_or(position);
             if state.unfinished_key.replace(position).is_none() {
                 state.totals.begin(position);
             }
-            for write in self.planner.lock().writes_for(row) {
-                self.add_write(state, position, write);
-            }
+            work.for_each(|work| self.add_work(state, position, work));
             if is_last {
                 state.totals.end(position);
                 state.unfinished_key = None;
@@ -153,18 +145,18 @@ impl Feed {
 
     /// A group's commands are sent before its steps, so a `SET` starts a new group if the current
     /// group has steps on the same key.
-    fn add_write(&self, state: &mut State, position: usize, write: RowWrite) {
-        match write {
-            RowWrite::Set(set) => {
+    fn add_work(&self, state: &mut State, position: usize, work: Work) {
+        match work {
+            Work::Set(set) => {
                 if state.group.keys_of_steps.contains(&*set.keys[0]) {
                     self.close_group(state);
                 }
                 self.add_command(state, position, set);
             }
-            RowWrite::Steps(work) => {
-                self.make_room(state, position, work.bytes_in_request(self.batch.call.prefix()));
-                state.group.keys_of_steps.insert(work.key.clone());
-                state.group.steps.push(Item { position, work });
+            Work::Step { key, bytes } => {
+                self.make_room(state, position, bytes);
+                state.group.keys_of_steps.insert(key);
+                state.group.steps.push(Item { position, work: () });
             }
         }
     }
@@ -205,16 +197,16 @@ impl Feed {
 
     fn close_group(&self, state: &mut State) {
         let Some((_, first)) = state.group_start.take() else { return };
-        let (Group { commands, steps, .. }, Batch { call, pace, .. }) =
-            (take(&mut state.group), &self.batch);
+        let Group { commands, steps, .. } = take(&mut state.group);
         let prepare = |operation| Sending::Commands(self.batch.prepare(operation).into());
-        let mut loads: Vec<_> =
-            self.plan.loads(commands, call).into_iter().map(|load| load.map(prepare)).collect();
-        if !steps.is_empty() {
-            let store = |steps| {
-                Sending::Steps(backup::store(call, pace, steps, self.plan.keeps_existing()))
-            };
-            loads.push(Load::new(steps).map(store));
+        let mut loads: Vec<_> = self
+            .plan
+            .loads(commands, &self.batch.call)
+            .into_iter()
+            .map(|load| load.map(prepare))
+            .collect();
+        if let (Plan::Restore { send_steps, .. }, count @ 1..) = (&self.plan, steps.len()) {
+            loads.push(Load::new(steps).map(|_| Sending::Steps(send_steps(count, &self.batch))));
         }
         state.tally = Tally::default();
         state.totals.end(first);

@@ -3,37 +3,50 @@
 use std::mem::take;
 
 use foldhash::HashSet;
+use futures_util::future::BoxFuture;
 
 use crate::client::{Ability, Call, Operation, Order, Pace};
-use crate::helpers::backup::Steps;
-use crate::helpers::batch::keep_last_for_each_key;
+use crate::error::Result;
+use crate::helpers::batch::{Batch, keep_last_for_each_key};
 use crate::protocol::{Command, Effect, Route};
 
-#[derive(Clone, Copy)]
 pub enum Plan {
     SetMany,
-    Restore { keeps_existing: bool },
+    Restore { keeps_existing: bool, send_steps: Box<SendSteps> },
     Delete,
     Pipe { declared_effect: Option<Effect> },
 }
 
+/// Sends the oldest so many steps, and gives for each whether it stored its key.
+type SendSteps = dyn Fn(usize, &Batch) -> BoxFuture<'static, Vec<Result<bool>>> + Send + Sync;
+
+/// Some of the work for one piece of a key.
+pub enum Work {
+    Set(Command),
+    /// Work that the plan holds and sends itself.
+    Step {
+        key: String,
+        bytes: usize,
+    },
+}
+
 /// One item of the source may become several `Item`s, which all have the same position.
-pub struct Item<Work> {
+pub struct Item<T> {
     pub position: usize,
-    pub work: Work,
+    pub work: T,
 }
 
 /// The items offered since the last group was closed. Only `restore` has steps.
 #[derive(Default)]
 pub struct Group {
     pub commands: Vec<Item<Command>>,
-    pub steps: Vec<Item<Steps>>,
+    pub steps: Vec<Item<()>>,
     pub keys_of_steps: HashSet<String>,
 }
 
 /// The items that are sent together.
-pub struct Load<Work> {
-    pub work: Work,
+pub struct Load<T> {
+    pub work: T,
     pub positions: Vec<usize>,
     /// How many items were dropped because a later item writes the same key.
     pub superseded: usize,
@@ -49,8 +62,8 @@ impl Group {
 }
 
 impl Plan {
-    pub(super) fn loads(self, group: Vec<Item<Command>>, call: &Call) -> Vec<Load<Operation>> {
-        match self {
+    pub(super) fn loads(&self, group: Vec<Item<Command>>, call: &Call) -> Vec<Load<Operation>> {
+        match *self {
             _ if group.is_empty() => Vec::new(),
             Self::SetMany => replacements(group, call, "setMany"),
             Self::Restore { .. } => replacements(group, call, "restore"),
@@ -75,8 +88,8 @@ impl Plan {
         }
     }
 
-    pub(super) fn keeps_existing(self) -> bool {
-        matches!(self, Self::Restore { keeps_existing: true })
+    pub(super) fn keeps_existing(&self) -> bool {
+        matches!(self, Self::Restore { keeps_existing: true, .. })
     }
 }
 
@@ -127,15 +140,15 @@ impl Load<Operation> {
     }
 }
 
-impl<Work> Load<Vec<Work>> {
-    pub fn new(items: Vec<Item<Work>>) -> Self {
+impl<T> Load<Vec<T>> {
+    pub fn new(items: Vec<Item<T>>) -> Self {
         let (positions, work) = items.into_iter().map(|item| (item.position, item.work)).unzip();
         Self { work, positions, superseded: 0, weight: Pace::FULL, runs_alone: false }
     }
 }
 
-impl<Work> Load<Work> {
-    pub fn map<Next>(self, prepare: impl FnOnce(Work) -> Next) -> Load<Next> {
+impl<T> Load<T> {
+    pub fn map<Next>(self, prepare: impl FnOnce(T) -> Next) -> Load<Next> {
         let Self { work, positions, superseded, weight, runs_alone } = self;
         Load { work: prepare(work), positions, superseded, weight, runs_alone }
     }

@@ -7,8 +7,8 @@ use napi::Env;
 use napi::bindgen_prelude::{External, Unknown};
 use napi_derive::napi;
 
-use crate::error::{ErrorKind, Result};
-use crate::helpers::backup::RowFilter;
+use crate::error::{Error, ErrorKind, Result};
+use crate::helpers::backup::{Restore, RowFilter};
 use crate::helpers::feed::{Demand, Feed, Plan, Source, Totals};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Scope;
@@ -26,7 +26,8 @@ use crate::protocol::{Command, Effect, Prefix};
 struct Kind {
     name: &'static str,
     options: &'static [&'static str],
-    plan: fn(&Options) -> Result<Plan>,
+    /// `None` for `restore`, which makes its own feed.
+    plan: fn(&Options) -> Result<Option<Plan>>,
     offer: fn(&Sink, &Arg) -> Result<Demand>,
     count: fn(&Totals) -> f64,
     count_name: &'static str,
@@ -41,6 +42,7 @@ pub struct Sink {
     position: Cell<usize>,
     /// Only `restore` has rows.
     rows: RefCell<RowFilter>,
+    restore: Option<Restore>,
 }
 
 #[derive(Clone)]
@@ -54,7 +56,7 @@ pub fn set_many(call: JsCall) {
     static SETS: Kind = Kind {
         name: "entries",
         options: &[],
-        plan: |_| Ok(Plan::SetMany),
+        plan: |_| Ok(Some(Plan::SetMany)),
         offer: |sink, entry| sink.offer(entry_command(entry, sink.values)?),
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
@@ -74,7 +76,7 @@ pub fn delete_many(call: JsCall) {
     static DELETIONS: Kind = Kind {
         name: "keys",
         options: &[],
-        plan: |_| Ok(Plan::Delete),
+        plan: |_| Ok(Some(Plan::Delete)),
         offer: |sink, key| sink.offer(Command::on_key("DEL", &key.string()?)),
         count: |totals| totals.sum,
         count_name: "deletedCount",
@@ -89,7 +91,7 @@ pub fn pipe(call: JsCall) {
         options: &["idempotent"],
         plan: |options| {
             let declared_effect = options.get("idempotent", Arg::flag)?.map(Effect::of_option);
-            Ok(Plan::Pipe { declared_effect })
+            Ok(Some(Plan::Pipe { declared_effect }))
         },
         offer: |sink, command| sink.offer(command.command()?),
         count: |totals| totals.done as f64,
@@ -103,9 +105,10 @@ pub fn restore(call: JsCall) {
     static ROWS: Kind = Kind {
         name: "rows",
         options: &CHOICES,
-        plan: |options| Ok(Plan::Restore { keeps_existing: options.is_on("keepExisting")? }),
+        plan: |_| Ok(None),
         offer: |sink, row| {
-            Ok(sink.intake.feed.offer_row(admit_row(row, &mut sink.rows.borrow_mut())?))
+            let restore = sink.restore.as_ref().ok_or_else(|| Error::internal("no restore"))?;
+            Ok(restore.offer(admit_row(row, &mut sink.rows.borrow_mut())?))
         },
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
@@ -155,8 +158,14 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
     if context.cancelled.is_cancelled() {
         return Err(ErrorKind::Aborted.into());
     }
-    let feed =
-        Feed::new(&context, (kind.plan)(&options)?, invocation.batch_options(&options)?, total);
+    let batch = invocation.batch_options(&options)?;
+    let (feed, restore) = match (kind.plan)(&options)? {
+        Some(plan) => (Feed::new(&context, plan, batch, total), None),
+        None => {
+            let restore = Restore::new(&context, options.is_on("keepExisting")?, batch, total);
+            (restore.feed.clone(), Some(restore))
+        }
+    };
     let intake = Intake { feed: feed.clone(), caller: invocation.caller.clone() };
     let sink = Sink {
         intake: intake.clone(),
@@ -165,6 +174,7 @@ fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
         prefix: options.settings.prefix,
         position: 0.into(),
         rows,
+        restore,
     };
     invocation.scope.feed(*items, External::new(sink))?;
     task(async move {

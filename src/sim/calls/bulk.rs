@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::caller::{Caller, Plan, command_of, done_if, told, told_of};
-use crate::helpers::backup::{Content, Piece, Row, dump};
+use crate::helpers::backup::{Content, Piece, Restore, Row, dump};
 use crate::helpers::entries::entries_page;
 use crate::helpers::feed::{Exhausted, Feed, Plan as Sends};
 use crate::helpers::paging::{Collection, Member};
@@ -72,8 +72,7 @@ impl Caller {
 
     /// Any key but text is built under another name. `History` shows its renaming as one `SET`.
     pub(super) fn restore(mut self) -> Plan {
-        let plan = Sends::Restore { keeps_existing: false };
-        let feed = Feed::new(&self.context.clone(), plan, self.batch_options(), None);
+        let restore = Restore::new(&self.context.clone(), false, self.batch_options(), None);
         let row = |key: &str, content, piece| {
             Some(Row { key: key.into(), content, expires_at: None, piece })
         };
@@ -83,7 +82,7 @@ impl Caller {
             let (kind, value) = (self.random.u8(..8), self.value());
             if kind >= 4 {
                 self.steps.push(words(&format!("SET {name} {value}")));
-                feed.offer_row(row(name, Content::String(value.into()), None));
+                restore.offer(row(name, Content::String(value.into()), None));
                 continue;
             }
             let key = format!("{RESTORED}{}", self.tag());
@@ -91,21 +90,21 @@ impl Caller {
             // A list needs a script.
             self.oddities.may_fail |= kind >= 2;
             match kind {
-                0 => feed.offer_row(row(
+                0 => restore.offer(row(
                     &key,
                     Content::Dump { kind: String::new(), payload: DUMP_OF_TEN.into() },
                     None,
                 )),
-                1 => feed.offer_row(row(&key, Content::String(vec![0xff]), None)),
+                1 => restore.offer(row(&key, Content::String(vec![0xff]), None)),
                 // Only the last key has two rows, so that each step's index is its position.
                 2 if at + 1 == count => {
-                    feed.offer_row(row(&key, list(), Some(Piece { number: 1, is_last: false })));
-                    feed.offer_row(row(&key, list(), Some(Piece { number: 2, is_last: true })))
+                    restore.offer(row(&key, list(), Some(Piece { number: 1, is_last: false })));
+                    restore.offer(row(&key, list(), Some(Piece { number: 2, is_last: true })))
                 }
-                _ => feed.offer_row(row(&key, list(), None)),
+                _ => restore.offer(row(&key, list(), None)),
             };
         }
-        self.plan_feed("restore", feed)
+        self.plan_feed("restore", restore.feed)
     }
 
     /// A feed gives no results, so of a read it tells nothing.
