@@ -21,6 +21,8 @@ mod client;
 
 mod helpers;
 
+mod check;
+
 #[cfg(all(test, unix))]
 mod sim;
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::STANDARD;
 use crate::client::{Answer, Context, Execution, Forwarded, Operation, Priority};
 use crate::error::Result;
+use crate::helpers::STANDARD;
 use crate::limits::LONGEST_WAIT;
 use crate::protocol::own_keys::is_own_key;
 use crate::protocol::{Request, Route, describe};

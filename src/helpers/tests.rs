@@ -5,18 +5,28 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::command::{CommandOptions, run_command};
-use super::feed::{Demand, Feed, Source};
-use super::locks::{
+use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
+use crate::client::{Context, Defaults};
+use crate::helpers::bulk::feed;
+use crate::helpers::bulk::feed::{Demand, Feed, Source};
+use crate::helpers::bulk::get_many;
+use crate::helpers::bulk::scan;
+use crate::helpers::common::batch::BatchOptions;
+use crate::helpers::forward;
+use crate::helpers::jobs::locks::{
     Acquired, Lock, LockOptions, Ran, Turn, acquire_lock, acquire_lock_safely, release_lock,
     with_lock,
 };
-use super::pipeline::{PipelineOptions, run_pipeline};
-use super::publish::Publisher;
-use super::write::{Write, write_extra_key, write_seed_meta};
-use super::{BatchOptions, feed, forward, read, read_bytes, read_many, scan, ttl, write_many};
-use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
-use crate::client::{Context, Defaults};
+use crate::helpers::seeder::extend_existing_ttl;
+use crate::helpers::seeder::meta::write_seed_meta;
+use crate::helpers::seeder::publish::Publisher;
+use crate::helpers::seeder::write_extra_key::write_extra_key;
+use crate::helpers::seeder::write_extra_keys;
+use crate::helpers::values::command::{CommandOptions, run_command};
+use crate::helpers::values::get;
+use crate::helpers::values::get_bytes;
+use crate::helpers::values::pipeline::{PipelineOptions, run_pipeline};
+use crate::helpers::values::set::Write;
 use crate::protocol::{Command, Stored, Ttl};
 
 const DONE: &str = r#"{"result":"OK"}"#;
@@ -83,7 +93,7 @@ async fn a_batch_of_many_requests_fails_on_a_silent_server_as_soon_as_one() {
     let server = Server::new(&[STALL]);
     let sets = (0..20_000).map(|at| write(&at.to_string()).into_command()).collect();
     let batch =
-        write_many::write_extra_keys(&server.context(), sets, false, BatchOptions::default());
+        write_extra_keys::write_extra_keys(&server.context(), sets, false, BatchOptions::default());
     assert_eq!(batch.unwrap().await.unwrap_err().failures.len(), 20_000);
     assert!(server.now() <= 37_000, "{}", server.now());
 }
@@ -105,7 +115,7 @@ async fn joined_calls_share_a_request_with_no_wait() {
 async fn an_extension_sorts_its_keys() {
     let server = Server::answering(&[(OK, r#"[{"result":1},{"result":0},{"error":"ERR"}]"#)]);
     let keys = ["a", "b", "c"].map(String::from).into();
-    let report = ttl::extend_ttl(&server.context(), keys, Ttl::new(60)).await;
+    let report = extend_existing_ttl::extend_ttl(&server.context(), keys, Ttl::new(60)).await;
     let lists = [report.extended_keys, report.missing_keys, report.unconfirmed_keys];
     assert_eq!(lists, [["a"], ["b"], ["c"]]);
 }
@@ -178,9 +188,9 @@ async fn many_keys_are_read_in_halves_when_the_reply_is_too_large() {
         stored.lock().extend(found.into_iter().map(|(_, stored)| stored));
         async { Ok(()) }
     };
-    let mut keys = read_many::KeyList::default();
+    let mut keys = get_many::KeyList::default();
     ["a", "b"].into_iter().for_each(|key| keys.push(key));
-    read_many::get_many(&server.context(), keys, take).await.unwrap();
+    get_many::get_many(&server.context(), keys, take).await.unwrap();
     let stored = stored.into_inner();
     assert_eq!((stored, server.now()), (vec![Stored::Text("1".into()), Stored::Missing], 0));
 }
@@ -201,7 +211,7 @@ async fn a_scan_ends_at_cursor_zero() {
 #[tokio::test(start_paused = true)]
 async fn text_that_only_looks_like_base64_is_not_decoded() {
     let server = Server::answering(&[(OK, r#"[{"result":"YWJj"},{"result":"bytes?"}]"#)]);
-    let error = read_bytes::get_bytes(&server.context(), "k".into()).await.unwrap_err();
+    let error = get_bytes::get_bytes(&server.context(), "k".into()).await.unwrap_err();
     assert!(error.to_string().starts_with("getBytes needs a server"));
 }
 
@@ -276,8 +286,9 @@ async fn a_release_waits_three_seconds_at_most_after_a_429() {
 #[tokio::test(start_paused = true)]
 async fn an_extension_waits_for_no_pause() {
     let server = Server::answering(&[((429, 0), ""), (OK, r#"[{"result":1}]"#), (OK, DONE)]);
-    let throttled = read::get(&server.context(), "other".into());
-    let extension = ttl::extend_ttl(&server.context(), vec!["k".into()], Ttl::new(60));
+    let throttled = get::get(&server.context(), "other".into());
+    let extension =
+        extend_existing_ttl::extend_ttl(&server.context(), vec!["k".into()], Ttl::new(60));
     assert!(tokio::join!(biased; throttled, extension).1.all_extended);
     assert_eq!(server.arrivals(), [0, 0, 5000]);
 }

@@ -27,7 +27,8 @@ use super::output::{Integers, Output, settle};
 use super::values::Values;
 use crate::client::{Context, Credentials, Defaults, Link, Owner};
 use crate::error::{Error, Result};
-use crate::helpers::{BatchOptions, OnProgress};
+use crate::helpers::common::batch::BatchOptions;
+use crate::helpers::common::progress::OnProgress;
 use crate::observer::Observer;
 
 pub type Task<T = Output> = BoxFuture<'static, Result<T>>;

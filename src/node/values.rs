@@ -4,7 +4,7 @@ use super::bridge::scope::Scope;
 use super::bridge::value::{Js, Type};
 use super::input::argument::Arg;
 use crate::error::Result;
-use crate::helpers::read::Found;
+use crate::helpers::values::get::Found;
 use crate::protocol::Stored;
 use crate::protocol::big_integers::{self, would_change_as_a_number};
 

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use sha1_smol::Sha1;
 
 use super::row::{Content, Row, Stream};
-use crate::helpers::paging::{Collection, Member, PAGE_BYTES};
+use crate::helpers::bulk::paging::{Collection, Member, PAGE_BYTES};
 
 /// Upstash gives an expiry back up to 35 ms early or 22 ms late, so two readings of one expiry
 /// differ. Expiries that are closer than this many milliseconds count as the same.

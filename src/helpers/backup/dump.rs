@@ -16,7 +16,7 @@ use super::shape::Shape;
 use super::small_keys::{Queue, ReadKeys};
 use crate::client::{Context, Pace};
 use crate::error::{Error, Result};
-use crate::helpers::scan::{Filter, read_page};
+use crate::helpers::bulk::scan::{Filter, read_page};
 use crate::protocol::{DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
 
 /// `SCAN` pages are fetched one at a time, so each page should keep several reads busy.

@@ -11,7 +11,7 @@ use super::row::STRING;
 use super::shape::Shape;
 use crate::client::Call;
 use crate::error::Result;
-use crate::helpers::scan::{Filter, read_page_of_type};
+use crate::helpers::bulk::scan::{Filter, read_page_of_type};
 
 const LONG_PAGE: usize = 100;
 

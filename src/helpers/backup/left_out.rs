@@ -2,10 +2,10 @@
 //! overwrite a live lock, and a restored record would mislead `status`.
 
 use super::row::{Content, Row};
+use crate::helpers::bulk::paging::{Collection, Member};
+use crate::helpers::bulk::scan::Selection;
+use crate::helpers::jobs::locks::{Holder, LOCK_PREFIX};
 use crate::helpers::jobs::{RUN_PREFIX, has_record_fields};
-use crate::helpers::locks::{Holder, LOCK_PREFIX};
-use crate::helpers::paging::{Collection, Member};
-use crate::helpers::scan::Selection;
 use crate::protocol::own_keys::is_unique_id;
 
 pub struct LeftOut {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value as Json;
 
-use crate::helpers::paging::{Collection, Member, StreamId};
+use crate::helpers::bulk::paging::{Collection, Member, StreamId};
 
 /// Timestamps that were probably given in seconds by mistake. As seconds they cover the years 2001
 /// to 2286, and as milliseconds only the first months of 1970.

@@ -9,8 +9,8 @@ use super::row::Row;
 use super::steps::{Planner, RowWrite, Steps};
 use super::store::store;
 use crate::client::Context;
-use crate::helpers::batch::{Batch, BatchOptions};
-use crate::helpers::feed::{Demand, Feed, Plan, Work};
+use crate::helpers::bulk::feed::{Demand, Feed, Plan, Work};
+use crate::helpers::common::batch::{Batch, BatchOptions};
 
 pub struct Restore {
     pub feed: Arc<Feed>,

@@ -5,7 +5,7 @@ use std::mem::take;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::members::{Base64, ConsumerGroup, as_text};
-use crate::helpers::paging::{Collection, Member, StreamId};
+use crate::helpers::bulk::paging::{Collection, Member, StreamId};
 
 pub const STRING: &str = "string";
 pub const JSON: &str = "json";

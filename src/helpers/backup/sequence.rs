@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::row::{Content, Row};
 use crate::error::{Error, Result};
-use crate::helpers::paging::Member;
-use crate::helpers::scan::Selection;
+use crate::helpers::bulk::paging::Member;
+use crate::helpers::bulk::scan::Selection;
 
 #[derive(Default)]
 pub struct Choices {

@@ -9,7 +9,7 @@ use super::members::{ConsumerGroup, Pending, Text};
 use super::reader::Read;
 use super::row::{Content, JSON, STRING, Stream};
 use crate::error::{BadReply, Result};
-use crate::helpers::paging::{Bookmark, Collection, Member, StreamId};
+use crate::helpers::bulk::paging::{Bookmark, Collection, Member, StreamId};
 use crate::limits::LARGE_BYTES;
 use crate::protocol::{Decoded, split};
 

@@ -10,8 +10,8 @@ use super::reader::{Reader, WANTED_REPLY_BYTES};
 use super::row::{Content, Row};
 use super::shape::Shape;
 use crate::error::{Error, Refusal, Result};
-use crate::helpers::paging::{Bookmark, Collection};
-use crate::helpers::too_large::halve;
+use crate::helpers::bulk::paging::{Bookmark, Collection};
+use crate::helpers::common::too_large::halve;
 use crate::limits::KIB;
 use crate::protocol::{Command, Decoded, Route};
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::members::{ConsumerGroup, Text, as_text};
 use super::row::{Content, Row, Stream};
 use crate::client::Call;
-use crate::helpers::paging::{Collection, Member, StreamId};
+use crate::helpers::bulk::paging::{Collection, Member, StreamId};
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Argument, Command, DEFAULT_MAX_BYTES, Prefix};
 

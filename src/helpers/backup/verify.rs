@@ -15,7 +15,7 @@ use super::small_keys::{FIRST_COUNT, Queue};
 use crate::client::{Context, Execution, Operation, Pace, now_ms};
 use crate::error::{BadReply, Result};
 use crate::helpers::PATIENT;
-use crate::helpers::paging::{Collection, Member};
+use crate::helpers::bulk::paging::{Collection, Member};
 use crate::limits::{LARGE_BYTES, MIB};
 use crate::protocol::guard::{RECORD_LIFE, temporary_key};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, MAX_COMMANDS, split};

@@ -1,5 +1,6 @@
-//! What `run` records of each job, and what `status` makes of it.
+//! Locks, what `run` records of each job, and what `status` makes of both.
 
+pub mod locks;
 mod record;
 mod status;
 mod verdict;

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
+use super::locks::{LOCK_PREFIX, Lock};
 use super::record::{RUN_PREFIX, Record};
 use super::verdict::{Facts, Failure, JobStatus};
 use crate::client::{Call, Context, Execution, Operation, now_ms};
 use crate::error::{ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::STANDARD;
-use crate::helpers::locks::{LOCK_PREFIX, Lock};
-use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection, read_page};
-use crate::helpers::write::META_PREFIX;
+use crate::helpers::bulk::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection, read_page};
+use crate::helpers::seeder::meta::META_PREFIX;
 use crate::protocol::{Command, MAX_COMMANDS, Route, Stored, Value};
 
 /// Which keys of a job the scan found. The lock is always read, since it comes and goes.

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use super::locks::Holder;
 use super::record::Record;
-use crate::helpers::locks::Holder;
 
 /// What the three keys of one name hold.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use napi_derive::napi;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::backup::{Restore, RowFilter};
-use crate::helpers::feed::{Demand, Feed, Plan, Source, Totals};
+use crate::helpers::bulk::feed::{Demand, Feed, Plan, Source, Totals};
 use crate::node::bridge::caller::Caller;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::{Js, Type};

@@ -8,7 +8,7 @@ use crate::node::output::Output;
 #[napi]
 pub fn check_database(call: JsCall) {
     call.run(|invocation| {
-        let report = crate::helpers::check::check(invocation.context(&invocation.no_options()));
+        let report = crate::check::check(invocation.context(&invocation.no_options()));
         task(async { Ok(Output::of(&report.await)) })
     });
 }

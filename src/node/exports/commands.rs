@@ -4,8 +4,8 @@ use futures_util::FutureExt;
 use napi_derive::napi;
 
 use crate::error::Result;
-use crate::helpers::command::{CommandOptions, run_command, run_command_for_bytes};
-use crate::helpers::pipeline::{PipelineError, PipelineOptions, run_pipeline};
+use crate::helpers::values::command::{CommandOptions, run_command, run_command_for_bytes};
+use crate::helpers::values::pipeline::{PipelineError, PipelineOptions, run_pipeline};
 use crate::node::input::argument::Arg;
 use crate::node::input::options::Options;
 use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use crate::client::now_ms;
 use crate::error::Error;
+use crate::helpers::jobs::locks::{DEFAULT_TTL, INHERITED_LOCKS, InheritedLocks};
 use crate::helpers::jobs::{self, Ending, store_run};
-use crate::helpers::locks::{DEFAULT_TTL, INHERITED_LOCKS, InheritedLocks};
 use crate::node::input::argument::Arg;
 use crate::node::input::rows::{SELECTION, selection_in};
 use crate::node::invocation::{JsCall, resolve, task};

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::client::Fence;
 use crate::error::{ErrorKind, Result};
-use crate::helpers::locks::{
+use crate::helpers::jobs::locks::{
     self, Acquired, INHERITED_LOCKS, InheritedLocks, Lock, LockOptions, Ran, Turn,
 };
 use crate::node::bridge::caller::Caller;

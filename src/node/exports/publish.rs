@@ -6,8 +6,8 @@ use napi_derive::napi;
 use serde_json::json;
 
 use crate::error::Result;
-use crate::helpers::publish::Publisher;
-use crate::helpers::write::Write;
+use crate::helpers::seeder::publish::Publisher;
+use crate::helpers::values::set::Write;
 use crate::node::bridge::caller::Caller;
 use crate::node::input::argument::Arg;
 use crate::node::input::envelope;

@@ -8,10 +8,11 @@ use napi_derive::napi;
 
 use crate::client::Context;
 use crate::error::{BadReply, ErrorKind, Result};
-use crate::helpers::read::{self, Found};
-use crate::helpers::read_bytes;
-use crate::helpers::read_many::{self, KeyList};
-use crate::helpers::write::freshness_key;
+use crate::helpers::bulk::get_many::{self, KeyList};
+use crate::helpers::seeder::meta::freshness_key;
+use crate::helpers::seeder::read;
+use crate::helpers::values::get::{self, Found};
+use crate::helpers::values::get_bytes;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::Js;
 use crate::node::input::envelope::{Unwrapped, unwrap};
@@ -86,7 +87,7 @@ pub fn get(call: JsCall) {
     call.run(|invocation| {
         let [key, options] = invocation.arguments(["key", "options"])?;
         let key = key.string()?;
-        let found = read::get(&invocation.plain_context(&options)?, key);
+        let found = get::get(&invocation.plain_context(&options)?, key);
         let values = invocation.values();
         resolve(found, move |found| Output::with(move |scope| values.value_of(scope, found)))
     });
@@ -111,7 +112,7 @@ pub fn get_many(call: JsCall) {
                 })
             })
         };
-        let read = read_many::get_many(&invocation.plain_context(&options)?, keys.take(), take);
+        let read = get_many::get_many(&invocation.plain_context(&options)?, keys.take(), take);
         resolve(read, |()| Output::with(move |scope| scope.kept(&list)))
     });
 }
@@ -121,7 +122,7 @@ pub fn get_bytes(call: JsCall) {
     call.run(|invocation| {
         let [key, options] = invocation.arguments(["key", "options"])?;
         let key = key.string()?;
-        let bytes = read_bytes::get_bytes(&invocation.plain_context(&options)?, key);
+        let bytes = get_bytes::get_bytes(&invocation.plain_context(&options)?, key);
         resolve(bytes, |bytes| Output::with(|scope| scope.value(bytes.map(Buffer::from))))
     });
 }
@@ -156,13 +157,13 @@ fn unwrapped<'a>(scope: &'a Scope, found: Found) -> Result<Option<Unwrapped<'a>>
 fn snapshot<'a>(scope: &'a Scope, found: &Found, with_meta: bool) -> Result<Js<'a>> {
     let parsed = match &found.stored {
         Stored::Missing => return scope.null(),
-        Stored::Other(_) => return Err(found.bad_snapshot(BadReply::NotText)),
-        Stored::Text(json) => {
-            scope.parse(&**json)?.ok_or_else(|| found.bad_snapshot(BadReply::SnapshotNotJson))?
-        }
+        Stored::Other(_) => return Err(read::bad_snapshot(&found, BadReply::NotText)),
+        Stored::Text(json) => scope
+            .parse(&**json)?
+            .ok_or_else(|| read::bad_snapshot(&found, BadReply::SnapshotNotJson))?,
     };
     if parsed.is_nullish() {
-        return Err(found.bad_snapshot(BadReply::SnapshotNull));
+        return Err(read::bad_snapshot(&found, BadReply::SnapshotNull));
     }
     let Unwrapped { data, seed } = unwrap(parsed)?;
     if !with_meta {

@@ -5,8 +5,8 @@ use napi_derive::napi;
 
 use super::commands::{read_commands, start_pipeline};
 use crate::error::{Error, Refusal};
-use crate::helpers::command::{CommandOptions, run_command};
-use crate::helpers::pipeline::PipelineOptions;
+use crate::helpers::values::command::{CommandOptions, run_command};
+use crate::helpers::values::pipeline::PipelineOptions;
 use crate::node::input::argument::Arg;
 use crate::node::input::options::SIGNAL;
 use crate::node::invocation::{JsCall, task};

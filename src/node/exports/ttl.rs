@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use napi_derive::napi;
 
 use crate::error::{Error, Result};
-use crate::helpers::ttl::{self, DEFAULT_TTL, Extension};
+use crate::helpers::seeder::extend_existing_ttl::{self, DEFAULT_TTL, Extension};
 use crate::node::bridge::value::Type;
 use crate::node::input::argument::Arg;
 use crate::node::input::options::NEVER_SHORTEN;
@@ -24,7 +24,7 @@ pub fn extend_existing_ttl_detailed(call: JsCall) {
 fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Task> {
     let [keys, ttl, options] = invocation.arguments(["keys", "ttlSeconds", "options"])?;
     let (keys, bad_key) = read_keys(&keys);
-    bad_key.iter().for_each(|error| ttl::log_failure(invocation.observer(), error));
+    bad_key.iter().for_each(|error| extend_existing_ttl::log_failure(invocation.observer(), error));
     let output = move |report: Extension| {
         output(Extension { all_extended: report.all_extended && bad_key.is_none(), ..report })
     };
@@ -39,10 +39,13 @@ fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Ta
         Ok::<_, Error>((ttl, invocation.context(&options)?))
     };
     match settings() {
-        Ok((ttl, context)) => {
-            task(ttl::extend_ttl(&context, keys, ttl).map(move |report| Ok(output(report))))
+        Ok((ttl, context)) => task(
+            extend_existing_ttl::extend_ttl(&context, keys, ttl)
+                .map(move |report| Ok(output(report))),
+        ),
+        Err(error) => {
+            ready(output(extend_existing_ttl::failed(invocation.observer(), keys, &error)))
         }
-        Err(error) => ready(output(ttl::failed(invocation.observer(), keys, &error))),
     }
 }
 

@@ -7,8 +7,10 @@ use napi_derive::napi;
 
 use crate::client::Context;
 use crate::error::{Error, Result};
-use crate::helpers::write::{self, Write, extra_key_label};
-use crate::helpers::write_many::{self, ExtraKeysError};
+use crate::helpers::seeder::meta;
+use crate::helpers::seeder::write_extra_key::{self, extra_key_label};
+use crate::helpers::seeder::write_extra_keys::{self, ExtraKeysError};
+use crate::helpers::values::set::{self, Write};
 use crate::node::bridge::value::Js;
 use crate::node::input::argument::Arg;
 use crate::node::input::envelope;
@@ -24,9 +26,10 @@ pub fn write_extra_key(call: JsCall) {
         let [key, data, ttl, meta, options] =
             invocation.arguments(["key", "data", "ttl", "envelopeMeta", "options"])?;
         let write = extra_key(&key, &data, &ttl, envelope::meta_argument(&meta)?)?;
-        resolve(write::write_extra_key(&invocation.plain_context(&options)?, write), |()| {
-            Output::undefined()
-        })
+        resolve(
+            write_extra_key::write_extra_key(&invocation.plain_context(&options)?, write),
+            |()| Output::undefined(),
+        )
     });
 }
 
@@ -40,8 +43,12 @@ pub fn write_extra_keys(call: JsCall) {
         if sets.is_empty() {
             return ready(Output::undefined());
         }
-        let outcome =
-            write_many::write_extra_keys(&invocation.context(&options)?, sets, atomic, batch)?;
+        let outcome = write_extra_keys::write_extra_keys(
+            &invocation.context(&options)?,
+            sets,
+            atomic,
+            batch,
+        )?;
         task(outcome.map(|outcome| {
             let Err(ExtraKeysError { error, written, failures }) = outcome else {
                 return Ok(Output::undefined());
@@ -60,7 +67,7 @@ pub fn write_seed_meta(call: JsCall) {
             ["dataKey", "recordCount", "metaKey", "metaTtl", "coverage", "extra", "options"];
         let [arguments @ .., extra, options] = invocation.arguments(names)?;
         let meta = seed_meta(arguments, Some(extra))?;
-        resolve(write::write_seed_meta(&meta_context(invocation, options)?, meta), |ok| {
+        resolve(meta::write_seed_meta(&meta_context(invocation, options)?, meta), |ok| {
             Output::of(&ok)
         })
     });
@@ -76,7 +83,7 @@ pub fn write_extra_key_with_meta(call: JsCall) {
         let write = extra_key(&key, &data, &ttl, None)?;
         let meta = seed_meta([key, count, meta_key, meta_ttl, coverage], None)?;
         let context = meta_context(invocation, options)?;
-        resolve(write::write_extra_key_with_meta(&context, write, meta), |ok| Output::of(&ok))
+        resolve(meta::write_extra_key_with_meta(&context, write, meta), |ok| Output::of(&ok))
     });
 }
 
@@ -93,7 +100,7 @@ pub fn write_freshness_metadata_safely(call: JsCall) {
         invocation.recover(
             || start_freshness_metadata(invocation),
             move |observer, error| {
-                write::warn_of_stale_meta(observer, &domain, &resource, error);
+                meta::warn_of_stale_meta(observer, &domain, &resource, error);
                 Output::null()
             },
         )
@@ -107,7 +114,7 @@ pub fn set(call: JsCall) {
         let (key, value) = (key.string()?, invocation.values().text_of(&value)?);
         let options = invocation.options(&options_object(options)?, &[TTL])?;
         let write = Write { key, value, ttl: options.get(TTL, Arg::ttl)? };
-        resolve(write::set(&invocation.context(&options)?, write), |()| Output::undefined())
+        resolve(set::set(&invocation.context(&options)?, write), |()| Output::undefined())
     });
 }
 
@@ -128,7 +135,7 @@ pub fn update(call: JsCall) {
             )
         };
         let context = invocation.plain_context(&options)?;
-        resolve(crate::helpers::update::update(&context, key, change), |new| {
+        resolve(crate::helpers::values::update::update(&context, key, change), |new| {
             Output::with(move |scope| scope.kept(&new))
         })
     });
@@ -142,8 +149,12 @@ pub fn set_bytes(call: JsCall) {
         let copy = bytes.optional_bytes()?.ok_or_else(|| bytes.must_be(wanted))?;
         let options = invocation.options(&options_object(options)?, &[TTL])?;
         let (key, ttl) = (key.string()?, options.get(TTL, Arg::ttl)?);
-        let stored =
-            crate::helpers::bytes::set_bytes(&invocation.context(&options)?, key, copy, ttl)?;
+        let stored = crate::helpers::values::bytes::set_bytes(
+            &invocation.context(&options)?,
+            key,
+            copy,
+            ttl,
+        )?;
         resolve(stored, |()| Output::undefined())
     });
 }
@@ -171,9 +182,7 @@ fn start_freshness_metadata(invocation: &Invocation) -> Result<Task> {
     let [arguments @ .., options] = invocation.arguments(names)?;
     let meta = freshness_meta(arguments)?;
     let written = Output::json(meta.value.clone());
-    resolve(write::write_freshness_metadata(&meta_context(invocation, options)?, meta), |()| {
-        written
-    })
+    resolve(meta::write_freshness_metadata(&meta_context(invocation, options)?, meta), |()| written)
 }
 
 /// Ignores options that are not an object. The original meta writers have no such argument, so

@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use super::argument::Arg;
 use super::options::{is_option, refuse_misplaced_options};
 use crate::error::Result;
-use crate::helpers::write::META_PREFIX;
+use crate::helpers::seeder::meta::META_PREFIX;
 use crate::node::bridge::value::{Js, Type};
 
 const ALWAYS_COPIED: [&CStr; 5] =

@@ -2,7 +2,7 @@
 
 use super::argument::Arg;
 use crate::error::{Error, Result};
-use crate::helpers::write::Write;
+use crate::helpers::values::set::Write;
 use crate::node::values::Values;
 use crate::protocol::Command;
 

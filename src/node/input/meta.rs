@@ -6,7 +6,8 @@ use super::argument::Arg;
 use super::envelope::{ITEM_TIMES, MAX_CONTENT_AGE, copy_content_age};
 use super::options::refuse_misplaced_options;
 use crate::error::Result;
-use crate::helpers::write::{ONE_WEEK, Write, a_week_or_longer, freshness_key, meta_key_of};
+use crate::helpers::seeder::meta::{ONE_WEEK, a_week_or_longer, freshness_key, meta_key_of};
+use crate::helpers::values::set::Write;
 use crate::node::bridge::value::{Js, Type};
 
 const FETCHED_AT: &CStr = c"fetchedAt";

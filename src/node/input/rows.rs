@@ -10,8 +10,8 @@ use crate::error::{Error, Result};
 use crate::helpers::backup::{
     Choices, Content, JSON, Piece, Row, RowFilter, STRING, Stream, groups_in, is_time, members_in,
 };
-use crate::helpers::paging::{Collection, Member};
-use crate::helpers::scan::Selection;
+use crate::helpers::bulk::paging::{Collection, Member};
+use crate::helpers::bulk::scan::Selection;
 use crate::limits::LATEST_EXPIRY;
 
 pub const SELECTION: [&str; 2] = ["match", "exclude"];

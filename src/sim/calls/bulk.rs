@@ -8,12 +8,13 @@ use serde_json::json;
 
 use super::caller::{Caller, Plan, command_of, done_if, told, told_of};
 use crate::helpers::backup::{Content, Piece, Restore, Row, dump};
-use crate::helpers::entries::entries_page;
-use crate::helpers::feed::{Exhausted, Feed, Plan as Sends};
-use crate::helpers::paging::{Collection, Member};
-use crate::helpers::read_many::{KeyList, get_many};
-use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection};
-use crate::helpers::{BatchOptions, write_many};
+use crate::helpers::bulk::entries::entries_page;
+use crate::helpers::bulk::feed::{Exhausted, Feed, Plan as Sends};
+use crate::helpers::bulk::get_many::{KeyList, get_many};
+use crate::helpers::bulk::paging::{Collection, Member};
+use crate::helpers::bulk::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection};
+use crate::helpers::common::batch::BatchOptions;
+use crate::helpers::seeder::write_extra_keys;
 use crate::protocol::Command;
 use crate::sim::history::{RESTORED, Told, Waits};
 use crate::sim::redis::{Words, words};
@@ -27,7 +28,7 @@ impl Caller {
         let is_atomic = self.random.bool();
         let options = if is_atomic { BatchOptions::default() } else { self.batch_options() };
         let written =
-            write_many::write_extra_keys(&self.context, sets, is_atomic, options).unwrap();
+            write_extra_keys::write_extra_keys(&self.context, sets, is_atomic, options).unwrap();
         let outcome = written.map(move |outcome| match outcome {
             Ok(()) => (vec![Told::Done; keys.len()], None),
             Err(failure) => {

@@ -10,8 +10,9 @@ use tokio::task::JoinHandle;
 
 use crate::client::{Context, Fence};
 use crate::error::{Error, Result};
-use crate::helpers::write::Write;
-use crate::helpers::{BatchOptions, read};
+use crate::helpers::common::batch::BatchOptions;
+use crate::helpers::values::get::Found;
+use crate::helpers::values::set::Write;
 use crate::protocol::{Argument, Command, Stored, Ttl, Value};
 use crate::sim::history::{Told, Waits};
 use crate::sim::network::{AGE_STEP, Network};
@@ -138,7 +139,7 @@ pub fn result_of(value: &Value) -> Told {
     Told::Result(serde_json::from_str(&value.json()).unwrap())
 }
 
-pub fn stored(found: read::Found) -> Told {
+pub fn stored(found: Found) -> Told {
     told_of(found.stored)
 }
 

@@ -5,9 +5,9 @@ use serde_json::{Value as Json, json};
 
 use super::caller::{Caller, Plan, command_of, result_of, told};
 use crate::error::{Error, ErrorKind};
-use crate::helpers::command::{CommandOptions, run_command, run_command_for_bytes};
 use crate::helpers::forward;
-use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
+use crate::helpers::values::command::{CommandOptions, run_command, run_command_for_bytes};
+use crate::helpers::values::pipeline::{PipelineOptions, run_pipeline};
 use crate::protocol::Decoded;
 use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Entry};

@@ -8,8 +8,8 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 
 use super::caller::{Caller, LOCK_TTL, Plan, told};
+use crate::helpers::jobs::locks::{self, Acquired, Lock, LockOptions, with_lock};
 use crate::helpers::jobs::{Ending, store_run};
-use crate::helpers::locks::{self, Acquired, Lock, LockOptions, with_lock};
 use crate::sim::history::Told;
 use crate::sim::redis::words;
 

@@ -8,8 +8,17 @@ use tokio::time::sleep;
 
 use super::caller::{Caller, Plan, done_if, stored, told};
 use crate::error::Result;
-use crate::helpers::publish::Publisher;
-use crate::helpers::{bytes, read, read_bytes, scan, ttl, update, write};
+use crate::helpers::bulk::scan;
+use crate::helpers::seeder::extend_existing_ttl;
+use crate::helpers::seeder::meta;
+use crate::helpers::seeder::publish::Publisher;
+use crate::helpers::seeder::read;
+use crate::helpers::seeder::write_extra_key::write_extra_key;
+use crate::helpers::values::bytes;
+use crate::helpers::values::get::{self, Found};
+use crate::helpers::values::get_bytes;
+use crate::helpers::values::set;
+use crate::helpers::values::update;
 use crate::protocol::Ttl;
 use crate::sim::history::{Told, Waits};
 use crate::sim::network::AGE_STEP;
@@ -19,11 +28,11 @@ impl Caller {
     pub(super) fn write(mut self) -> Plan {
         let (write, context) = (self.add_any_write(), self.context.clone());
         match self.random.u8(..6) {
-            0 => self.plan_writes("set", write::set(&context, write)),
-            1 => self.plan_writes("writeExtraKey", write::write_extra_key(&context, write)),
+            0 => self.plan_writes("set", set::set(&context, write)),
+            1 => self.plan_writes("writeExtraKey", write_extra_key(&context, write)),
             2 => self.plan_writes(
                 "writeFreshnessMetadata",
-                write::write_freshness_metadata(&context, write),
+                meta::write_freshness_metadata(&context, write),
             ),
             3 => {
                 self.plan_writes("atomicPublish", Publisher::new(&context).publish(write).unwrap())
@@ -36,7 +45,7 @@ impl Caller {
             }
             _ => {
                 let outcome =
-                    write::write_seed_meta(&context, write).map(|ok| told(ok.map(done_if)));
+                    meta::write_seed_meta(&context, write).map(|ok| told(ok.map(done_if)));
                 self.plan("writeSeedMeta", Some(Waits::ForWrites), outcome)
             }
         }
@@ -44,12 +53,12 @@ impl Caller {
 
     pub(super) fn set(mut self, key: &str) -> Plan {
         let (write, context) = (self.add_write(key.into()), self.context.clone());
-        self.plan_writes("set", write::set(&context, write))
+        self.plan_writes("set", set::set(&context, write))
     }
 
     pub(super) fn write_with_meta(mut self) -> Plan {
         let (data, meta) = (self.add_any_write(), self.add_write("meta".into()));
-        let written = write::write_extra_key_with_meta(&self.context, data, meta);
+        let written = meta::write_extra_key_with_meta(&self.context, data, meta);
         let outcome = written.map(|ok| told(ok.map(|ok| [done_if(true), done_if(ok)].concat())));
         self.plan("writeExtraKeyWithMeta", Some(Waits::ForWrites), outcome)
     }
@@ -74,9 +83,9 @@ impl Caller {
     pub(super) fn read(mut self) -> Plan {
         let (key, context) = (self.key("value"), self.context.clone());
         self.steps.push(words(&format!("GET {key}")));
-        let found = |found: Result<read::Found>| told(found.map(|found| vec![stored(found)]));
+        let found = |found: Result<Found>| told(found.map(|found| vec![stored(found)]));
         let (name, outcome) = match self.random.u8(..5) {
-            0 => ("get", read::get(&context, key).map(found).boxed()),
+            0 => ("get", get::get(&context, key).map(found).boxed()),
             1 => ("readSeedSnapshot", read::read_snapshot(&context, key).map(found).boxed()),
             2 => {
                 ("readCanonicalEnvelopeMeta", read::read_envelope(&context, key).map(found).boxed())
@@ -92,9 +101,7 @@ impl Caller {
                 let result = move |bytes: Option<_>| vec![Told::Result(json!(bytes.map(text)))];
                 (
                     "getBytes",
-                    read_bytes::get_bytes(&context, key)
-                        .map(move |it| told(it.map(result)))
-                        .boxed(),
+                    get_bytes::get_bytes(&context, key).map(move |it| told(it.map(result))).boxed(),
                 )
             }
         };
@@ -114,7 +121,7 @@ impl Caller {
         let seconds = Ttl::new(self.tag() as u64 * AGE_STEP.as_secs());
         let flag = if never_shorten { " GT" } else { "" };
         self.steps.push(words(&format!("EXPIRE {key} {seconds}{flag}")));
-        let report = ttl::extend_ttl(&self.context, vec![key], seconds);
+        let report = extend_existing_ttl::extend_ttl(&self.context, vec![key], seconds);
         let outcome = report.map(|report| (done_if(report.all_extended), None));
         self.plan("extendExistingTtl", None, outcome)
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::STANDARD;
-use super::bytes::confirm_base64;
 use super::paging::{Bookmark, Collection, FIRST_MEMBERS, Member, Page};
-use super::too_large::halve;
 use crate::client::{Call, Context, Execution, Operation, Place};
 use crate::error::{BadReply, Error, ErrorKind, Result};
+use crate::helpers::STANDARD;
+use crate::helpers::common::too_large::halve;
+use crate::helpers::values::bytes::confirm_base64;
 use crate::protocol::{Command, Decoded};
 
 /// The collection's type and the position from which to read the next page.

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::STANDARD;
-use super::batch::BatchOptions;
 use super::command::CommandOptions;
-use super::progress::Progress;
 use crate::client::{Call, Context, Execution, Operation, Order};
 use crate::error::Error;
+use crate::helpers::STANDARD;
+use crate::helpers::common::batch::BatchOptions;
+use crate::helpers::common::progress::Progress;
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Effect, Entry, Route, effect_of_all, split};
 
 #[derive(Default)]

@@ -1,33 +1,13 @@
-//! The reads. They differ in their labels, and in which failures they hide.
+//! The seeders' reads. They differ in their labels, and in which failures they hide.
 
-use super::STANDARD;
-use crate::client::{Context, Execution, Operation, Order, Reading};
+use crate::client::{Context, Operation};
 use crate::error::{BadReply, Error, ErrorKind, Result};
+use crate::helpers::values::get::{Found, find};
 use crate::observer::Observer;
-use crate::protocol::{Command, Stored};
 use crate::retry::Policy;
 
 const SEED_CONTRACT: Policy = Policy::with_timeout_secs(5);
 const SNAPSHOT: &str = "Redis snapshot read";
-
-/// What a read found, and the attempts that it took.
-#[derive(Debug)]
-pub struct Found {
-    pub key: String,
-    pub stored: Stored,
-    pub attempts: u32,
-}
-
-pub fn get(context: &Context, key: String) -> impl Future<Output = Result<Found>> + use<> {
-    let get = Operation::command(Command::on_key("GET", &key));
-    let label = ["Redis GET ", &key].concat();
-    find(
-        context,
-        STANDARD,
-        Operation { label, reading: Reading::Text, checks_text: true, ..get },
-        key,
-    )
-}
 
 /// `None` means that the server refused the read. The refusal has been logged.
 pub fn read_canonical_value(
@@ -84,26 +64,6 @@ fn find_by_path(
     find(context, SEED_CONTRACT, get, key)
 }
 
-fn find(
-    context: &Context,
-    contract: Policy,
-    get: Operation,
-    key: String,
-) -> impl Future<Output = Result<Found>> + use<> {
-    let execution =
-        Execution::new(&context.call(contract), Operation { order: Order::WhenPipelined, ..get });
-    async move {
-        let (value, attempts) = execution.value().await?;
-        Ok(Found { key, stored: value.into_stored(), attempts })
-    }
-}
-
-impl Found {
-    pub fn not_json(self) -> Error {
-        Error::from(ErrorKind::StoredNotJson { key: self.key }).after(self.attempts)
-    }
-
-    pub fn bad_snapshot(&self, problem: BadReply) -> Error {
-        Error::reply(SNAPSHOT, problem).after(self.attempts)
-    }
+pub fn bad_snapshot(found: &Found, problem: BadReply) -> Error {
+    Error::reply(SNAPSHOT, problem).after(found.attempts)
 }

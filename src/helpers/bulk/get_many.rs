@@ -4,10 +4,10 @@ use std::iter::from_fn;
 
 use futures_util::stream::{self, TryStreamExt};
 
-use super::STANDARD;
-use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Operation, Pace};
 use crate::error::Result;
+use crate::helpers::STANDARD;
+use crate::helpers::common::batch::{Batch, BatchOptions};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Key, Stored, Tally};
 
 /// A list of keys that share one buffer, since there may be millions of keys.

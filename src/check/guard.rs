@@ -7,7 +7,7 @@ use super::trial::{Finding, Shortfall, Trial, expect};
 use crate::client::{Ability, Context, Fence};
 use crate::error::ErrorKind;
 use crate::helpers::STANDARD;
-use crate::helpers::update::update;
+use crate::helpers::values::update::update;
 
 /// The guard runs a command of this length in two pieces.
 const LONG_COMMAND_ITEMS: usize = 5000;

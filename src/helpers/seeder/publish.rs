@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::STANDARD;
-use super::write::Write;
 use crate::client::{Call, Context, Execution, Operation, Order};
 use crate::error::{ErrorKind, Result};
+use crate::helpers::STANDARD;
+use crate::helpers::values::set::Write;
 use crate::limits::PUBLISHED_BYTES;
 use crate::protocol::{Command, Ttl};
 

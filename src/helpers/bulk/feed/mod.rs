@@ -20,10 +20,10 @@ use self::plans::{Group, Item, Load};
 pub use self::plans::{Plan, Work};
 use self::totals::LoadOutcome;
 pub use self::totals::Totals;
-use super::PATIENT;
-use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Execution, Pace};
 use crate::error::Result;
+use crate::helpers::PATIENT;
+use crate::helpers::common::batch::{Batch, BatchOptions};
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Tally, Value};
 
 /// How long a request that is not full waits for a slow source.

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::STANDARD;
 use super::bytes::may_be_garbled;
-use super::read::Found;
+use super::get::Found;
 use crate::client::{Call, Context, Execution, Operation, Order, Place, Reading};
 use crate::error::{BadReply, Error, ErrorKind, Result};
+use crate::helpers::STANDARD;
 use crate::protocol::script::hash_of;
 use crate::protocol::{Command, Stored};
 

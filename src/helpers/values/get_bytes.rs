@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::STANDARD;
 use super::bytes::{PROBE, bytes_in, confirm_base64, explain_size, require_base64};
-use super::too_large::{Slice, read_in_slices};
 use crate::client::{Ability, Call, Context, Execution, Operation, Place, Reading};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
+use crate::helpers::STANDARD;
+use crate::helpers::common::too_large::{Slice, read_in_slices};
 use crate::protocol::{Command, Effect, Route};
 
 const MEASURE_SCRIPT: &str =

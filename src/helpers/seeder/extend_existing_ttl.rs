@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::batch::{Batch, BatchOptions};
 use crate::client::{Context, Operation, Priority, Quirks};
 use crate::error::{Error, ErrorKind, RefusalKind, Result};
+use crate::helpers::common::batch::{Batch, BatchOptions};
 use crate::observer::{Level, Observer};
 use crate::protocol::{Argument, Command, Effect, Route, Ttl, Value};
 use crate::retry::Policy;

@@ -3,7 +3,7 @@
 use super::tap::Fault;
 use super::trial::{Finding, Shortfall, TTL, Trial, expect};
 use crate::client::Context;
-use crate::helpers::ttl::extend_ttl;
+use crate::helpers::seeder::extend_existing_ttl::extend_ttl;
 use crate::protocol::Ttl;
 
 /// The guard runs a transaction only if it can tell that `MULTI` would accept the commands.

@@ -1,9 +1,9 @@
 //! `writeExtraKeys`: many `writeExtraKey`s in few requests.
 
-use super::batch::{Batch, BatchOptions, keep_last_for_each_key};
-use super::write::{EXTRA_KEY_CONTRACT, extra_key_label};
+use super::write_extra_key::{EXTRA_KEY_CONTRACT, extra_key_label};
 use crate::client::{Context, Execution, Operation, Order, Quirks};
 use crate::error::Error;
+use crate::helpers::common::batch::{Batch, BatchOptions, keep_last_for_each_key};
 use crate::observer::Level;
 use crate::protocol::{Command, Key, Route, Tally};
 

@@ -1,72 +1,17 @@
-//! The helpers that store one value: plain, as an extra key, or as a `seed-meta:` key.
+//! The helpers that store a `seed-meta:` key, which says how fresh a seeder's data is.
 
-use std::sync::Arc;
-
-use futures_util::TryFutureExt;
-
-use super::STANDARD;
-use crate::client::{Call, Context, Execution, Operation, Order};
+use super::write_extra_key::write_extra_key;
+use crate::client::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::observer::{Level, Observer};
-use crate::protocol::{Command, Ttl};
+use crate::helpers::STANDARD;
+use crate::helpers::values::set::{Write, store};
+use crate::observer::Observer;
+use crate::protocol::Ttl;
 use crate::retry::Policy;
 
 pub const META_PREFIX: &str = "seed-meta:";
 pub const ONE_WEEK: Ttl = Ttl::new(7 * 24 * 60 * 60);
-pub(super) const EXTRA_KEY_CONTRACT: Policy = Policy::with_timeout_secs(10);
 const SEED_META_CONTRACT: Policy = Policy::with_timeout_secs(5);
-
-/// A value to store, as it was at the moment of the call.
-pub struct Write {
-    pub key: String,
-    pub value: String,
-    pub ttl: Option<Ttl>,
-}
-
-impl Write {
-    pub fn into_command(self) -> Command {
-        Command::set(&self.key, &self.value, self.ttl)
-    }
-}
-
-pub(super) fn store(
-    call: &Arc<Call>,
-    set: Command,
-    label: String,
-) -> impl Future<Output = Result<()>> + use<> {
-    let execution =
-        Execution::new(call, Operation { label, order: Order::Strict, ..Operation::command(set) });
-    async move { execution.value().await.map(drop) }
-}
-
-pub fn set(context: &Context, write: Write) -> impl Future<Output = Result<()>> + use<> {
-    let label = ["Redis SET ", &write.key].concat();
-    // Like other commands, joined `set`s of one key share a request even without the guard.
-    let order = if context.settings.auto_pipeline == Some(true) {
-        Order::WhenPipelined
-    } else {
-        Order::Strict
-    };
-    let set = Operation { label, order, ..Operation::command(write.into_command()) };
-    Execution::new(&context.call(STANDARD), set).value().map_ok(drop)
-}
-
-pub fn write_extra_key(
-    context: &Context,
-    write: Write,
-) -> impl Future<Output = Result<()>> + use<> {
-    let (call, label) = (context.call(EXTRA_KEY_CONTRACT), extra_key_label(&write.key));
-    let stored = store(&call, write.into_command(), label.clone());
-    async move {
-        stored.await?;
-        call.observer().log(Level::Log, format_args!("{label}: written"));
-        Ok(())
-    }
-}
-
-pub fn extra_key_label(key: &str) -> String {
-    ["Extra key ", key].concat()
-}
 
 /// Returns false if the server answered with an HTTP error.
 pub fn write_seed_meta(

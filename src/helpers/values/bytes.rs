@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::STANDARD;
-use super::write::store;
+use super::set::store;
 use crate::client::{Ability, Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
+use crate::helpers::STANDARD;
 use crate::protocol::{Command, Decoded, Stored, Ttl, Value, decode_base64};
 
 /// A stored value could itself be base64, so echoing a known string shows if the server encodes.
-pub(super) const PROBE: &str = "bytes?";
+pub const PROBE: &str = "bytes?";
 const RAW_BODY: &str = "takes a value as a raw body";
 const BASE64: &str = "allows ECHO and obeys Upstash-Encoding: base64";
 
@@ -39,7 +39,7 @@ pub fn set_bytes(
 }
 
 /// Checks once that the server can reply in base64. `feature` is named in the error if it cannot.
-pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
+pub async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
     if call.has_shown(Ability::Base64) {
         return Ok(());
     }
@@ -50,13 +50,13 @@ pub(super) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()
 
 /// Notes whether the server encodes. `answer` was asked for in base64, and is `PROBE` or the name of
 /// a type. Neither of those is itself the base64 of a text.
-pub(super) fn note_base64(call: &Call, answer: &Value) -> bool {
+pub fn note_base64(call: &Call, answer: &Value) -> bool {
     let is_encoded = Decoded::of_value(answer, true).and_then(Decoded::text).is_ok();
     call.note(Ability::Base64, is_encoded);
     is_encoded
 }
 
-pub(super) fn require_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
+pub fn require_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
     match echo {
         Ok(echo) if note_base64(call, &echo) => Ok(()),
         Err(error) if error.kind.refusal_kind() != Some(RefusalKind::Forbidden) => Err(error),
@@ -65,7 +65,7 @@ pub(super) fn require_base64(call: &Call, feature: &str, echo: Result<Value>) ->
 }
 
 /// Asks the server once whether it takes a raw body.
-pub(super) async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Result<()> {
+pub async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Result<()> {
     if call.has_shown(Ability::RawBodies) {
         return Ok(());
     }
@@ -89,7 +89,7 @@ fn lacks_raw_bodies(error: &Error) -> bool {
 }
 
 /// Reports missing support for raw bodies, if that is why a well-formed binary command failed.
-pub(super) fn explain_raw_body(feature: &str, error: Error) -> Error {
+pub fn explain_raw_body(feature: &str, error: Error) -> Error {
     let Some(message) = error.kind.server_message().filter(|_| lacks_raw_bodies(&error)) else {
         return error;
     };
@@ -97,7 +97,7 @@ pub(super) fn explain_raw_body(feature: &str, error: Error) -> Error {
 }
 
 /// If a base64 read was refused as too large, makes the error mention the encoding.
-pub(super) fn explain_size(mut error: Error) -> Error {
+pub fn explain_size(mut error: Error) -> Error {
     if let Some(refusal) = error.kind.refusal().filter(|it| it.kind == RefusalKind::TooLarge)
         && let ErrorKind::Reply { label, .. } = &*error.kind
     {
@@ -108,12 +108,12 @@ pub(super) fn explain_size(mut error: Error) -> Error {
 }
 
 /// In a reply that is not base64, U+FFFD replaces any bytes that are not valid UTF-8.
-pub(super) fn may_be_garbled(text: &str) -> bool {
+pub fn may_be_garbled(text: &str) -> bool {
     text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// `None` is a missing key.
-pub(super) fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
+pub fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
     match value.into_stored() {
         Stored::Missing => Ok(None),
         Stored::Text(text) => decode_base64(text).map(Some),

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::STANDARD;
-use super::bytes::may_be_garbled;
-use super::too_large::halve;
 use crate::client::{Call, Context, Execution, Operation};
 use crate::error::{BadReply, Error, Result};
+use crate::helpers::STANDARD;
+use crate::helpers::common::too_large::halve;
+use crate::helpers::values::bytes::may_be_garbled;
 use crate::protocol::own_keys::{is_own_key, names_own_keys};
 use crate::protocol::{Argument, Command, decode_base64, glob};
 
@@ -35,10 +35,10 @@ pub struct Page {
     pub cursor: Option<String>,
     /// Keys that are not UTF-8, with their bytes escaped.
     #[serde(skip)]
-    pub(super) left_out: Vec<String>,
+    pub left_out: Vec<String>,
     /// How many of the guard's keys were left out.
     #[serde(skip)]
-    pub(super) own_keys: usize,
+    pub own_keys: usize,
 }
 
 pub fn scan_page(
@@ -57,12 +57,12 @@ pub fn scan_page(
 }
 
 /// Key names are requested in base64, since a text reply would garble names that are not UTF-8.
-pub(super) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
+pub async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
     read_page_of_type(call, cursor, filter, filter.kind.as_deref()).await
 }
 
 /// `kind` replaces that of the filter.
-pub(super) async fn read_page_of_type(
+pub async fn read_page_of_type(
     call: &Arc<Call>,
     cursor: &str,
     filter: &Filter,

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use crate::client::{Ability, Call, Operation, Order, Pace};
 use crate::error::Result;
-use crate::helpers::batch::{Batch, keep_last_for_each_key};
+use crate::helpers::common::batch::{Batch, keep_last_for_each_key};
 use crate::protocol::{Command, Effect, Route};
 
 pub enum Plan {

@@ -2,11 +2,11 @@
 
 use super::trial::{Finding, Trial, expect};
 use crate::client::now_ms;
-use crate::helpers::BatchOptions;
 use crate::helpers::backup::{Content, Expectations, Restore, Row, verify};
-use crate::helpers::feed::Exhausted;
-use crate::helpers::paging::{Collection, Member};
-use crate::helpers::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection, scan_page};
+use crate::helpers::bulk::feed::Exhausted;
+use crate::helpers::bulk::paging::{Collection, Member};
+use crate::helpers::bulk::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection, scan_page};
+use crate::helpers::common::batch::BatchOptions;
 use crate::limits::KIB;
 use crate::protocol::guard::RECORD_LIFE;
 

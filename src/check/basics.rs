@@ -5,9 +5,9 @@ use tokio::time::Instant;
 use super::trial::{Finding, Shortfall, TTL, Trial, expect};
 use crate::error::{RefusalKind, Result};
 use crate::helpers::STANDARD;
-use crate::helpers::bytes::set_bytes;
-use crate::helpers::locks::{LockOptions, with_lock};
-use crate::helpers::read_bytes::get_bytes;
+use crate::helpers::jobs::locks::{LockOptions, with_lock};
+use crate::helpers::values::bytes::set_bytes;
+use crate::helpers::values::get_bytes::get_bytes;
 use crate::protocol::{Command, guard};
 
 pub async fn credentials(trial: &Trial) -> Finding {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::STANDARD;
 use super::bytes::{confirm_base64, confirm_raw_bodies, explain_raw_body, explain_size};
 use crate::client::{Call, Context, Execution, Operation, Order, Reading};
 use crate::error::{Error, Result};
+use crate::helpers::STANDARD;
 use crate::protocol::{Command, Decoded, Effect, Value};
 
 const WITH_BYTES: &str = "A command with a Buffer";

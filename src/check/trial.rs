@@ -8,8 +8,8 @@ use super::tap::Tap;
 use crate::client::{Context, Defaults, ExactlyOnce, Link, Settings};
 use crate::error::{Error, ErrorKind, RefusalKind, Result, cut};
 use crate::helpers::STANDARD;
-use crate::helpers::command::{CommandOptions, run_command};
-use crate::helpers::pipeline::{PipelineOptions, run_pipeline};
+use crate::helpers::values::command::{CommandOptions, run_command};
+use crate::helpers::values::pipeline::{PipelineOptions, run_pipeline};
 use crate::protocol::{Argument, Command, Ttl, entry_json};
 
 pub const TTL: Ttl = Ttl::new(60);

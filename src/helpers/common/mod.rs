@@ -1,0 +1,5 @@
+//! What several helpers are built from.
+
+pub mod batch;
+pub mod progress;
+pub mod too_large;

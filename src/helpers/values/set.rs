@@ -1,0 +1,45 @@
+//! `set`, and the one `SET` with which other helpers store a value.
+
+use std::sync::Arc;
+
+use futures_util::TryFutureExt;
+
+use crate::client::{Call, Context, Execution, Operation, Order};
+use crate::error::Result;
+use crate::helpers::STANDARD;
+use crate::protocol::{Command, Ttl};
+
+/// A value to store, as it was at the moment of the call.
+pub struct Write {
+    pub key: String,
+    pub value: String,
+    pub ttl: Option<Ttl>,
+}
+
+impl Write {
+    pub fn into_command(self) -> Command {
+        Command::set(&self.key, &self.value, self.ttl)
+    }
+}
+
+pub fn store(
+    call: &Arc<Call>,
+    set: Command,
+    label: String,
+) -> impl Future<Output = Result<()>> + use<> {
+    let execution =
+        Execution::new(call, Operation { label, order: Order::Strict, ..Operation::command(set) });
+    async move { execution.value().await.map(drop) }
+}
+
+pub fn set(context: &Context, write: Write) -> impl Future<Output = Result<()>> + use<> {
+    let label = ["Redis SET ", &write.key].concat();
+    // Like other commands, joined `set`s of one key share a request even without the guard.
+    let order = if context.settings.auto_pipeline == Some(true) {
+        Order::WhenPipelined
+    } else {
+        Order::Strict
+    };
+    let set = Operation { label, order, ..Operation::command(write.into_command()) };
+    Execution::new(&context.call(STANDARD), set).value().map_ok(drop)
+}
