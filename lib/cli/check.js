@@ -1,5 +1,5 @@
 'use strict';
-// `seed-redis-native check` prints the report that src/helpers/check/ makes.
+// `seed-redis-native check` prints the report that src/check/ makes.
 
 const { configure } = require('../../index.js');
 const { addon } = require('../addon.js');

@@ -17,7 +17,7 @@ const LONG_VALUE_BYTES: usize = 300 * KIB;
 pub async fn scan(trial: &Trial) -> Finding {
     let selection = Selection { patterns: vec![trial.key("*")], excluded: Vec::new() };
     let filter = Filter { selection, kind: None, count: Some(10) };
-    scan_page(&trial.context, FIRST_AND_LAST_CURSOR.into(), filter).await?;
+    scan_page(&trial.setup, FIRST_AND_LAST_CURSOR.into(), filter).await?;
     Ok(String::new())
 }
 
@@ -30,15 +30,15 @@ pub async fn restore(trial: &Trial) -> Finding {
         let content = Content::Members(Collection::Hash, vec![field]);
         Row { key: trial.key("restored"), content, expires_at, piece: None }
     };
-    let context = trial.by_default();
-    let restore = Restore::new(&context, false, BatchOptions::default(), None);
+    let setup = trial.by_default();
+    let restore = Restore::new(&setup, false, BatchOptions::default(), None);
     restore.offer(Some(row()));
     restore.feed.end(Ok(()));
     restore.feed.run(Exhausted).await.1?;
 
     let mut expectations = Expectations::default();
     expectations.add(row());
-    let differences = verify(&context, expectations.take()).await?;
-    trial.send(&trial.context, "DEL @restored").await?;
+    let differences = verify(&setup, expectations.take()).await?;
+    trial.send(&trial.setup, "DEL @restored").await?;
     expect("the restored key", differences.first().map_or("is equal", |it| it.problem), "is equal")
 }

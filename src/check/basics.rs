@@ -11,14 +11,14 @@ use crate::helpers::values::get_bytes::get_bytes;
 use crate::protocol::{Command, guard};
 
 pub async fn credentials(trial: &Trial) -> Finding {
-    expect("SET gave", &*trial.send(&trial.context, "SET @text Zürich EX TTL").await?, r#""OK""#)
+    expect("SET gave", &*trial.send(&trial.setup, "SET @text Zürich EX TTL").await?, r#""OK""#)
 }
 
 pub async fn round_trip(trial: &Trial) -> Finding {
     let mut times = Vec::new();
     for _ in 0..3 {
         let sent = Instant::now();
-        expect("GET gave", &*trial.send(&trial.context, "GET @text").await?, r#""Zürich""#)?;
+        expect("GET gave", &*trial.send(&trial.setup, "GET @text").await?, r#""Zürich""#)?;
         times.push(sent.elapsed());
     }
     times.sort();
@@ -27,24 +27,24 @@ pub async fn round_trip(trial: &Trial) -> Finding {
 
 pub async fn pipeline(trial: &Trial, atomic: bool) -> Finding {
     let set = format!("SET @list {atomic} EX TTL");
-    let entries = trial.send_all(&trial.context, &[&set, "GET @list"], atomic).await?;
+    let entries = trial.send_all(&trial.setup, &[&set, "GET @list"], atomic).await?;
     expect("it gave", entries.concat(), format!(r#"{{"result":"OK"}}{{"result":"{atomic}"}}"#))
 }
 
 /// Writes a value that contains every possible byte.
 pub async fn write_bytes(trial: &Trial) -> Finding {
     let bytes = Vec::from_iter(0..=u8::MAX);
-    set_bytes(&trial.context, trial.key("bytes"), bytes.into(), Some(TTL))?.await?;
-    expect("its length is", &*trial.send(&trial.context, "STRLEN @bytes").await?, "256")
+    set_bytes(&trial.setup, trial.key("bytes"), bytes.into(), Some(TTL))?.await?;
+    expect("its length is", &*trial.send(&trial.setup, "STRLEN @bytes").await?, "256")
 }
 
 /// Reads the text key instead if the bytes could not be written.
 pub async fn read_bytes(trial: &Trial) -> Finding {
-    match get_bytes(&trial.context, trial.key("bytes")).await? {
+    match get_bytes(&trial.setup, trial.key("bytes")).await? {
         Some(bytes) => expect("they are the same:", bytes.into_iter().eq(0..=u8::MAX), true),
         None => expect(
             "it gave",
-            get_bytes(&trial.context, trial.key("text")).await?,
+            get_bytes(&trial.setup, trial.key("text")).await?,
             Some("Zürich".into()),
         ),
     }
@@ -57,7 +57,7 @@ pub async fn sync_token(trial: &Trial) -> Finding {
 pub async fn script(trial: &Trial, locks_keys: bool) -> Finding {
     let script = guard::shebang(locks_keys) + "return #KEYS";
     let eval = Command::new(&["EVAL".into(), script.into(), 1.into(), trial.key("text").into()]);
-    match trial.send_command(&trial.context, eval).await {
+    match trial.send_command(&trial.setup, eval).await {
         // Servers share no error message for refusing a script or a flag.
         Err(error)
             if error.kind.is_permanent()
@@ -74,11 +74,11 @@ pub async fn lock(trial: &Trial) -> Finding {
     expect("a first run won it:", second.is_some(), true)?;
     expect("a second run won it too:", second.flatten().is_some(), false)?;
     expect("it was released:", take_lock(trial, async {}).await?.is_some(), true)?;
-    let lacks_scripts = trial.context.call(STANDARD).lacks_scripts();
+    let lacks_scripts = trial.setup.call(STANDARD).lacks_scripts();
     Ok(if lacks_scripts { "by plain commands".into() } else { String::new() })
 }
 
 async fn take_lock<T>(trial: &Trial, job: impl Future<Output = T>) -> Result<Option<T>> {
-    let (context, options) = (trial.context.clone(), LockOptions::default());
-    Ok(with_lock(context, trial.key("job"), options, |_| job).await?.ran().map(|ran| ran.outcome))
+    let (setup, options) = (trial.setup.clone(), LockOptions::default());
+    Ok(with_lock(setup, trial.key("job"), options, |_| job).await?.ran().map(|ran| ran.outcome))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::tap::Fault;
 use super::trial::{Finding, Shortfall, Trial, expect};
-use crate::client::{Ability, Context, Fence};
+use crate::client::{Ability, Fence, Setup};
 use crate::error::ErrorKind;
 use crate::helpers::STANDARD;
 use crate::helpers::values::update::update;
@@ -32,8 +32,8 @@ const WRITES: [(&str, &str); 13] = [
 pub async fn repeated(trial: &Trial) -> Finding {
     // From a first write the client learns whether and how the server runs the guard.
     trial.send(&trial.by_default(), "SET @ready 1 EX TTL").await?;
-    let (context, lines) = (guarded(trial)?, WRITES.map(|(line, _)| line));
-    let entries = trial.tap.play(Fault::Doubled, trial.send_all(&context, &lines, false)).await;
+    let (setup, lines) = (guarded(trial)?, WRITES.map(|(line, _)| line));
+    let entries = trial.tap.play(Fault::Doubled, trial.send_all(&setup, &lines, false)).await;
     for (entry, (line, start)) in entries.ok_or_else(not_guarded)??.iter().zip(WRITES) {
         let name = line.split(' ').next().unwrap_or_default();
         let entry: String = entry.split_whitespace().collect();
@@ -43,46 +43,46 @@ pub async fn repeated(trial: &Trial) -> Finding {
             start,
         )?;
     }
-    expect("the list's length is", &*trial.send(&trial.context, "LLEN @queue").await?, "1")
+    expect("the list's length is", &*trial.send(&trial.setup, "LLEN @queue").await?, "1")
 }
 
 pub async fn late(trial: &Trial) -> Finding {
     guarded(trial)?;
-    let (context, mut impatient) = (trial.by_default(), trial.by_default());
+    let (setup, mut impatient) = (trial.by_default(), trial.by_default());
     impatient.settings.retries = Some(0);
     let abandoned = trial.tap.play(Fault::Held, trial.send(&impatient, "SET @late old EX TTL"));
     abandoned.await.ok_or_else(not_guarded)?.ok();
-    trial.send(&context, "SET @late new EX TTL").await?;
+    trial.send(&setup, "SET @late new EX TTL").await?;
     trial.tap.land_held().await?;
-    expect("the key holds", &*trial.send(&trial.context, "GET @late").await?, r#""new""#)
+    expect("the key holds", &*trial.send(&trial.setup, "GET @late").await?, r#""new""#)
 }
 
 pub async fn fenced(trial: &Trial) -> Finding {
-    trial.send(&trial.context, "SET @lock ours EX TTL").await?;
+    trial.send(&trial.setup, "SET @lock ours EX TTL").await?;
     for holder in ["ours", "theirs"] {
-        let context = with_lock_of(trial, holder)?;
-        match trial.send(&context, &format!("SET @fenced {holder} EX TTL")).await {
+        let setup = with_lock_of(trial, holder)?;
+        match trial.send(&setup, &format!("SET @fenced {holder} EX TTL")).await {
             Err(error) if !matches!(*error.kind, ErrorKind::LockLost { .. }) => {
                 return Err(error.into());
             }
             outcome => expect(&format!("{holder} passed:"), outcome.is_ok(), holder == "ours")?,
         };
     }
-    expect("the key holds", &*trial.send(&trial.context, "GET @fenced").await?, r#""ours""#)
+    expect("the key holds", &*trial.send(&trial.setup, "GET @fenced").await?, r#""ours""#)
 }
 
 pub async fn updates(trial: &Trial) -> Finding {
-    trial.send(&trial.context, "SET @updated old EX TTL").await?;
+    trial.send(&trial.setup, "SET @updated old EX TTL").await?;
     let change = async |_| Ok(("new".to_owned(), ()));
     update(&guarded(trial)?, trial.key("updated"), change).await?;
-    expect("the key holds", &*trial.send(&trial.context, "GET @updated").await?, r#""new""#)
+    expect("the key holds", &*trial.send(&trial.setup, "GET @updated").await?, r#""new""#)
 }
 
 /// With the lock that `fenced` has stored, the transaction is either guarded or refused.
 pub async fn mixed_transaction(trial: &Trial) -> Finding {
     let lines = ["HINCRBY @totals sum 2", "LTRIM @none 1 -1", "EXPIRE @totals TTL"];
-    let context = with_lock_of(trial, "ours")?;
-    let entries = trial.send_all(&context, &lines, true).await?;
+    let setup = with_lock_of(trial, "ours")?;
+    let entries = trial.send_all(&setup, &lines, true).await?;
     expect("it gave", &*entries.concat(), r#"{"result":2}{"result":"OK"}{"result":1}"#)
 }
 
@@ -93,19 +93,19 @@ pub async fn long_command(trial: &Trial) -> Finding {
     expect("RPUSH gave", &entries[0], &format!(r#"{{"result":{LONG_COMMAND_ITEMS}}}"#))
 }
 
-fn with_lock_of(trial: &Trial, holder: &str) -> Result<Context, Shortfall> {
+fn with_lock_of(trial: &Trial, holder: &str) -> Result<Setup, Shortfall> {
     let fence = Fence::new(String::new(), trial.key("lock"), holder.into());
-    Ok(Context { fence: Some(Arc::new(fence)), ..guarded(trial)? })
+    Ok(Setup { fence: Some(Arc::new(fence)), ..guarded(trial)? })
 }
 
 /// Fails if an earlier check has shown that the server does not run the guard.
-fn guarded(trial: &Trial) -> Result<Context, Shortfall> {
-    let context = trial.by_default();
-    let call = context.call(STANDARD);
+fn guarded(trial: &Trial) -> Result<Setup, Shortfall> {
+    let setup = trial.by_default();
+    let call = setup.call(STANDARD);
     if call.lacks(Ability::Scripts) || call.lacks(Ability::Records) {
         Err(not_guarded())
     } else {
-        Ok(context)
+        Ok(setup)
     }
 }
 

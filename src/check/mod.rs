@@ -14,7 +14,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use self::trial::{Finding, Shortfall, Trial};
-use crate::client::Context;
+use crate::client::Setup;
 use crate::error::Result;
 
 type Step = for<'a> fn(&'a Trial) -> BoxFuture<'a, Finding>;
@@ -80,16 +80,16 @@ enum Status {
     Broken,
 }
 
-pub async fn check(context: Result<Context>) -> Report {
-    let context = match context {
-        Ok(context) => context,
+pub async fn check(setup: Result<Setup>) -> Report {
+    let setup = match setup {
+        Ok(setup) => setup,
         Err(error) => {
             let row = Row { name: ROWS[0].0, status: Status::Broken, detail: error.to_string() };
             return Report { rows: vec![row], ..Report::default() };
         }
     };
-    let url = Some(context.credentials.endpoint.text.clone());
-    let trial = Trial::new(context);
+    let url = Some(setup.credentials.endpoint.text.clone());
+    let trial = Trial::new(setup);
     let (mut rows, mut defaults) = (vec![try_row(&trial, ROWS[0]).await], Vec::new());
     // If the database is unusable, the other rows would only repeat the same error.
     if rows[0].status != Status::Broken {
@@ -102,12 +102,12 @@ pub async fn check(context: Result<Context>) -> Report {
         }
     }
     let ok = rows.iter().chain(&defaults).all(|row| row.status != Status::Broken);
-    let billed_commands = trial.context.meter.lock().billed_commands;
+    let billed_commands = trial.setup.meter.lock().billed_commands;
     Report { ok, url, rows, defaults, billed_commands }
 }
 
 async fn try_row(trial: &Trial, (name, step, loss): (&'static str, Step, &str)) -> Row {
-    let finding = match trial.context.meter.lock().retries > MOST_RETRIES {
+    let finding = match trial.setup.meter.lock().retries > MOST_RETRIES {
         true => {
             async { Err(Shortfall::Broken("not tried, as requests keep failing".into())) }.boxed()
         }

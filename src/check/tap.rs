@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::client::{Context, Meter};
+use crate::client::{Meter, Setup};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::guard::RECORD_PREFIX;
 use crate::protocol::reply::Reply;
@@ -36,7 +36,7 @@ struct State {
 }
 
 impl Tap {
-    pub fn new(Context { link, meter, .. }: &Context) -> Arc<Self> {
+    pub fn new(Setup { link, meter, .. }: &Setup) -> Arc<Self> {
         Arc::new(Self {
             transport: link.transport.clone(),
             meter: meter.clone(),

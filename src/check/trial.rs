@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::tap::Tap;
-use crate::client::{Context, Defaults, ExactlyOnce, Link, Settings};
+use crate::client::{Defaults, ExactlyOnce, Link, Settings, Setup};
 use crate::error::{Error, ErrorKind, RefusalKind, Result, cut};
 use crate::helpers::STANDARD;
 use crate::helpers::values::command::{CommandOptions, run_command};
@@ -23,14 +23,14 @@ pub enum Shortfall {
 }
 
 pub struct Trial {
-    pub context: Context,
+    pub setup: Setup,
     pub tap: Arc<Tap>,
     prefix: String,
 }
 
 impl Trial {
-    pub fn new(context: Context) -> Self {
-        let tap = Tap::new(&context);
+    pub fn new(setup: Setup) -> Self {
+        let tap = Tap::new(&setup);
         // One retry survives a brief failure, and keeps the number of billed commands bounded.
         let settings = Settings {
             retries: Some(1),
@@ -39,42 +39,42 @@ impl Trial {
             exactly_once: Some(ExactlyOnce::Off),
             ..Settings::default()
         };
-        let link = Link { transport: tap.clone(), ..context.link };
-        let context = Context { settings, link, ..context };
-        let prefix = format!("seed-check:{}", context.call(STANDARD).unique_id());
-        Self { context, tap, prefix }
+        let link = Link { transport: tap.clone(), ..setup.link };
+        let setup = Setup { settings, link, ..setup };
+        let prefix = format!("seed-check:{}", setup.call(STANDARD).unique_id());
+        Self { setup, tap, prefix }
     }
 
     pub fn key(&self, name: &str) -> String {
         format!("{}:{name}", self.prefix)
     }
 
-    /// Returns a context with the default `exactlyOnce` of a client.
-    pub fn by_default(&self) -> Context {
-        let mut context = self.context.clone();
-        context.settings.exactly_once = Some(Defaults::SAFE.exactly_once);
-        context
+    /// Returns a setup with the default `exactlyOnce` of a client.
+    pub fn by_default(&self) -> Setup {
+        let mut setup = self.setup.clone();
+        setup.settings.exactly_once = Some(Defaults::SAFE.exactly_once);
+        setup
     }
 
     /// Gives the result as JSON.
-    pub async fn send(&self, context: &Context, line: &str) -> Result<String> {
-        self.send_command(context, self.parse(line)).await
+    pub async fn send(&self, setup: &Setup, line: &str) -> Result<String> {
+        self.send_command(setup, self.parse(line)).await
     }
 
-    pub async fn send_command(&self, context: &Context, command: Command) -> Result<String> {
-        Ok(run_command(context, command, CommandOptions::default()).await?.json().into())
+    pub async fn send_command(&self, setup: &Setup, command: Command) -> Result<String> {
+        Ok(run_command(setup, command, CommandOptions::default()).await?.json().into())
     }
 
     /// Gives each entry as JSON.
     pub async fn send_all(
         &self,
-        context: &Context,
+        setup: &Setup,
         lines: &[&str],
         atomic: bool,
     ) -> Result<Vec<String>> {
         let commands = lines.iter().map(|line| self.parse(line)).collect();
         let options = PipelineOptions { atomic, keep_errors: true, ..Default::default() };
-        let entries = run_pipeline(context, commands, options).await.map_err(|it| it.error)?;
+        let entries = run_pipeline(setup, commands, options).await.map_err(|it| it.error)?;
         Ok(entries.into_iter().map(entry_json).collect())
     }
 

@@ -1,7 +1,7 @@
 //! When a write without the guard must first cancel the abandoned requests, which could otherwise
 //! land on top of that write.
 
-use super::context::Call;
+use super::call::Call;
 use super::database::abilities::Ability;
 use super::operation::Operation;
 use super::plan::event::{Event, Evidence, Outcome};
@@ -17,9 +17,9 @@ pub fn may_be_needed(call: &Call, part: &Part) -> bool {
 /// Ask this only once the part's turn on its keys has come. A server that has never run the guard
 /// may fail every script, so there a write depends on one only if an older write is on its way.
 pub fn is_needed(call: &Call, part: &Part) -> bool {
-    let sender = &call.sender;
-    sender.guard_history.has_request_to_cancel()
-        && (call.abilities().has_run_guard || sender.lasting.stray_writes.has_any(part.keys()))
+    let destination = &call.destination;
+    destination.guard_history.has_request_to_cancel()
+        && (call.abilities().has_run_guard || destination.lasting.stray_writes.has_any(part.keys()))
 }
 
 /// `PING` is not billed and changes nothing. Declared as a write, it travels in the guard.

@@ -1,14 +1,15 @@
 //! What stands between a helper's operations and the transport.
 //!
-//! A `Call` prepares an `Operation`, which reserves its keys at once. The `Execution` in `run.rs`
+//! A `Call` prepares an `Operation`, which reserves its keys at once. The `Driver` in `driver.rs`
 //! then drives it: its ledger yields a part, the dispatcher sends that, the ledger takes the event,
 //! and `decide` says what follows.
 
+mod call;
 mod cancellation;
-mod context;
 mod credentials;
 mod database;
 mod defaults;
+mod driver;
 mod fence;
 mod forwarding;
 mod meter;
@@ -19,7 +20,6 @@ mod plan;
 mod probe;
 mod quirks;
 mod report;
-mod run;
 #[cfg(test)]
 pub mod scripted;
 mod send;
@@ -30,11 +30,12 @@ mod tests;
 mod text_check;
 mod wire;
 
-pub use context::{Call, Context, Place};
+pub use call::{Call, Place, Setup};
 pub use credentials::{Credentials, Databases};
 pub use database::abilities::Ability;
 pub use database::admission::{CONNECTIONS, Priority};
 pub use defaults::{Defaults, Owner};
+pub use driver::Driver;
 pub use fence::Fence;
 pub use meter::Meter;
 pub use moment::now_ms;
@@ -42,7 +43,6 @@ pub use operation::{Forwarded, Operation, Order, Reading};
 pub use pace::Pace;
 pub use plan::part::ExactlyOnce;
 pub use quirks::Quirks;
-pub use run::Execution;
 pub use settings::Settings;
-pub use wire::sender::Link;
+pub use wire::destination::Link;
 pub use wire::verbatim::Answer;

@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout};
 
-use super::context::Call;
+use super::call::Call;
 use super::database::abilities::{Abilities, Ability, Knowledge, is_fresh};
 use super::operation::Operation;
 use super::plan::event::{Event, Evidence, Outcome, Rejected};
@@ -76,7 +76,7 @@ impl Probe {
 
     /// Fails only with an error that the call itself would have received.
     async fn run(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Result<()> {
-        let knowledge = &call.sender.knowledge;
+        let knowledge = &call.destination.knowledge;
         let mut probed_at = if part.operation.forwarded.is_some() && is_needed_before(call, part) {
             // The program's unsent request may hold the socket that the probe in progress waits for.
             knowledge.probed_at.try_lock().ok()
@@ -100,7 +100,7 @@ impl Probe {
 
 /// Whether `part` cannot be sent in its best form until the server has been asked.
 fn is_needed_before(call: &Call, part: &Part) -> bool {
-    let (abilities, knowledge) = (call.abilities(), &call.sender.knowledge);
+    let (abilities, knowledge) = (call.abilities(), &call.destination.knowledge);
     // A proxy may reset the connection over the script's extra bytes, instead of refusing the
     // script.
     let depends_on_scripts = || {

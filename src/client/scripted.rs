@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Credentials, Databases, Defaults, Execution, Link, Operation, Settings};
+use super::{Credentials, Databases, Defaults, Driver, Link, Operation, Settings, Setup};
 use crate::error::Result;
 use crate::observer::{Level, Observer, Trace};
 use crate::retry::Policy;
@@ -61,8 +61,8 @@ impl Server {
         })
     }
 
-    pub fn context(self: &Arc<Self>) -> Context {
-        Context {
+    pub fn setup(self: &Arc<Self>) -> Setup {
+        Setup {
             settings: Settings::default(),
             defaults: Defaults::PLAIN,
             credentials: self.credentials.clone(),
@@ -80,7 +80,7 @@ impl Server {
     }
 
     pub async fn send(self: &Arc<Self>, policy: Policy, operation: Operation) -> Result<()> {
-        Execution::new(&self.context().call(policy), operation).value().await.map(drop)
+        Driver::new(&self.setup().call(policy), operation).value().await.map(drop)
     }
 
     pub fn now(&self) -> u128 {

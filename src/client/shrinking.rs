@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::context::Call;
+use super::call::Call;
 use super::database::abilities::Ability;
 use super::operation::Operation;
 use crate::protocol::Effect;

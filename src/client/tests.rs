@@ -5,7 +5,7 @@ use tokio::time::{advance, sleep};
 
 use super::moment::TIME_ASLEEP;
 use super::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
-use super::{CONNECTIONS, ExactlyOnce, Execution, Operation, Order, Priority};
+use super::{CONNECTIONS, Driver, ExactlyOnce, Operation, Order, Priority};
 use crate::error::ErrorKind;
 use crate::protocol::Command;
 use crate::retry::Policy;
@@ -213,9 +213,9 @@ async fn a_pause_that_nobody_waits_for_delays_no_timeout() {
 async fn a_guarded_counter_is_not_retried_once_its_record_may_be_gone() {
     for is_asleep in [false, true] {
         let server = Server::new(&[UNAVAILABLE]);
-        let mut context = server.context();
-        context.settings.exactly_once = Some(ExactlyOnce::On);
-        let counter = Execution::new(&context.call(STANDARD), request("INCR k")).value();
+        let mut setup = server.setup();
+        setup.settings.exactly_once = Some(ExactlyOnce::On);
+        let counter = Driver::new(&setup.call(STANDARD), request("INCR k")).value();
         let freeze = async {
             sleep(ms(500)).await;
             if is_asleep { TIME_ASLEEP.set(ms(605_000)) } else { advance(ms(605_000)).await }

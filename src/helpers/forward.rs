@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::client::{Answer, Context, Execution, Forwarded, Operation, Priority};
+use crate::client::{Answer, Driver, Forwarded, Operation, Priority, Setup};
 use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::limits::LONGEST_WAIT;
@@ -34,7 +34,7 @@ pub struct Fetch {
 /// `None` has the request sent as it is. The outer `None` means that the request was not
 /// understood, and the inner `None` that the guarded request received a redirect.
 pub fn forward(
-    mut context: Context,
+    mut setup: Setup,
     fetch: Fetch,
 ) -> Option<impl Future<Output = Result<Option<Answer>>>> {
     let Fetch { url, method, authorization, encoding, format, body, has_signal, timeout, identity } =
@@ -44,7 +44,7 @@ pub fn forward(
         ("POST", body) => Some(body.unwrap_or_default()),
         _ => return None,
     };
-    let target = context.credentials.endpoint.target_of(&url)?.into();
+    let target = setup.credentials.endpoint.target_of(&url)?.into();
     let request = Request { target, body, is_binary: false };
     let (route, mut commands) = request.commands()?;
     // A wrapped `fetch` may itself send through `https.request`, which is wrapped too.
@@ -53,35 +53,34 @@ pub fn forward(
     if is_ours || format.is_some_and(|format| format != "json") {
         return None;
     }
-    context.credentials = context.credentials.as_caller(&authorization.unwrap_or_default());
-    context.settings.auto_pipeline = None;
+    setup.credentials = setup.credentials.as_caller(&authorization.unwrap_or_default());
+    setup.settings.auto_pipeline = None;
 
     // A timeout of ours delays a slow call that would succeed, so it is the last resort for a stall.
-    let hedges = context.settings.hedge_after.or(context.defaults.hedge_after).is_some();
+    let hedges = setup.settings.hedge_after.or(setup.defaults.hedge_after).is_some();
     let is_patient = hedges || has_signal || timeout.is_some();
-    let has_own_schedule =
-        context.settings.retries.is_some() || context.settings.base_delay.is_some();
+    let has_own_schedule = setup.settings.retries.is_some() || setup.settings.base_delay.is_some();
     let policy = Policy {
         timeout: if is_patient { LONGEST_WAIT } else { STANDARD.timeout },
         last_timeout: Some(LONGEST_WAIT),
         retry_window: timeout.or(Some(RETRY_WINDOW).filter(|_| !has_own_schedule)),
         ..STANDARD
     };
-    let call = context.call_about(Some(describe(&commands)), policy);
+    let call = setup.call_about(Some(describe(&commands)), policy);
     let operation = match route {
         Route::Command => Operation::command(commands.pop()?),
         _ => Operation::list(route, commands, "Redis pipeline"),
     };
-    let (label, identity) = (operation.label.clone(), identity.map(|it| (context.link.id, it)));
+    let (label, identity) = (operation.label.clone(), identity.map(|it| (setup.link.id, it)));
     let operation = Operation {
         in_base64: encoding.is_some_and(|encoding| encoding == "base64"),
         priority: Priority::Unlimited,
         forwarded: Some(Forwarded { request, identity }),
         ..operation
     };
-    let execution = Execution::new(&call, operation);
+    let driver = Driver::new(&call, operation);
     Some(async move {
-        let report = execution.report().await;
+        let report = driver.report().await;
         let size_refusal = report.size_refusal().map(|refusal| refusal.text.clone());
         let needs_own_request = report.was_redirected_in_guard();
         let answer = report.into_answer()?;

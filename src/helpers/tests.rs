@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::client::scripted::{OK, STALL, Server, UNAVAILABLE, ms};
-use crate::client::{Context, Defaults};
+use crate::client::{Defaults, Setup};
 use crate::helpers::bulk::feed;
 use crate::helpers::bulk::feed::{Demand, Feed, Source};
 use crate::helpers::bulk::get_many;
@@ -47,7 +47,7 @@ fn commands(lines: &[&str]) -> Vec<Command> {
 #[tokio::test(start_paused = true)]
 async fn an_extra_key_is_retried_and_logged() {
     let server = Server::answering(&[(UNAVAILABLE, ""), (OK, DONE)]);
-    write_extra_key(&server.context(), write("k")).await.unwrap();
+    write_extra_key(&server.setup(), write("k")).await.unwrap();
     assert_eq!(server.requests(), [r#"["SET","k","1","EX",60]"#; 2]);
     let lines = ["  Retry 1/2 in 1000ms: Extra key k failed: HTTP 503", "  Extra key k: written"];
     assert_eq!(*server.logs.lock(), lines);
@@ -56,8 +56,8 @@ async fn an_extra_key_is_retried_and_logged() {
 #[tokio::test(start_paused = true)]
 async fn writes_keep_the_order_of_the_calls_not_of_their_futures() {
     let server = Server::new(&[OK]);
-    let first = write_extra_key(&server.context(), write("k"));
-    let second = write_extra_key(&server.context(), Write { value: "2".into(), ..write("k") });
+    let first = write_extra_key(&server.setup(), write("k"));
+    let second = write_extra_key(&server.setup(), Write { value: "2".into(), ..write("k") });
     tokio::try_join!(biased; second, first).unwrap();
     assert!(server.requests()[1].contains(r#""2""#));
 }
@@ -65,14 +65,14 @@ async fn writes_keep_the_order_of_the_calls_not_of_their_futures() {
 #[tokio::test(start_paused = true)]
 async fn a_refused_meta_write_gives_false_and_the_reason() {
     let server = Server::answering(&[((400, 0), r#"{"error":"ERR max requests limit exceeded"}"#)]);
-    assert!(!write_seed_meta(&server.context(), write("m")).await.unwrap());
+    assert!(!write_seed_meta(&server.setup(), write("m")).await.unwrap());
     assert_eq!(server.logs.lock()[1], "  Reason: HTTP 400 — ERR max requests limit exceeded");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_publish_is_retried_as_a_unit() {
     let server = Server::new(&[OK, UNAVAILABLE, OK]);
-    Publisher::new(&server.context()).publish(write("k")).unwrap().await.unwrap();
+    Publisher::new(&server.setup()).publish(write("k")).unwrap().await.unwrap();
     let staged: Vec<_> = server.requests().iter().map(|sent| sent.contains(":staging:")).collect();
     assert_eq!(staged, [true, false, true, false, true]);
 }
@@ -82,7 +82,7 @@ async fn a_pipeline_repeats_only_what_was_refused() {
     let first = r#"[{"result":1},{"error":"LOADING Redis is loading"}]"#;
     let server = Server::answering(&[(OK, first), (OK, r#"[{"result":2}]"#)]);
     let pipeline = commands(&["INCR a", "INCR b"]);
-    let entries = run_pipeline(&server.context(), pipeline, PipelineOptions::default()).await;
+    let entries = run_pipeline(&server.setup(), pipeline, PipelineOptions::default()).await;
     let numbers: Vec<_> = entries.unwrap().iter().flatten().map(|value| value.number()).collect();
     assert_eq!(numbers, [Some(1.0), Some(2.0)]);
     assert_eq!(server.requests()[1], r#"/pipeline[["INCR","b"]]"#);
@@ -93,7 +93,7 @@ async fn a_batch_of_many_requests_fails_on_a_silent_server_as_soon_as_one() {
     let server = Server::new(&[STALL]);
     let sets = (0..20_000).map(|at| write(&at.to_string()).into_command()).collect();
     let batch =
-        write_extra_keys::write_extra_keys(&server.context(), sets, false, BatchOptions::default());
+        write_extra_keys::write_extra_keys(&server.setup(), sets, false, BatchOptions::default());
     assert_eq!(batch.unwrap().await.unwrap_err().failures.len(), 20_000);
     assert!(server.now() <= 37_000, "{}", server.now());
 }
@@ -101,10 +101,10 @@ async fn a_batch_of_many_requests_fails_on_a_silent_server_as_soon_as_one() {
 #[tokio::test(start_paused = true)]
 async fn joined_calls_share_a_request_with_no_wait() {
     let server = Server::answering(&[(OK, r#"[{"result":1},{"result":2}]"#)]);
-    let mut context = server.context();
-    context.settings.auto_pipeline = Some(true);
+    let mut setup = server.setup();
+    setup.settings.auto_pipeline = Some(true);
     let [first, second] = [(); 2].map(|()| {
-        tokio::spawn(run_command(&context, Command::parse("INCR n"), CommandOptions::default()))
+        tokio::spawn(run_command(&setup, Command::parse("INCR n"), CommandOptions::default()))
     });
     let (first, second) = tokio::try_join!(first, second).unwrap();
     assert_eq!([first.unwrap().number(), second.unwrap().number()], [Some(1.0), Some(2.0)]);
@@ -115,7 +115,7 @@ async fn joined_calls_share_a_request_with_no_wait() {
 async fn an_extension_sorts_its_keys() {
     let server = Server::answering(&[(OK, r#"[{"result":1},{"result":0},{"error":"ERR"}]"#)]);
     let keys = ["a", "b", "c"].map(String::from).into();
-    let report = extend_existing_ttl::extend_ttl(&server.context(), keys, Ttl::new(60)).await;
+    let report = extend_existing_ttl::extend_ttl(&server.setup(), keys, Ttl::new(60)).await;
     let lists = [report.extended_keys, report.missing_keys, report.unconfirmed_keys];
     assert_eq!(lists, [["a"], ["b"], ["c"]]);
 }
@@ -125,7 +125,7 @@ async fn a_lock_that_was_won_long_ago_is_renewed_first() {
     for (renewal, locked) in [(ONE, true), (r#"{"result":0}"#, false)] {
         let found = [r#"{"result":null}"#, r#"{"result":"run"}"#, renewal].map(|body| (OK, body));
         let server = Server::answering(&[&[(STALL, "")], &found[..]].concat());
-        let acquired = acquire_lock_safely(&server.context(), lock(), Ttl::new(20_000), "d".into());
+        let acquired = acquire_lock_safely(&server.setup(), lock(), Ttl::new(20_000), "d".into());
         assert_eq!(acquired.await.unwrap(), Acquired::Locked(locked));
         assert!(server.requests()[3].contains("PEXPIRE"));
     }
@@ -138,7 +138,7 @@ async fn without_scripts_a_lock_that_is_about_to_expire_is_left() {
         [(r#"[{"result":"run"},{"result":60}]"#, 3), (r#"[{"result":"run"},{"result":5}]"#, 2)]
     {
         let server = Server::answering(&[refusal, (OK, look), (OK, ONE)]);
-        release_lock(&server.context(), lock()).await.unwrap();
+        release_lock(&server.setup(), lock()).await.unwrap();
         assert_eq!(server.arrivals(), vec![0; requests]);
     }
 }
@@ -148,7 +148,7 @@ async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
     let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
     let options =
         LockOptions { ttl: Some(Ttl::new(4000)), max_hold: Some(ms(2500)), ..Default::default() };
-    let lost_at = with_lock(server.context(), "d".into(), options, async |fence| {
+    let lost_at = with_lock(server.setup(), "d".into(), options, async |fence| {
         fence.lost.cancelled().await;
         server.now()
     });
@@ -160,7 +160,7 @@ async fn a_held_lock_is_renewed_until_its_longest_hold_and_then_lost() {
 async fn a_lock_is_held_for_as_long_as_its_job_runs() {
     let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
     let job = async |_| sleep(ms(5 * 60 * 60 * 1000)).await;
-    let ran = with_lock(server.context(), "d".into(), LockOptions::default(), job).await;
+    let ran = with_lock(server.setup(), "d".into(), LockOptions::default(), job).await;
     assert_eq!(ran.unwrap(), Turn::Taken(Ran { outcome: (), is_lost: false }));
 }
 
@@ -168,7 +168,7 @@ async fn a_lock_is_held_for_as_long_as_its_job_runs() {
 async fn a_lock_is_lost_when_no_renewal_gets_through() {
     let server = Server::answering(&[(OK, DONE), (UNAVAILABLE, "")]);
     let options = LockOptions { ttl: Some(Ttl::new(4000)), ..LockOptions::default() };
-    let lost_at = with_lock(server.context(), "d".into(), options, async |fence| {
+    let lost_at = with_lock(server.setup(), "d".into(), options, async |fence| {
         fence.lost.cancelled().await;
         server.now()
     });
@@ -190,7 +190,7 @@ async fn many_keys_are_read_in_halves_when_the_reply_is_too_large() {
     };
     let mut keys = get_many::KeyList::default();
     ["a", "b"].into_iter().for_each(|key| keys.push(key));
-    get_many::get_many(&server.context(), keys, take).await.unwrap();
+    get_many::get_many(&server.setup(), keys, take).await.unwrap();
     let stored = stored.into_inner();
     assert_eq!((stored, server.now()), (vec![Stored::Text("1".into()), Stored::Missing], 0));
 }
@@ -203,7 +203,7 @@ async fn a_scan_ends_at_cursor_zero() {
         kind: None,
         count: None,
     };
-    let page = scan::scan_page(&server.context(), "17".into(), filter).await.unwrap();
+    let page = scan::scan_page(&server.setup(), "17".into(), filter).await.unwrap();
     assert_eq!((page.keys, page.cursor), (vec!["a".into()], None));
     assert_eq!(server.requests(), [r#"["SCAN","17","COUNT",1000,"MATCH","a*"]"#]);
 }
@@ -211,7 +211,7 @@ async fn a_scan_ends_at_cursor_zero() {
 #[tokio::test(start_paused = true)]
 async fn text_that_only_looks_like_base64_is_not_decoded() {
     let server = Server::answering(&[(OK, r#"[{"result":"YWJj"},{"result":"bytes?"}]"#)]);
-    let error = get_bytes::get_bytes(&server.context(), "k".into()).await.unwrap_err();
+    let error = get_bytes::get_bytes(&server.setup(), "k".into()).await.unwrap_err();
     assert!(error.to_string().starts_with("getBytes needs a server"));
 }
 
@@ -219,7 +219,7 @@ async fn text_that_only_looks_like_base64_is_not_decoded() {
 async fn a_forwarded_get_that_writes_is_not_repeated() {
     for (path, requests) in [("/incr/n", 1), ("/get/n", 3)] {
         let server = Server::new(&[UNAVAILABLE]);
-        let url = server.context().credentials.endpoint.text.clone() + path;
+        let url = server.setup().credentials.endpoint.text.clone() + path;
         let fetch = forward::Fetch {
             url,
             method: "GET".into(),
@@ -231,7 +231,7 @@ async fn a_forwarded_get_that_writes_is_not_repeated() {
             timeout: None,
             identity: None,
         };
-        let answer = forward::forward(server.context(), fetch).unwrap().await.unwrap().unwrap();
+        let answer = forward::forward(server.setup(), fetch).unwrap().await.unwrap().unwrap();
         let response = answer.response;
         assert_eq!((response.status, server.requests()), (Some(503), vec![path.into(); requests]));
     }
@@ -248,7 +248,7 @@ impl Source for SilentSource {
 async fn a_feed_sends_what_a_slow_source_has_given() {
     let server = Server::answering(&[(OK, ONE)]);
     let feed: Arc<Feed> =
-        Feed::new(&server.context(), feed::Plan::Delete, BatchOptions::default(), None);
+        Feed::new(&server.setup(), feed::Plan::Delete, BatchOptions::default(), None);
     let source = async {
         feed.offer(Command::parse("DEL a"));
         sleep(ms(5000)).await;
@@ -262,14 +262,14 @@ async fn a_feed_sends_what_a_slow_source_has_given() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_ok_stands_though_its_renewal_fails() {
     let server = Server::answering(&[((200, 400), DONE), (UNAVAILABLE, "")]);
-    assert!(acquire_lock(server.context(), lock(), Ttl::new(3000)).await.unwrap());
+    assert!(acquire_lock(server.setup(), lock(), Ttl::new(3000)).await.unwrap());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_short_lock_is_kept_on_a_slow_link() {
     let server = Server::answering(&[((200, 220), DONE), ((200, 220), ONE)]);
     let options = LockOptions { ttl: Some(Ttl::new(600)), ..LockOptions::default() };
-    let is_lost = with_lock(server.context(), "d".into(), options, async |fence| {
+    let is_lost = with_lock(server.setup(), "d".into(), options, async |fence| {
         sleep(ms(5000)).await;
         fence.lost.is_cancelled()
     });
@@ -279,16 +279,16 @@ async fn a_short_lock_is_kept_on_a_slow_link() {
 #[tokio::test(start_paused = true)]
 async fn a_release_waits_three_seconds_at_most_after_a_429() {
     let server = Server::answering(&[((429, 0), ""), (OK, ONE)]);
-    release_lock(&server.context(), lock()).await.unwrap();
+    release_lock(&server.setup(), lock()).await.unwrap();
     assert_eq!(server.arrivals(), [0, 3000]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_extension_waits_for_no_pause() {
     let server = Server::answering(&[((429, 0), ""), (OK, r#"[{"result":1}]"#), (OK, DONE)]);
-    let throttled = get::get(&server.context(), "other".into());
+    let throttled = get::get(&server.setup(), "other".into());
     let extension =
-        extend_existing_ttl::extend_ttl(&server.context(), vec!["k".into()], Ttl::new(60));
+        extend_existing_ttl::extend_ttl(&server.setup(), vec!["k".into()], Ttl::new(60));
     assert!(tokio::join!(biased; throttled, extension).1.all_extended);
     assert_eq!(server.arrivals(), [0, 0, 5000]);
 }
@@ -296,9 +296,9 @@ async fn an_extension_waits_for_no_pause() {
 #[tokio::test(start_paused = true)]
 async fn a_lock_that_is_never_released_is_renewed_for_an_hour() {
     let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
-    let mut context = server.context();
-    context.settings.renew_locks = Some(true);
-    assert!(acquire_lock(context, lock(), Ttl::new(120_000)).await.unwrap());
+    let mut setup = server.setup();
+    setup.settings.renew_locks = Some(true);
+    assert!(acquire_lock(setup, lock(), Ttl::new(120_000)).await.unwrap());
     sleep(ms(2 * 3_600_000)).await;
     assert_eq!(server.arrivals(), Vec::from_iter((0..3_600_000).step_by(30_000)));
     assert_eq!(*server.logs.lock(), ["  WARNING: the lock seed-lock:d was lost while its job ran"]);
@@ -309,11 +309,11 @@ async fn that_a_server_has_no_scripts_is_forgotten_after_a_minute() {
     let refusal = r#"{"error":"Command not allowed: EVAL"}"#;
     let answers = format!("[{refusal},{refusal},{refusal},{refusal},{ONE}]").leak();
     let server = Server::answering(&[((500, 0), refusal), (OK, answers), (OK, DONE)]);
-    let context = Context { defaults: Defaults::SAFE, ..server.context() };
+    let setup = Setup { defaults: Defaults::SAFE, ..server.setup() };
     let is_guarded_after = async |pause| {
         sleep(ms(pause)).await;
         let first = server.requests().len();
-        write_extra_key(&context, write("k")).await.unwrap();
+        write_extra_key(&setup, write("k")).await.unwrap();
         server.requests()[first].contains("seed-guard:")
     };
     assert!(
@@ -327,12 +327,12 @@ async fn that_a_server_has_no_scripts_is_forgotten_after_a_minute() {
 async fn shrinking_a_record_is_given_up_within_a_second() {
     let large = format!(r#"{{"result":[4,[[0,"{}"]]]}}"#, "x".repeat(20_000)).leak();
     let server = Server::answering(&[(OK, large), (STALL, "")]);
-    let context = Context { defaults: Defaults::SAFE, ..server.context() };
-    run_command(&context, Command::parse("LPOP q"), CommandOptions::default()).await.unwrap();
+    let setup = Setup { defaults: Defaults::SAFE, ..server.setup() };
+    run_command(&setup, Command::parse("LPOP q"), CommandOptions::default()).await.unwrap();
     sleep(ms(500)).await;
-    assert!(!context.credentials.leftovers().is_empty());
+    assert!(!setup.credentials.leftovers().is_empty());
     sleep(ms(499)).await;
-    assert_eq!((context.credentials.leftovers(), server.arrivals()), (vec![], vec![0, 0]));
+    assert_eq!((setup.credentials.leftovers(), server.arrivals()), (vec![], vec![0, 0]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -350,9 +350,9 @@ async fn a_bulk_method_outlasts_a_minutes_outage_unless_an_option_says_otherwise
             let answer = if is_delete { ONE } else { r#"[{"result":"OK"}]"# };
             let server =
                 Server::answering(&[vec![(UNAVAILABLE, ""); 6], vec![(OK, answer)]].concat());
-            let mut context = server.context();
-            (context.settings.retries, context.settings.deadline) = (retries, deadline);
-            let feed = Feed::new(&context, plan(), BatchOptions::default(), None);
+            let mut setup = server.setup();
+            (setup.settings.retries, setup.settings.deadline) = (retries, deadline);
+            let feed = Feed::new(&setup, plan(), BatchOptions::default(), None);
             feed.offer(Command::parse(if is_delete { "DEL k" } else { "SET k 1" }));
             feed.end(Ok(()));
             let outcome = feed.run(feed::Exhausted).await.1;

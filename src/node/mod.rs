@@ -4,6 +4,6 @@ mod bridge;
 mod client;
 pub mod exports;
 mod input;
-mod invocation;
+mod js_call;
 mod output;
 mod values;

@@ -17,9 +17,7 @@ use super::gateway::PREFIX;
 use super::history::{CallRecord, Failure, History, PROCESSES, Step, Told, Waits, show};
 use super::network::Network;
 use super::redis::Redis;
-use crate::client::{
-    Context, Credentials, Databases, Defaults, ExactlyOnce, Fence, Link, Settings,
-};
+use crate::client::{Credentials, Databases, Defaults, ExactlyOnce, Fence, Link, Settings, Setup};
 use crate::observer::{Level, Observer, Trace};
 use crate::protocol::Prefix;
 
@@ -99,22 +97,22 @@ impl World {
         key_to_set: Option<&str>,
     ) -> JoinHandle<()> {
         let mut random = self.random.lock().fork();
-        let mut context = self.context(&mut random, fence.clone());
+        let mut setup = self.setup(&mut random, fence.clone());
         if key_to_set.is_some() {
-            context.settings.auto_pipeline = Some(true);
+            setup.settings.auto_pipeline = Some(true);
         }
         let Settings { auto_pipeline, exactly_once, deadline, retries, checks_text, .. } =
-            context.settings;
+            setup.settings;
         let abort_after = (self.chances.is_some() && random.u8(..12) == 0)
             .then(|| Duration::from_millis(random.u64(..3000)));
         if let Some(delay) = abort_after {
-            let signal = context.cancelled.clone();
+            let signal = setup.cancelled.clone();
             tokio::spawn(async move {
                 sleep(delay).await;
                 signal.cancel();
             });
         }
-        let options = options_of(&context, abort_after);
+        let options = options_of(&setup, abort_after);
         let number = self.network.record(|history, _| history.calls.len());
         let Plan {
             name,
@@ -125,7 +123,7 @@ impl World {
             oddities,
             is_bounded,
             outcome,
-        } = calls::start(self.clone(), number, context, random, key_to_set);
+        } = calls::start(self.clone(), number, setup, random, key_to_set);
         let wants_guard =
             is_always_guarded || fence.is_some() || exactly_once != Some(ExactlyOnce::Off);
         let step = |(at, words)| Step {
@@ -230,9 +228,9 @@ impl World {
         }
     }
 
-    fn context(&self, random: &mut Rng, fence: Option<Arc<Fence>>) -> Context {
+    fn setup(&self, random: &mut Rng, fence: Option<Arc<Fence>>) -> Setup {
         let prefix = self.network.has_prefix().then(|| Prefix::new(PREFIX).unwrap());
-        Context {
+        Setup {
             settings: Settings { prefix: prefix.unwrap_or_default(), ..self.settings(random) },
             defaults: Defaults::SAFE,
             credentials: self.credentials.clone(),
@@ -250,13 +248,13 @@ impl World {
     }
 }
 
-fn options_of(context: &Context, abort_after: Option<Duration>) -> String {
-    let settings = &context.settings;
+fn options_of(setup: &Setup, abort_after: Option<Duration>) -> String {
+    let settings = &setup.settings;
     let flags = [
         ("autoPipeline", settings.auto_pipeline == Some(true)),
         ("exactlyOnce", settings.exactly_once == Some(ExactlyOnce::On)),
         ("exactlyOnce=auto", settings.exactly_once == Some(ExactlyOnce::Auto)),
-        ("lock", context.fence.is_some()),
+        ("lock", setup.fence.is_some()),
     ];
     let times = [
         ("timeout", settings.timeout),

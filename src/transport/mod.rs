@@ -39,7 +39,7 @@ pub struct HttpRequest {
     pub endpoint: Arc<Endpoint>,
     pub request: Request,
     pub headers: Vec<Header>,
-    /// The sender enforces this timeout. The transport only uses it to bound its own waits.
+    /// The client enforces this timeout. The transport only uses it to bound its own waits.
     pub timeout: Duration,
     pub reply_limit: usize,
     /// The last attempt's connection failed, so the other pooled connections may be dead too.

@@ -12,13 +12,13 @@ use crate::client::database::key_order::KeyTicket;
 use crate::client::database::later_writes::Watch;
 use crate::client::plan::event::{Event, Evidence};
 use crate::client::plan::part::{Part, PriorRequest};
-use crate::client::wire::sender::Sender;
+use crate::client::wire::destination::Destination;
 use crate::client::wire::verbatim::Relayed;
 use crate::error::Error;
 
 pub struct Attempt {
     pub part: Arc<Part>,
-    pub sender: Arc<Sender>,
+    pub destination: Arc<Destination>,
     pub number: u32,
     pub clock: Clock,
     pub hedge_after: Option<Duration>,

@@ -199,7 +199,7 @@ impl Group {
     fn accepts(&self, attempt: &Attempt) -> bool {
         let kind = |it: &Attempt| (it.part.guard.is_some(), it.hedge_after);
         let lead = &self.queued[0].attempt;
-        lead.sender.may_share_with(&attempt.sender)
+        lead.destination.may_share_with(&attempt.destination)
             && kind(lead) == kind(attempt)
             && self.size.has_room_for(&attempt.part)
     }

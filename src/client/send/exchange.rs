@@ -74,7 +74,7 @@ pub async fn exchange(
 impl Exchange {
     fn new(attempts: Vec<Arc<Attempt>>, database: &Arc<Database>, now: Moment) -> Self {
         let parts = attempts.iter().map(|attempt| attempt.part.clone()).collect();
-        let wire = Wire::new(parts, attempts[0].sender.clone(), database.clone());
+        let wire = Wire::new(parts, attempts[0].destination.clone(), database.clone());
         let timeout =
             attempts.iter().map(|attempt| attempt.clock.timeout).max().unwrap_or_default();
         let unguarded_writes =
@@ -82,7 +82,7 @@ impl Exchange {
         let _tickets = unguarded_writes.filter_map(|attempt| attempt.ticket.upgrade()).collect();
         let has_followers = wire.id().is_some() && have_a_key_in_common(&wire.parts);
         for (place, attempt) in attempts.iter().enumerate() {
-            attempt.sender.has_sent.store(true, Relaxed);
+            attempt.destination.has_sent.store(true, Relaxed);
             if let (Some(watch), Some(id)) = (&attempt.watch, wire.id())
                 && attempt.number > 1
                 && !attempt.part.commands.is_empty()
@@ -181,13 +181,13 @@ impl Exchange {
     }
 
     async fn send_copy(&self, _permit: Permit, is_hedge: bool) -> Outcomes {
-        let (Wire { sender, database, .. }, sent_at) = (&self.wire, Instant::now());
+        let (Wire { destination, database, .. }, sent_at) = (&self.wire, Instant::now());
         let mut receipt = Receipt::open(&self.attempts, &self.wire, is_hedge);
         let mut inner_commands = None;
         let awaited = database.admission.silence.note_request();
         let response = tokio::select! {
             biased;
-            response = sender.link.transport.send(self.http_request(is_hedge)) => response,
+            response = destination.link.transport.send(self.http_request(is_hedge)) => response,
             () = expiry(|| Some(self.due(sent_at, is_hedge))) => Err(ErrorKind::Timeout.into()),
         };
         let mut outcomes =
@@ -202,7 +202,7 @@ impl Exchange {
         if let Err(Failure { error, .. }) = &mut outcomes
             && error.kind.status() == Some(status::TOO_MANY_REQUESTS)
         {
-            let wait = error.kind.retry_after().unwrap_or(sender.usual_pause);
+            let wait = error.kind.retry_after().unwrap_or(destination.usual_pause);
             error.pause = database.admission.pause_until(Instant::now() + wait);
         }
         outcomes
@@ -278,9 +278,9 @@ impl Exchange {
     }
 
     fn http_request(&self, is_hedge: bool) -> HttpRequest {
-        let Wire { parts, sender, .. } = &self.wire;
+        let Wire { parts, destination, .. } = &self.wire;
         HttpRequest {
-            endpoint: sender.endpoint.clone(),
+            endpoint: destination.endpoint.clone(),
             request: self.wire.request_for(is_hedge),
             headers: self.wire.headers(),
             timeout: self.timeout,

@@ -80,7 +80,7 @@ impl<'a> Receipt<'a> {
 
     /// Such as `SET job:1; guarded; attempt 1; ok, HTTP 200; 12.3 ms`.
     fn debug_line(&self) -> String {
-        let Wire { parts, sender, .. } = self.wire;
+        let Wire { parts, destination, .. } = self.wire;
         let commands_of = |part: &Arc<Part>| -> Vec<_> {
             part.indexes.iter().map(|&index| part.operation.commands[index].clone()).collect()
         };
@@ -104,7 +104,7 @@ impl<'a> Receipt<'a> {
             "{}; {guard}; attempt {attempt}{hedge}; {outcome}{status}; {millis:.1} ms",
             describe(&commands)
         );
-        one_line(redact(&line, &sender.token))
+        one_line(redact(&line, &destination.token))
     }
 
     /// Each client that shared the request counts it, and `amounts` are split by number of
@@ -116,8 +116,9 @@ impl<'a> Receipt<'a> {
     ) {
         let mut payers: Vec<(&Attempt, usize, bool)> = Vec::new();
         for attempt in self.attempts {
-            let is_same =
-                |it: &(&Attempt, _, _)| Arc::ptr_eq(&it.0.sender.meter, &attempt.sender.meter);
+            let is_same = |it: &(&Attempt, _, _)| {
+                Arc::ptr_eq(&it.0.destination.meter, &attempt.destination.meter)
+            };
             let at = payers.iter().position(is_same).unwrap_or_else(|| {
                 payers.push((attempt, 0, false));
                 payers.len() - 1
@@ -128,7 +129,7 @@ impl<'a> Receipt<'a> {
         let (total, mut before) = (payers.iter().map(|it| it.1).sum::<usize>(), 0);
         for (attempt, commands, is_retry) in payers {
             let share = |amount| amount * (before + commands) / total - amount * before / total;
-            add(&mut attempt.sender.meter.lock(), is_retry, amounts.map(share));
+            add(&mut attempt.destination.meter.lock(), is_retry, amounts.map(share));
             before += commands;
         }
     }
@@ -141,19 +142,20 @@ impl Drop for Receipt<'_> {
             stats.billed_commands += billed;
             stats.response_bytes += bytes;
         });
-        if self.wire.sender.observer.wants_debug() {
-            self.wire.sender.observer.debug(self.debug_line());
+        if self.wire.destination.observer.wants_debug() {
+            self.wire.destination.observer.debug(self.debug_line());
         }
         let Self { attempts, wire, .. } = self;
-        let Some(attempt) = attempts.iter().find(|each| each.sender.observer.wants_traces()) else {
+        let Some(attempt) = attempts.iter().find(|each| each.destination.observer.wants_traces())
+        else {
             return;
         };
-        attempt.sender.observer.trace(Trace {
+        attempt.destination.observer.trace(Trace {
             label: match attempts.len() {
                 1 => attempt.part.operation.label.clone(),
                 calls => format!("{calls} joined calls"),
             },
-            url: attempt.sender.endpoint.text.clone(),
+            url: attempt.destination.endpoint.text.clone(),
             attempt: attempt.number,
             hedge: self.is_hedge,
             commands: wire.parts.iter().map(|part| part.commands.len()).sum(),

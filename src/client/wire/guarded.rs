@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::destination::Destination;
 use super::plain::answer;
-use super::sender::Sender;
 use crate::client::database::Database;
 use crate::client::database::abilities::{Abilities, Ability, AbilitySet, Knowledge};
 use crate::client::database::process::RequestId;
@@ -30,12 +30,12 @@ pub struct ScriptUse {
 }
 
 impl ScriptUse {
-    pub fn new(parts: &[Arc<Part>], database: &Database, sender: &Sender) -> Self {
-        let (process, Sender { knowledge, guard_history, prefix, .. }) =
-            (&database.process, sender);
+    pub fn new(parts: &[Arc<Part>], database: &Database, destination: &Destination) -> Self {
+        let (process, Destination { knowledge, guard_history, prefix, .. }) =
+            (&database.process, destination);
         let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
         let (abilities, mut commands) =
-            (sender.abilities(), parts.iter().flat_map(|part| &part.commands));
+            (destination.abilities(), parts.iter().flat_map(|part| &part.commands));
         // A request has no id when memory is full, and Redis then refuses any script with a
         // shebang.
         let locks_keys = id.is_some()
@@ -66,7 +66,7 @@ impl ScriptUse {
         &self,
         reply: Reply,
         parts: &[Arc<Part>],
-        Sender { knowledge, lasting, .. }: &Sender,
+        Destination { knowledge, lasting, .. }: &Destination,
         inner_commands: &mut Option<usize>,
     ) -> Result<Vec<Outcome>, BadReply> {
         let (count, result) = split_count(reply.result()?)?;

@@ -1,16 +1,16 @@
 //! Turns parts into a request, and its response into an outcome for each part.
 
+pub mod destination;
 mod guarded;
 mod plain;
-pub mod sender;
 pub mod verbatim;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
+use self::destination::Destination;
 use self::guarded::ScriptUse;
-use self::sender::Sender;
 use super::database::Database;
 use super::database::abilities::Ability;
 use super::database::process::RequestId;
@@ -27,7 +27,7 @@ use crate::transport::{Header, HttpResponse, SYNC_TOKEN};
 /// One HTTP request, however many copies of it are sent.
 pub struct Wire {
     pub parts: Vec<Arc<Part>>,
-    pub sender: Arc<Sender>,
+    pub destination: Arc<Destination>,
     pub database: Arc<Database>,
     pub request: Request,
     script: Option<ScriptUse>,
@@ -35,15 +35,19 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(parts: Vec<Arc<Part>>, sender: Arc<Sender>, database: Arc<Database>) -> Self {
-        let script = parts[0].is_in_script.then(|| ScriptUse::new(&parts, &database, &sender));
+    pub fn new(
+        parts: Vec<Arc<Part>>,
+        destination: Arc<Destination>,
+        database: Arc<Database>,
+    ) -> Self {
+        let script = parts[0].is_in_script.then(|| ScriptUse::new(&parts, &database, &destination));
         let request = match &script {
             Some(script) => script.request(&parts, false),
-            None => plain::request(&parts, &sender),
+            None => plain::request(&parts, &destination),
         };
         let sync_token =
             database.lasting.sync_token.get().filter(|_| parts[0].operation.forwarded.is_none());
-        Self { parts, sender, database, request, script, sync_token }
+        Self { parts, destination, database, request, script, sync_token }
     }
 
     /// The request's id, if the request is guarded.
@@ -75,13 +79,14 @@ impl Wire {
     /// Whether the request only prepares a call, or has a form that the server has yet to accept.
     pub fn is_tentative(&self) -> bool {
         self.parts[0].operation.is_auxiliary
-            || (self.is_in_script() && !self.sender.lasting.has_run_guard.load(Relaxed))
+            || (self.is_in_script() && !self.destination.lasting.has_run_guard.load(Relaxed))
     }
 
     pub fn headers(&self) -> Vec<Header> {
         let operation = &self.parts[0].operation;
         // A program's own request has its own token.
-        let token = operation.forwarded.is_none().then(|| ["Bearer ", &self.sender.token].concat());
+        let token =
+            operation.forwarded.is_none().then(|| ["Bearer ", &self.destination.token].concat());
         let mut headers = Vec::from_iter(token.map(|token| ("Authorization".into(), token)));
         if self.request.body.is_some() {
             let kind = if self.request.is_binary { "octet-stream" } else { "json" };
@@ -107,9 +112,9 @@ impl Wire {
                 .filter(|_| status == Some(status::TOO_MANY_REQUESTS))
                 .and_then(|header| parse_retry_after(&header, SystemTime::now()));
             let body = body.unwrap_or_default();
-            let refusal =
-                reply::refusal_in(&body).map(|it| self.sender.redacted(it.with_status(status)));
-            let body = redact(&body, &self.sender.token);
+            let refusal = reply::refusal_in(&body)
+                .map(|it| self.destination.redacted(it.with_status(status)));
+            let body = redact(&body, &self.destination.token);
             let failure =
                 HttpFailure { status, body, refusal, retry_after, ..HttpFailure::default() };
             return Err(self.failure(ErrorKind::Http(failure).into()));
@@ -117,7 +122,7 @@ impl Wire {
         let outcomes = body.and_then(|body| {
             let reply = Reply { body: &body, status: status.unwrap_or(status::OK) };
             match &self.script {
-                Some(script) => script.read(reply, &self.parts, &self.sender, inner_commands),
+                Some(script) => script.read(reply, &self.parts, &self.destination, inner_commands),
                 None => plain::read(reply, &self.parts),
             }
         });
@@ -129,7 +134,7 @@ impl Wire {
     /// Works out whether the commands may have run, and which aspect of the request was rejected.
     pub fn failure(&self, mut error: Error) -> Failure {
         if let Some(refusal) = error.kind.refusal_mut() {
-            *refusal = self.sender.redacted(refusal.clone());
+            *refusal = self.destination.redacted(refusal.clone());
         }
         let mut commands = self.parts.iter().flat_map(|part| &part.commands);
         // The guard catches the errors of the scripts that it carries.
@@ -140,7 +145,10 @@ impl Wire {
         let rejected = match error.kind.refusal_kind() {
             _ if self.drops_sync_token(&error) => Some(Rejected::Detail),
             Some(RefusalKind::NoSuchEndpoint) if self.stops_using_paths() => Some(Rejected::Detail),
-            _ => self.script.as_ref().and_then(|it| it.rejection(&error, &self.sender.knowledge)),
+            _ => self
+                .script
+                .as_ref()
+                .and_then(|it| it.rejection(&error, &self.destination.knowledge)),
         };
         let may_have_run = match rejected {
             Some(rejected) => matches!(rejected, Rejected::Crash(_) | Rejected::Answer),
@@ -177,7 +185,7 @@ impl Wire {
                     refusal.reclassify_as_script_error();
                 }
                 if part.operation.forwarded.is_none() {
-                    *refusal = self.sender.redacted(refusal.clone());
+                    *refusal = self.destination.redacted(refusal.clone());
                 }
                 has_refusals = true;
             }
@@ -197,7 +205,7 @@ impl Wire {
         let used_a_path =
             self.parts[0].operation.form == Form::GetByPath && self.request.body.is_none();
         if used_a_path {
-            self.sender.knowledge.note_lacking(Ability::Paths);
+            self.destination.knowledge.note_lacking(Ability::Paths);
         }
         used_a_path
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::sender::Sender;
+use super::destination::Destination;
 use crate::client::database::abilities::Ability;
 use crate::client::operation::{Form, Reading};
 use crate::client::plan::event::Outcome;
@@ -11,7 +11,7 @@ use crate::error::BadReply;
 use crate::protocol::reply::{self, Reply};
 use crate::protocol::{Entry, Request, Route};
 
-pub fn request(parts: &[Arc<Part>], sender: &Sender) -> Request {
+pub fn request(parts: &[Arc<Part>], destination: &Destination) -> Request {
     let commands: Vec<_> =
         parts.iter().flat_map(|part| &part.commands).map(|each| &**each).collect();
     let [part] = parts else { return Request::list(Route::Pipeline, &commands) };
@@ -20,7 +20,7 @@ pub fn request(parts: &[Arc<Part>], sender: &Sender) -> Request {
         (_, Form::Plain(route @ (Route::Pipeline | Route::Transaction))) => {
             Request::list(route, &commands)
         }
-        (_, Form::GetByPath) if !sender.abilities().lacks(Ability::Paths) => {
+        (_, Form::GetByPath) if !destination.abilities().lacks(Ability::Paths) => {
             Request::get(&commands[0].keys[0]).unwrap_or_else(|| Request::command(commands[0]))
         }
         _ => Request::command(commands[0]),

@@ -14,7 +14,7 @@ use super::reader::Reader;
 use super::row::Row;
 use super::shape::Shape;
 use super::small_keys::{Queue, ReadKeys};
-use crate::client::{Context, Pace};
+use crate::client::{Pace, Setup};
 use crate::error::{Error, Result};
 use crate::helpers::bulk::scan::{Filter, read_page};
 use crate::protocol::{DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
@@ -52,7 +52,7 @@ struct Delivery<Deliver> {
 /// Ends early once `deliver` returns false. A page with no matching key is delivered as an empty
 /// list. Returns the number of locks and records that were left out.
 pub fn dump<Deliver, Delivered>(
-    context: &Context,
+    setup: &Setup,
     mut cursor: String,
     filter: Filter,
     deliver: Deliver,
@@ -61,7 +61,7 @@ where
     Deliver: Fn(Vec<Row>) -> Delivered,
     Delivered: Future<Output = Result<bool>>,
 {
-    let reader = Arc::new(Reader::new(context, "dump"));
+    let reader = Arc::new(Reader::new(setup, "dump"));
     let (left_out, count) =
         (LeftOut::unless_named_in(&filter.selection), Arc::<AtomicUsize>::default());
     let delivery =

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use tokio::sync::Mutex;
 
-use crate::client::{Ability, Call, Context, Execution, Operation};
+use crate::client::{Ability, Call, Driver, Operation, Setup};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result, Wording};
 use crate::helpers::PATIENT;
 use crate::helpers::common::too_large::{Slice, read_in_slices};
@@ -39,8 +39,8 @@ pub struct Read {
 }
 
 impl Reader {
-    pub fn new(context: &Context, purpose: &'static str) -> Self {
-        Self { call: context.call(PATIENT), purpose, asking: Mutex::default() }
+    pub fn new(setup: &Setup, purpose: &'static str) -> Self {
+        Self { call: setup.call(PATIENT), purpose, asking: Mutex::default() }
     }
 
     /// `key` can be any key that the token may read.
@@ -129,12 +129,12 @@ impl Reader {
     pub async fn info(&self) -> Result<String> {
         let info =
             Operation { has_prefix: true, ..Operation::command(Command::of_texts(&["INFO"])) };
-        let (text, _) = Execution::new(&self.call, info.auxiliary()).value().await?;
+        let (text, _) = Driver::new(&self.call, info.auxiliary()).value().await?;
         Ok(Decoded::of_value(&text, false)?.text()?)
     }
 
     pub async fn write(&self, command: Command) -> Result<()> {
-        Execution::new(&self.call, Operation::command(command).auxiliary()).value().await.map(drop)
+        Driver::new(&self.call, Operation::command(command).auxiliary()).value().await.map(drop)
     }
 
     async fn in_slices(&self, key: &str, read: &Read) -> Result<Decoded> {
@@ -157,7 +157,7 @@ impl Reader {
     ) -> Result<Vec<Result<Value>>> {
         let list =
             Operation { in_base64, reply_limit, ..Operation::list(route, commands, self.purpose) };
-        let mut report = Execution::new(&self.call, list.auxiliary()).report().await;
+        let mut report = Driver::new(&self.call, list.auxiliary()).report().await;
         report.failure.take().map_or_else(|| Ok(report.take_results()), Err)
     }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::row::Row;
 use super::steps::{Planner, RowWrite, Steps};
 use super::store::store;
-use crate::client::Context;
+use crate::client::Setup;
 use crate::helpers::bulk::feed::{Demand, Feed, Plan, Work};
 use crate::helpers::common::batch::{Batch, BatchOptions};
 
@@ -20,7 +20,7 @@ pub struct Restore {
 
 impl Restore {
     pub fn new(
-        context: &Context,
+        setup: &Setup,
         keeps_existing: bool,
         options: BatchOptions,
         total: Option<usize>,
@@ -30,7 +30,7 @@ impl Restore {
         let send_steps = Box::new(move |count, Batch { call, pace, .. }: &Batch| {
             store(call, pace, queue.lock().drain(..count).collect(), keeps_existing)
         });
-        let feed = Feed::new(context, Plan::Restore { keeps_existing, send_steps }, options, total);
+        let feed = Feed::new(setup, Plan::Restore { keeps_existing, send_steps }, options, total);
         let planner = Planner::new(feed.batch.call.clone(), feed.batch.max_bytes, keeps_existing);
         Self { feed, planner: planner.into(), unsent }
     }

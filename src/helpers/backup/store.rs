@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::steps::{Ending, Steps};
-use crate::client::{Ability, Call, Execution, Operation, Pace, Place};
+use crate::client::{Ability, Call, Driver, Operation, Pace, Place};
 use crate::error::{BadReply, Error, ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::common::too_large::halve;
 use crate::helpers::values::bytes::explain_raw_body;
@@ -141,12 +141,12 @@ impl Store {
         let is_full = error.kind.refusal_kind() == Some(RefusalKind::Full);
         if let Some([temporary, scratch]) = part.own_keys.as_ref().filter(|_| is_full) {
             let delete = Operation::command(Command::of_texts(&["DEL", temporary, scratch]));
-            Execution::new(&self.call, delete.auxiliary()).value().await.ok();
+            Driver::new(&self.call, delete.auxiliary()).value().await.ok();
         }
     }
 
-    fn prepare(&self, operation: Operation) -> Execution {
-        Execution::new(&self.call, Operation { pace: Some(self.pace.clone()), ..operation })
+    fn prepare(&self, operation: Operation) -> Driver {
+        Driver::new(&self.call, Operation { pace: Some(self.pace.clone()), ..operation })
             .in_place(&self.place)
     }
 }

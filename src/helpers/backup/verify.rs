@@ -12,7 +12,7 @@ use super::reader::Reader;
 use super::row::{Content, Row};
 use super::shape::Shape;
 use super::small_keys::{FIRST_COUNT, Queue};
-use crate::client::{Context, Execution, Operation, Pace, now_ms};
+use crate::client::{Driver, Operation, Pace, Setup, now_ms};
 use crate::error::{BadReply, Result};
 use crate::helpers::PATIENT;
 use crate::helpers::bulk::paging::{Collection, Member};
@@ -97,12 +97,12 @@ fn shape_of(Row { content, piece, .. }: &Row) -> Option<Shape> {
 }
 
 /// How many of the keys are in the database.
-pub async fn count_existing(context: Context, keys: Vec<Expected>) -> Result<usize> {
-    let (call, mut count) = (context.call(PATIENT), 0);
+pub async fn count_existing(setup: Setup, keys: Vec<Expected>) -> Result<usize> {
+    let (call, mut count) = (setup.call(PATIENT), 0);
     for keys in split(keys, LARGE_BYTES, |expected| expected.key.len()) {
         let words = ["EXISTS"].into_iter().chain(keys.iter().map(|expected| &*expected.key));
         let exists = Operation::command(Command::of_texts(&Vec::from_iter(words)));
-        let (found, _) = Execution::new(&call, exists).value().await?;
+        let (found, _) = Driver::new(&call, exists).value().await?;
         count += found.number().ok_or(BadReply::Unexpected)? as usize;
     }
     Ok(count)
@@ -110,10 +110,10 @@ pub async fn count_existing(context: Context, keys: Vec<Expected>) -> Result<usi
 
 /// Writes nothing, except a temporary key for each version 1 row that holds a `DUMP`.
 pub fn verify(
-    context: &Context,
+    setup: &Setup,
     keys: Vec<Expected>,
 ) -> impl Future<Output = Result<Vec<Difference>>> + use<> {
-    let reader = Reader::new(context, "verify");
+    let reader = Reader::new(setup, "verify");
     async move {
         let groups = split(keys, DEFAULT_MAX_BYTES, |expected| expected.bytes);
         let compared = groups.into_iter().map(|group| compare(&reader, group)).collect::<Vec<_>>();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::paging::{Bookmark, Collection, FIRST_MEMBERS, Member, Page};
-use crate::client::{Call, Context, Execution, Operation, Place};
+use crate::client::{Call, Driver, Operation, Place, Setup};
 use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::common::too_large::halve;
@@ -25,12 +25,12 @@ struct Reader {
 
 /// Gives some members, and the position of the rest if there are more.
 pub fn entries_page(
-    context: &Context,
+    setup: &Setup,
     key: String,
     position: Option<NextPage>,
     wants_bytes: bool,
 ) -> impl Future<Output = Result<(Vec<Member>, Option<NextPage>)>> + use<> {
-    let call = context.call(STANDARD);
+    let call = setup.call(STANDARD);
     let reader = Reader { place: call.reserve_reads([&*key].into_iter()), call, key, wants_bytes };
     async move {
         let NextPage(collection, bookmark) = match position {
@@ -85,8 +85,7 @@ impl Reader {
             checks_text: !self.wants_bytes,
             ..Operation::command(command)
         };
-        let (value, attempts) =
-            Execution::new(&self.call, read).in_place(&self.place).value().await?;
+        let (value, attempts) = Driver::new(&self.call, read).in_place(&self.place).value().await?;
         Decoded::of_value(&value, self.wants_bytes)
             .and_then(parse)
             .map_err(|problem| Error::reply(self.label(), problem).after(attempts))

@@ -4,7 +4,7 @@ use std::iter::from_fn;
 
 use futures_util::stream::{self, TryStreamExt};
 
-use crate::client::{Context, Operation, Pace};
+use crate::client::{Operation, Pace, Setup};
 use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::helpers::common::batch::{Batch, BatchOptions};
@@ -47,7 +47,7 @@ impl KeyList {
 /// Passes each group of values to `take` as it arrives, with the index of its first key. A group is
 /// parsed while later groups are in flight, so all the text is never in memory at once.
 pub fn get_many<Take, Taken>(
-    context: &Context,
+    setup: &Setup,
     keys: KeyList,
     take: Take,
 ) -> impl Future<Output = Result<()>> + use<Take, Taken>
@@ -55,7 +55,7 @@ where
     Take: Fn(usize, Vec<(Key, Stored)>) -> Taken + Send + Sync,
     Taken: Future<Output = Result<()>> + Send,
 {
-    let batch = Batch::new(context.call(STANDARD), BatchOptions::default(), None);
+    let batch = Batch::new(setup.call(STANDARD), BatchOptions::default(), None);
     let place = batch.call.reserve_reads(keys.iter());
     async move {
         let mut next = 0;

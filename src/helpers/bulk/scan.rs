@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::client::{Call, Context, Execution, Operation};
+use crate::client::{Call, Driver, Operation, Setup};
 use crate::error::{BadReply, Error, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::common::too_large::halve;
@@ -42,11 +42,11 @@ pub struct Page {
 }
 
 pub fn scan_page(
-    context: &Context,
+    setup: &Setup,
     cursor: String,
     filter: Filter,
 ) -> impl Future<Output = Result<Page>> + use<> {
-    let call = context.call(STANDARD);
+    let call = setup.call(STANDARD);
     async move {
         let page = read_page(&call, &cursor, &filter).await?;
         for key in &page.left_out {
@@ -113,7 +113,7 @@ async fn request(
         shows_own_keys: true,
         ..Operation::command(Command::new(&argv))
     };
-    let (value, attempts) = Execution::new(call, scan).value().await?;
+    let (value, attempts) = Driver::new(call, scan).value().await?;
     let unexpected = || Error::reply("Redis SCAN", BadReply::Unexpected).after(attempts);
     let (cursor, keys): (String, Vec<String>) =
         serde_json::from_str(&value.json()).map_err(|_| unexpected())?;

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use futures_util::future::join_all;
 
 use super::progress::{OnProgress, Progress};
-use crate::client::{Call, Execution, Operation, Pace};
+use crate::client::{Call, Driver, Operation, Pace};
 use crate::error::Result;
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Value, split};
 
@@ -30,8 +30,8 @@ impl Batch {
         Self { call, pace: Pace::new(), max_bytes, progress }
     }
 
-    pub fn prepare(&self, operation: Operation) -> Execution {
-        Execution::new(&self.call, Operation { pace: Some(self.pace.clone()), ..operation })
+    pub fn prepare(&self, operation: Operation) -> Driver {
+        Driver::new(&self.call, Operation { pace: Some(self.pace.clone()), ..operation })
     }
 
     /// `operation` builds the operation that sends one group of the commands.
@@ -39,7 +39,7 @@ impl Batch {
         &self,
         commands: impl IntoIterator<Item = Command>,
         operation: impl Fn(Vec<Command>) -> Operation,
-    ) -> Vec<Execution> {
+    ) -> Vec<Driver> {
         let groups = split(commands, self.max_bytes, |command| self.call.bytes_of(command));
         groups.into_iter().map(|group| self.prepare(operation(group))).collect()
     }
@@ -50,14 +50,14 @@ impl Batch {
     }
 
     /// Returns a result for each command. A failed command does not stop the other commands.
-    pub async fn run_all(&self, executions: Vec<Execution>) -> Vec<Result<Value>> {
-        let run = async |execution: Execution| {
-            let mut report = execution.report().await;
+    pub async fn run_all(&self, drivers: Vec<Driver>) -> Vec<Result<Value>> {
+        let run = async |driver: Driver| {
+            let mut report = driver.report().await;
             let results = report.take_results();
             self.advance(results.iter().flatten().count(), None).await;
             results
         };
-        join_all(executions.into_iter().map(run)).await.into_iter().flatten().collect()
+        join_all(drivers.into_iter().map(run)).await.into_iter().flatten().collect()
     }
 }
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::client::{Context, Execution, Operation, Priority};
+use crate::client::{Driver, Operation, Priority, Setup};
 use crate::protocol::{Command, Route};
 use crate::retry::Policy;
 
@@ -43,15 +43,15 @@ pub fn has_record_fields(names: &[&[u8]]) -> bool {
     FIELDS[..FIELDS.len() - 1].iter().all(|field| names.contains(&field.as_bytes()))
 }
 
-/// The write depends on the context's lock, so a run that has lost the lock cannot overwrite the
+/// The write depends on the setup's lock, so a run that has lost the lock cannot overwrite the
 /// next run's record. A failure is only logged.
-pub async fn store_run(context: Context, name: String, started_at: i64, ending: Option<Ending>) {
-    let (call, key) = (context.call(CONTRACT), [RUN_PREFIX, &name].concat());
+pub async fn store_run(setup: Setup, name: String, started_at: i64, ending: Option<Ending>) {
+    let (call, key) = (setup.call(CONTRACT), [RUN_PREFIX, &name].concat());
     let of_ending =
         |field: fn(Ending) -> i64| ending.map_or(String::new(), |it| field(it).to_string());
     let mut values = vec![
         VERSION.into(),
-        context.fence.as_ref().map_or(String::new(), |fence| fence.holder.clone()),
+        setup.fence.as_ref().map_or(String::new(), |fence| fence.holder.clone()),
         started_at.to_string(),
         of_ending(|it| it.at),
         of_ending(|it| it.exit_code),
@@ -64,7 +64,7 @@ pub async fn store_run(context: Context, name: String, started_at: i64, ending: 
         Command::of_texts(&["EXPIRE", &key, &LIFE.as_secs().to_string()]),
     ];
     let write = Operation::list(Route::Pipeline, commands, "Redis HSET");
-    let write = Execution::new(&call, Operation { priority: Priority::CleanUp, ..write });
+    let write = Driver::new(&call, Operation { priority: Priority::CleanUp, ..write });
     if let Some(error) = write.report().await.take_results().into_iter().find_map(Result::err) {
         call.observer().warn(format_args!("WARNING: the run was not recorded in {key}: {error}"));
     }

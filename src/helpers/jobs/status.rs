@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::locks::{LOCK_PREFIX, Lock};
 use super::record::{RUN_PREFIX, Record};
 use super::verdict::{Facts, Failure, JobStatus};
-use crate::client::{Call, Context, Execution, Operation, now_ms};
+use crate::client::{Call, Driver, Operation, Setup, now_ms};
 use crate::error::{ErrorKind, Refusal, RefusalKind, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::bulk::scan::{FIRST_AND_LAST_CURSOR, Filter, Selection, read_page};
@@ -25,11 +25,11 @@ struct Found {
 
 /// `names` selects jobs by their names, and not by their keys.
 pub async fn status(
-    context: Context,
+    setup: Setup,
     names: Selection,
     max_age: Option<Duration>,
 ) -> Result<Vec<JobStatus>> {
-    let call = context.call(STANDARD);
+    let call = setup.call(STANDARD);
     let max_age = max_age.map(|age| age.as_millis() as i64);
     let jobs = Vec::from_iter(find_jobs(&call, &names).await?);
     let mut statuses = Vec::new();
@@ -91,7 +91,7 @@ async fn read(
     };
     let reads =
         Operation::list(Route::Pipeline, jobs.iter().flat_map(reads_of).collect(), "status");
-    let mut results = Execution::new(call, reads).report().await.take_results().into_iter();
+    let mut results = Driver::new(call, reads).report().await.take_results().into_iter();
     let mut statuses = Vec::new();
     for (name, found) in jobs {
         let mut facts = Facts::default();

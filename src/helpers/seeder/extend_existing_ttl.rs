@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::client::{Context, Operation, Priority, Quirks};
+use crate::client::{Operation, Priority, Quirks, Setup};
 use crate::error::{Error, ErrorKind, RefusalKind, Result};
 use crate::helpers::common::batch::{Batch, BatchOptions};
 use crate::observer::{Level, Observer};
@@ -33,12 +33,12 @@ enum KeyState {
 }
 
 pub fn extend_ttl(
-    context: &Context,
+    setup: &Setup,
     keys: Vec<String>,
     ttl: Ttl,
 ) -> impl Future<Output = Extension> + use<> {
-    let batch = Batch::new(context.call(CONTRACT), BatchOptions::default(), None);
-    let never_shorten = context.settings.never_shorten.unwrap_or(context.defaults.never_shorten);
+    let batch = Batch::new(setup.call(CONTRACT), BatchOptions::default(), None);
+    let never_shorten = setup.settings.never_shorten.unwrap_or(setup.defaults.never_shorten);
     async move {
         let results = match never_shorten {
             true => lengthen(&batch, &keys, ttl).await,
@@ -122,14 +122,14 @@ fn is_about_the_flag(error: &Error) -> bool {
 }
 
 async fn send(batch: &Batch, commands: Vec<Command>) -> Vec<Result<Value>> {
-    let executions = batch.prepare_all(commands, |group| Operation {
+    let drivers = batch.prepare_all(commands, |group| Operation {
         quirks: Quirks::TtlExtension,
         priority: Priority::CleanUp,
         // A repeated `EXPIRE … GT` may return another result, but the key's state is the same.
         declared_effect: Some(Effect::Repeatable),
         ..Operation::list(Route::Pipeline, group, "TTL extension pipeline")
     });
-    batch.run_all(executions).await
+    batch.run_all(drivers).await
 }
 
 fn expire(key: &str, ttl: Ttl, flag: Option<&str>) -> Command {

@@ -1,7 +1,7 @@
 //! The helpers that store a `seed-meta:` key, which says how fresh a seeder's data is.
 
 use super::write_extra_key::write_extra_key;
-use crate::client::Context;
+use crate::client::Setup;
 use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::values::set::{Write, store};
@@ -14,11 +14,8 @@ pub const ONE_WEEK: Ttl = Ttl::new(7 * 24 * 60 * 60);
 const SEED_META_CONTRACT: Policy = Policy::with_timeout_secs(5);
 
 /// Returns false if the server answered with an HTTP error.
-pub fn write_seed_meta(
-    context: &Context,
-    meta: Write,
-) -> impl Future<Output = Result<bool>> + use<> {
-    let (call, label) = (context.call(SEED_META_CONTRACT), format!("seed-meta {}", meta.key));
+pub fn write_seed_meta(setup: &Setup, meta: Write) -> impl Future<Output = Result<bool>> + use<> {
+    let (call, label) = (setup.call(SEED_META_CONTRACT), format!("seed-meta {}", meta.key));
     let stored = store(&call, meta.into_command(), label.clone());
     async move {
         match stored.await {
@@ -34,11 +31,11 @@ pub fn write_seed_meta(
 
 /// Both calls start now, so one deadline bounds the two writes.
 pub fn write_extra_key_with_meta(
-    context: &Context,
+    setup: &Setup,
     write: Write,
     meta: Write,
 ) -> impl Future<Output = Result<bool>> + use<> {
-    let (data, meta) = (write_extra_key(context, write), write_seed_meta(context, meta));
+    let (data, meta) = (write_extra_key(setup, write), write_seed_meta(setup, meta));
     async move {
         data.await?;
         meta.await
@@ -46,10 +43,10 @@ pub fn write_extra_key_with_meta(
 }
 
 pub fn write_freshness_metadata(
-    context: &Context,
+    setup: &Setup,
     meta: Write,
 ) -> impl Future<Output = Result<()>> + use<> {
-    store(&context.call(STANDARD), meta.into_command(), "Redis SET".into())
+    store(&setup.call(STANDARD), meta.into_command(), "Redis SET".into())
 }
 
 pub fn warn_of_stale_meta(observer: &dyn Observer, domain: &str, resource: &str, error: &Error) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use crate::client::{Call, Context, Execution, Operation, Order};
+use crate::client::{Call, Driver, Operation, Order, Setup};
 use crate::error::{ErrorKind, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::values::set::Write;
@@ -20,9 +20,9 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(context: &Context) -> Self {
-        let is_staged = context.settings.staging.unwrap_or(context.defaults.staging);
-        Self { call: context.call(STANDARD), is_staged }
+    pub fn new(setup: &Setup) -> Self {
+        let is_staged = setup.settings.staging.unwrap_or(setup.defaults.staging);
+        Self { call: setup.call(STANDARD), is_staged }
     }
 
     pub fn publish(self, write: Write) -> Result<impl Future<Output = Result<()>> + use<>> {
@@ -31,7 +31,7 @@ impl Publisher {
             return Err(ErrorKind::PayloadTooLarge { bytes: value.len() }.into());
         }
         let set = Operation::command(Command::set(&key, &value, ttl));
-        let set = Mutex::new(Execution::new(&call, Operation { order: Order::Strict, ..set }));
+        let set = Mutex::new(Driver::new(&call, Operation { order: Order::Strict, ..set }));
         let staged_value = is_staged.then_some(value);
 
         Ok(async move {
@@ -43,7 +43,7 @@ impl Publisher {
                 let staging_key = format!("{key}:staging:{}", call.unique_id());
                 let stage =
                     Operation::command(Command::set(&staging_key, value, Some(STAGING_TTL)));
-                Execution::new(&call, stage.auxiliary()).ahead_of(&set).try_once(number).await?;
+                Driver::new(&call, stage.auxiliary()).ahead_of(&set).try_once(number).await?;
                 set.try_once(number).await.map(|_| Some((number, staging_key)))
             };
             let staged = call.retry(&attempt).await?;
@@ -51,7 +51,7 @@ impl Publisher {
             if let Some((number, staging_key)) = staged {
                 // A failure is ignored: the data is published, and a leftover staging key expires.
                 let delete = Operation::command(Command::on_key("DEL", &staging_key));
-                Execution::new(&call, delete).try_once(number).await.ok();
+                Driver::new(&call, delete).try_once(number).await.ok();
             }
             Ok(())
         })

@@ -1,6 +1,6 @@
 //! The seeders' reads. They differ in their labels, and in which failures they hide.
 
-use crate::client::{Context, Operation};
+use crate::client::{Operation, Setup};
 use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::helpers::values::get::{Found, find};
 use crate::observer::Observer;
@@ -11,11 +11,11 @@ const SNAPSHOT: &str = "Redis snapshot read";
 
 /// `None` means that the server refused the read. The refusal has been logged.
 pub fn read_canonical_value(
-    context: &Context,
+    setup: &Setup,
     key: String,
 ) -> impl Future<Output = Result<Option<Found>>> + use<> {
-    let (label, observer) = (format!("Redis GET {key}"), context.observer.clone());
-    let found = find_by_path(context, label.clone(), key);
+    let (label, observer) = (format!("Redis GET {key}"), setup.observer.clone());
+    let found = find_by_path(setup, label.clone(), key);
     async move {
         match found.await {
             Err(error)
@@ -30,18 +30,12 @@ pub fn read_canonical_value(
     }
 }
 
-pub fn read_envelope(
-    context: &Context,
-    key: String,
-) -> impl Future<Output = Result<Found>> + use<> {
-    find_by_path(context, format!("Canonical meta GET {key}"), key)
+pub fn read_envelope(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + use<> {
+    find_by_path(setup, format!("Canonical meta GET {key}"), key)
 }
 
-pub fn read_snapshot(
-    context: &Context,
-    key: String,
-) -> impl Future<Output = Result<Found>> + use<> {
-    let found = find_by_path(context, SNAPSHOT.into(), key);
+pub fn read_snapshot(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + use<> {
+    let found = find_by_path(setup, SNAPSHOT.into(), key);
     async move { found.await.map_err(Error::final_if_retried) }
 }
 
@@ -56,12 +50,12 @@ pub fn log_hidden_failure(observer: &dyn Observer, error: &Error) {
 }
 
 fn find_by_path(
-    context: &Context,
+    setup: &Setup,
     label: String,
     key: String,
 ) -> impl Future<Output = Result<Found>> + use<> {
     let get = Operation::get(&key, label);
-    find(context, SEED_CONTRACT, get, key)
+    find(setup, SEED_CONTRACT, get, key)
 }
 
 pub fn bad_snapshot(found: &Found, problem: BadReply) -> Error {

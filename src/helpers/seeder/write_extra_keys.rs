@@ -1,7 +1,7 @@
 //! `writeExtraKeys`: many `writeExtraKey`s in few requests.
 
 use super::write_extra_key::{EXTRA_KEY_CONTRACT, extra_key_label};
-use crate::client::{Context, Execution, Operation, Order, Quirks};
+use crate::client::{Driver, Operation, Order, Quirks, Setup};
 use crate::error::Error;
 use crate::helpers::common::batch::{Batch, BatchOptions, keep_last_for_each_key};
 use crate::observer::Level;
@@ -16,7 +16,7 @@ pub struct ExtraKeysError {
 
 /// `sets` are plain `SET`s.
 pub fn write_extra_keys(
-    context: &Context,
+    setup: &Setup,
     mut sets: Vec<Command>,
     atomic: bool,
     options: BatchOptions,
@@ -26,22 +26,22 @@ pub fn write_extra_keys(
         check_size(&sets, max_bytes)?;
     }
     let keys: Vec<_> = sets.iter().map(|set| set.keys[0].clone()).collect();
-    let batch = Batch::new(context.call(EXTRA_KEY_CONTRACT), options, Some(keys.len()));
+    let batch = Batch::new(setup.call(EXTRA_KEY_CONTRACT), options, Some(keys.len()));
     let operation = |route, sets| Operation {
         key_label: Some(extra_key_label),
         order: Order::Strict,
         quirks: Quirks::ExtraKeys,
         ..Operation::list(route, sets, "Extra keys")
     };
-    let executions = if atomic {
-        vec![Execution::new(&batch.call, operation(Route::Transaction, sets))]
+    let drivers = if atomic {
+        vec![Driver::new(&batch.call, operation(Route::Transaction, sets))]
     } else {
         batch.prepare_all(sets, |group| operation(Route::Pipeline, group))
     };
 
     Ok(async move {
         let (mut written, mut failures) = (Vec::new(), Vec::new());
-        for (key, result) in keys.into_iter().zip(batch.run_all(executions).await) {
+        for (key, result) in keys.into_iter().zip(batch.run_all(drivers).await) {
             match result {
                 Ok(_) => written.push(key),
                 Err(error) => failures.push((key, error)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::set::store;
-use crate::client::{Ability, Call, Context, Execution, Operation};
+use crate::client::{Ability, Call, Driver, Operation, Setup};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
 use crate::helpers::STANDARD;
 use crate::protocol::{Command, Decoded, Stored, Ttl, Value, decode_base64};
@@ -16,7 +16,7 @@ const RAW_BODY: &str = "takes a value as a raw body";
 const BASE64: &str = "allows ECHO and obeys Upstash-Encoding: base64";
 
 pub fn set_bytes(
-    context: &Context,
+    setup: &Setup,
     key: String,
     bytes: Bytes,
     ttl: Option<Ttl>,
@@ -24,7 +24,7 @@ pub fn set_bytes(
     let expiry = ttl.map(|ttl| vec!["EX".into(), ttl.amount.to_string()]).unwrap_or_default();
     let set = Command::with_bytes(vec!["SET".into(), key.clone()], bytes, expiry);
     set.check_fits_a_url().map_err(|error| error.about("setBytes"))?;
-    let (call, label) = (context.call(STANDARD), ["Redis SET ", &key].concat());
+    let (call, label) = (setup.call(STANDARD), ["Redis SET ", &key].concat());
     let (is_binary, as_text) = (set.is_binary(), set.as_text());
     let stored = store(&call, set, label.clone());
     // The fallback is prepared now, so that it keeps this call's place in the key's order.
@@ -44,7 +44,7 @@ pub async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
         return Ok(());
     }
     let echo = Operation { in_base64: true, ..Operation::command(Command::on_key("ECHO", PROBE)) };
-    let echo = Execution::new(call, echo.auxiliary()).value().await;
+    let echo = Driver::new(call, echo.auxiliary()).value().await;
     require_base64(call, feature, echo.map(|(echo, _)| echo))
 }
 
@@ -70,7 +70,7 @@ pub async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Result<()> {
         return Ok(());
     }
     let echo = Command::with_bytes(vec!["ECHO".into()], Bytes::from_static(&[0xff]), Vec::new());
-    match Execution::new(call, Operation::command(echo).auxiliary()).value().await {
+    match Driver::new(call, Operation::command(echo).auxiliary()).value().await {
         Ok(_) => call.note(Ability::RawBodies, true),
         Err(error) if error.kind.refusal_kind() == Some(RefusalKind::Forbidden) => {
             return Err(ErrorKind::needs(feature, &format!("allows ECHO and {RAW_BODY}")).into());

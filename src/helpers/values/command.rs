@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::bytes::{confirm_base64, confirm_raw_bodies, explain_raw_body, explain_size};
-use crate::client::{Call, Context, Execution, Operation, Order, Reading};
+use crate::client::{Call, Driver, Operation, Order, Reading, Setup};
 use crate::error::{Error, Result};
 use crate::helpers::STANDARD;
 use crate::protocol::{Command, Decoded, Effect, Value};
@@ -17,21 +17,21 @@ pub struct CommandOptions {
 }
 
 pub fn run_command(
-    context: &Context,
+    setup: &Setup,
     command: Command,
     options: CommandOptions,
 ) -> impl Future<Output = Result<Value>> + use<> {
-    start(context.call(STANDARD), command, options, false)
+    start(setup.call(STANDARD), command, options, false)
 }
 
 /// Gives the strings of the result as bytes.
 pub fn run_command_for_bytes(
-    context: &Context,
+    setup: &Setup,
     command: Command,
     options: CommandOptions,
 ) -> impl Future<Output = Result<Decoded>> + use<> {
     let label = ["Redis ", &command.name].concat();
-    let call = context.call(STANDARD);
+    let call = setup.call(STANDARD);
     let value = start(call.clone(), command, options, true);
     async move {
         let decoded = Decoded::of_value(&value.await.map_err(explain_size)?, true);
@@ -48,7 +48,7 @@ fn start(
     let has_bytes = command.is_binary() && command.is_well_formed;
     let is_risky = command.could_run_without_its_bytes();
     let operation = Operation::command(command);
-    let execution = Execution::new(
+    let driver = Driver::new(
         &call,
         Operation {
             label: options.label.filter(|label| !label.is_empty()).unwrap_or(operation.label),
@@ -68,6 +68,6 @@ fn start(
             Box::pin(confirm_base64(&call, "The option bytes")).await?;
         }
         let explain = |error| if has_bytes { explain_raw_body(WITH_BYTES, error) } else { error };
-        Ok(execution.value().await.map_err(explain).map_err(Error::final_if_retried)?.0)
+        Ok(driver.value().await.map_err(explain).map_err(Error::final_if_retried)?.0)
     }
 }

@@ -1,6 +1,6 @@
 //! `get`, and the one `GET` with which other helpers read a value.
 
-use crate::client::{Context, Execution, Operation, Order, Reading};
+use crate::client::{Driver, Operation, Order, Reading, Setup};
 use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::STANDARD;
 use crate::protocol::{Command, Stored};
@@ -14,11 +14,11 @@ pub struct Found {
     pub attempts: u32,
 }
 
-pub fn get(context: &Context, key: String) -> impl Future<Output = Result<Found>> + use<> {
+pub fn get(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + use<> {
     let get = Operation::command(Command::on_key("GET", &key));
     let label = ["Redis GET ", &key].concat();
     find(
-        context,
+        setup,
         STANDARD,
         Operation { label, reading: Reading::Text, checks_text: true, ..get },
         key,
@@ -26,15 +26,15 @@ pub fn get(context: &Context, key: String) -> impl Future<Output = Result<Found>
 }
 
 pub fn find(
-    context: &Context,
+    setup: &Setup,
     contract: Policy,
     get: Operation,
     key: String,
 ) -> impl Future<Output = Result<Found>> + use<> {
-    let execution =
-        Execution::new(&context.call(contract), Operation { order: Order::WhenPipelined, ..get });
+    let driver =
+        Driver::new(&setup.call(contract), Operation { order: Order::WhenPipelined, ..get });
     async move {
-        let (value, attempts) = execution.value().await?;
+        let (value, attempts) = driver.value().await?;
         Ok(Found { key, stored: value.into_stored(), attempts })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::bytes::{PROBE, bytes_in, confirm_base64, explain_size, require_base64};
-use crate::client::{Ability, Call, Context, Execution, Operation, Place, Reading};
+use crate::client::{Ability, Call, Driver, Operation, Place, Reading, Setup};
 use crate::error::{BadReply, Error, ErrorKind, RefusalKind, Result};
 use crate::helpers::STANDARD;
 use crate::helpers::common::too_large::{Slice, read_in_slices};
@@ -20,10 +20,10 @@ struct Reader {
 }
 
 pub fn get_bytes(
-    context: &Context,
+    setup: &Setup,
     key: String,
 ) -> impl Future<Output = Result<Option<Vec<u8>>>> + use<> {
-    let call = context.call(STANDARD);
+    let call = setup.call(STANDARD);
     let reader = Reader { place: call.reserve_reads([&*key].into_iter()), call, key };
     async move {
         match reader.whole().await {
@@ -91,8 +91,8 @@ impl Reader {
         Ok(bytes_in(value).map_err(|problem| self.failure(problem, attempts))?.unwrap_or_default())
     }
 
-    fn prepare(&self, operation: Operation) -> Execution {
-        Execution::new(&self.call, Operation { label: self.label(), ..operation })
+    fn prepare(&self, operation: Operation) -> Driver {
+        Driver::new(&self.call, Operation { label: self.label(), ..operation })
             .in_place(&self.place)
     }
 

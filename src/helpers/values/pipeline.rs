@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::command::CommandOptions;
-use crate::client::{Call, Context, Execution, Operation, Order};
+use crate::client::{Call, Driver, Operation, Order, Setup};
 use crate::error::Error;
 use crate::helpers::STANDARD;
 use crate::helpers::common::batch::BatchOptions;
@@ -37,7 +37,7 @@ struct Pipeline {
 }
 
 pub fn run_pipeline(
-    context: &Context,
+    setup: &Setup,
     commands: Vec<Command>,
     options: PipelineOptions,
 ) -> impl Future<Output = Result<Vec<Entry>, PipelineError>> + use<> {
@@ -47,7 +47,7 @@ pub fn run_pipeline(
         atomic,
         keep_errors,
     } = options;
-    let call = context.call(STANDARD);
+    let call = setup.call(STANDARD);
     let pipeline = Pipeline {
         call: call.clone(),
         label: label.unwrap_or_else(|| "Redis pipeline".into()),
@@ -69,7 +69,7 @@ pub fn run_pipeline(
     };
     let prepare = |group| {
         let operation = Operation::list(route, group, &pipeline.label);
-        Execution::new(
+        Driver::new(
             &call,
             Operation {
                 declared_effect,
@@ -79,20 +79,16 @@ pub fn run_pipeline(
             },
         )
     };
-    let executions = groups.into_iter().map(prepare).collect();
-    pipeline.run(executions, harmless)
+    let drivers = groups.into_iter().map(prepare).collect();
+    pipeline.run(drivers, harmless)
 }
 
 impl Pipeline {
-    async fn run(
-        self,
-        executions: Vec<Execution>,
-        harmless: usize,
-    ) -> Result<Vec<Entry>, PipelineError> {
+    async fn run(self, drivers: Vec<Driver>, harmless: usize) -> Result<Vec<Entry>, PipelineError> {
         let mut results = Vec::with_capacity(self.names.len());
         let mut attempts = 0;
-        for execution in executions {
-            let mut report = execution.report().await;
+        for driver in drivers {
+            let mut report = driver.report().await;
             let (before, reached) = (results.len(), results.len() + report.reached());
             results.extend(report.take_entries());
             attempts = report.attempts;

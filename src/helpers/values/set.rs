@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::TryFutureExt;
 
-use crate::client::{Call, Context, Execution, Operation, Order};
+use crate::client::{Call, Driver, Operation, Order, Setup};
 use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::protocol::{Command, Ttl};
@@ -27,19 +27,19 @@ pub fn store(
     set: Command,
     label: String,
 ) -> impl Future<Output = Result<()>> + use<> {
-    let execution =
-        Execution::new(call, Operation { label, order: Order::Strict, ..Operation::command(set) });
-    async move { execution.value().await.map(drop) }
+    let driver =
+        Driver::new(call, Operation { label, order: Order::Strict, ..Operation::command(set) });
+    async move { driver.value().await.map(drop) }
 }
 
-pub fn set(context: &Context, write: Write) -> impl Future<Output = Result<()>> + use<> {
+pub fn set(setup: &Setup, write: Write) -> impl Future<Output = Result<()>> + use<> {
     let label = ["Redis SET ", &write.key].concat();
     // Like other commands, joined `set`s of one key share a request even without the guard.
-    let order = if context.settings.auto_pipeline == Some(true) {
+    let order = if setup.settings.auto_pipeline == Some(true) {
         Order::WhenPipelined
     } else {
         Order::Strict
     };
     let set = Operation { label, order, ..Operation::command(write.into_command()) };
-    Execution::new(&context.call(STANDARD), set).value().map_ok(drop)
+    Driver::new(&setup.call(STANDARD), set).value().map_ok(drop)
 }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::bytes::may_be_garbled;
 use super::get::Found;
-use crate::client::{Call, Context, Execution, Operation, Order, Place, Reading};
+use crate::client::{Call, Driver, Operation, Order, Place, Reading, Setup};
 use crate::error::{BadReply, Error, ErrorKind, Result};
 use crate::helpers::STANDARD;
 use crate::protocol::script::hash_of;
@@ -24,7 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// `change` returns the text to store, and the result of the call.
 pub fn update<T, Change, Changed>(
-    context: &Context,
+    setup: &Setup,
     key: String,
     change: Change,
 ) -> impl Future<Output = Result<T>> + use<T, Change, Changed>
@@ -32,7 +32,7 @@ where
     Change: Fn(Found) -> Changed,
     Changed: Future<Output = Result<(String, T)>>,
 {
-    let call = context.call(STANDARD);
+    let call = setup.call(STANDARD);
     let place = call.reserve_update(&key);
     async move {
         call.retrier.bounded(place.wait_for_turn()).await?;
@@ -72,7 +72,7 @@ async fn read(call: &Arc<Call>, place: &Place, key: &str) -> Result<Found> {
         order: Order::WhenPipelined,
         ..Operation::command(Command::on_key("GET", key))
     };
-    let (value, attempts) = Execution::new(call, get.auxiliary()).in_place(place).value().await?;
+    let (value, attempts) = Driver::new(call, get.auxiliary()).in_place(place).value().await?;
     Ok(Found { key: key.into(), stored: value.into_stored(), attempts })
 }
 
@@ -94,7 +94,7 @@ async fn swap(
         needs_script: true,
         ..Operation::command(script).reading_then_writing()
     };
-    match Execution::new(call, swap).in_place(place).value().await {
+    match Driver::new(call, swap).in_place(place).value().await {
         Ok((result, _)) => Ok(result.number() == Some(1.0)),
         Err(error) if matches!(*error.kind, ErrorKind::Unsupported(_)) => {
             Err(Error { kind: ErrorKind::needs("update", "allows scripts").into(), ..error })

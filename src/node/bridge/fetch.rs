@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use napi::bindgen_prelude::Buffer;
 use tokio::time::{Instant, timeout};
 
-use super::caller::Caller;
+use super::js_channel::JsChannel;
 use super::scope::{Kept, Scope};
 use super::value::Js;
 use crate::error::{BadReply, Cause, Error, ErrorKind, Result, Thrown, status};
@@ -36,7 +36,7 @@ const NEVER_CONNECTED: [&str; 13] = [
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(15);
 
 pub struct FetchTransport {
-    pub caller: Arc<Caller>,
+    pub channel: Arc<JsChannel>,
     /// The `Carrier` of a program's own request. Without one, `globalThis.fetch` sends.
     pub carrier: Option<Arc<Kept>>,
 }
@@ -47,8 +47,8 @@ impl Transport for FetchTransport {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse>> {
         Box::pin(async move {
             let (bytes, limit) = (request.request.bytes(), request.reply_limit);
-            let mut head = self.caller.expect(move |report| read_head(report, bytes));
-            let mut body = self.caller.expect(move |report| read_body(report, limit));
+            let mut head = self.channel.expect(move |report| read_head(report, bytes));
+            let mut body = self.channel.expect(move |report| read_body(report, limit));
             let (tickets, carrier) = ((head.ticket, body.ticket), self.carrier.clone());
             let (longest, patience) = match carrier {
                 Some(_) => (LONGEST_DOWNLOAD, LONGEST_DOWNLOAD),
@@ -56,7 +56,7 @@ impl Transport for FetchTransport {
             };
             let download = request.download.clone();
             let ends_by = Instant::now() + longest;
-            self.caller
+            self.channel
                 .visit(move |scope| {
                     scope.fetch(tickets.0, tickets.1, to_js(scope, request, carrier)?)
                 })
@@ -84,9 +84,9 @@ impl Transport for FetchTransport {
 impl Timer for FetchTransport {
     fn sleep(&self, duration: Duration) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let mut timer = self.caller.expect(|_| Ok(()));
+            let mut timer = self.channel.expect(|_| Ok(()));
             let ticket = timer.ticket;
-            self.caller.visit(move |scope| scope.sleep(ticket, millis(duration))).await?;
+            self.channel.visit(move |scope| scope.sleep(ticket, millis(duration))).await?;
             timer.answer().await
         })
     }

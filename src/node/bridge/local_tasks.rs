@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use super::caller::Caller;
+use super::js_channel::JsChannel;
 
 /// The unfinished tasks of one JavaScript thread, by the id of their call. A worker that ends drops
 /// its tasks, which abandons their requests.
@@ -19,7 +19,7 @@ pub struct LocalTasks(Mutex<HashMap<u32, BoxFuture<'static, ()>>>);
 
 struct Wakeup {
     tasks: Weak<LocalTasks>,
-    caller: Arc<Caller>,
+    channel: Arc<JsChannel>,
     /// The task's timers are still those of the network thread.
     runtime: &'static Handle,
 }
@@ -27,16 +27,16 @@ struct Wakeup {
 impl LocalTasks {
     pub fn start(
         self: &Arc<Self>,
-        caller: Arc<Caller>,
+        channel: Arc<JsChannel>,
         task: BoxFuture<'static, ()>,
         runtime: &'static Handle,
     ) {
-        self.0.lock().insert(caller.id, task);
-        self.poll(Arc::new(Wakeup { tasks: Arc::downgrade(self), caller, runtime }));
+        self.0.lock().insert(channel.id, task);
+        self.poll(Arc::new(Wakeup { tasks: Arc::downgrade(self), channel, runtime }));
     }
 
     fn poll(&self, wakeup: Arc<Wakeup>) {
-        let id = wakeup.caller.id;
+        let id = wakeup.channel.id;
         let Some(mut task) = self.0.lock().remove(&id) else { return };
         let _entered = wakeup.runtime.enter();
         if task.poll_unpin(&mut Context::from_waker(&Waker::from(wakeup))).is_pending() {
@@ -47,7 +47,7 @@ impl LocalTasks {
 
 impl Wake for Wakeup {
     fn wake(self: Arc<Self>) {
-        self.caller.clone().post(move |_| {
+        self.channel.clone().post(move |_| {
             self.tasks.upgrade().inspect(|tasks| tasks.poll(self.clone()));
             Ok(())
         });

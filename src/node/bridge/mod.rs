@@ -1,8 +1,8 @@
 //! The two threads, and what passes between them.
 
-pub mod caller;
 pub mod engine;
 pub mod fetch;
+pub mod js_channel;
 mod local_tasks;
 pub mod mailbox;
 mod raw;

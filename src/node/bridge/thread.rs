@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::caller::Caller;
 use super::fetch::FetchTransport;
+use super::js_channel::JsChannel;
 use super::local_tasks::LocalTasks;
 use super::mailbox::Mailbox;
 use super::runtime;
@@ -106,17 +106,17 @@ impl Thread {
     }
 
     /// With a `carrier`, the link sends through a program's own stack.
-    pub fn fetch_link(&self, caller: &Arc<Caller>, carrier: Option<Kept>) -> Link {
+    pub fn fetch_link(&self, channel: &Arc<JsChannel>, carrier: Option<Kept>) -> Link {
         let transport =
-            Arc::new(FetchTransport { caller: caller.clone(), carrier: carrier.map(Arc::new) });
+            Arc::new(FetchTransport { channel: channel.clone(), carrier: carrier.map(Arc::new) });
         Link { id: Arc::as_ptr(&self.mailbox).addr(), timer: Some(transport.clone()), transport }
     }
 
-    pub fn native_link(&self, scope: &Scope, caller: &Caller) -> Result<Link> {
+    pub fn native_link(&self, scope: &Scope, channel: &JsChannel) -> Result<Link> {
         let transport = match self.native.get() {
             Some(native) => native.clone(),
             None => {
-                let native = Arc::new(native_transport(scope, caller)?);
+                let native = Arc::new(native_transport(scope, channel)?);
                 self.native.get_or_init(|| native).clone()
             }
         };
@@ -126,24 +126,24 @@ impl Thread {
     pub fn start(
         &self,
         start: Start,
-        caller: &Arc<Caller>,
+        channel: &Arc<JsChannel>,
         task: BoxFuture<'static, ()>,
         runtime: &'static Handle,
     ) {
         match start {
             Start::AtOnce => drop(runtime.spawn(task)),
-            Start::WithOthers => self.start_with_others(caller, task),
-            Start::OnThisThread => self.local_tasks.start(caller.clone(), task, runtime),
+            Start::WithOthers => self.start_with_others(channel, task),
+            Start::OnThisThread => self.local_tasks.start(channel.clone(), task, runtime),
         }
     }
 
     /// The mailbox signals the end of the tick, since fake timers replace `process.nextTick`.
-    fn start_with_others(&self, caller: &Caller, task: BoxFuture<'static, ()>) {
+    fn start_with_others(&self, channel: &JsChannel, task: BoxFuture<'static, ()>) {
         let joinable = self.joinable.clone();
         joinable.lock().push(task);
         let waiting = joinable.lock().len();
         match waiting {
-            1 => caller.post(move |_| start_together(&joinable)),
+            1 => channel.post(move |_| start_together(&joinable)),
             MAX_COMMANDS => drop(start_together(&joinable)),
             _ => {}
         }
@@ -174,7 +174,7 @@ pub fn sleep_cap(scope: &Scope) -> Result<Option<Duration>> {
 }
 
 /// Honours the same flags and variables as Node's own `fetch`.
-fn native_transport(scope: &Scope, caller: &Caller) -> Result<NativeTransport> {
+fn native_transport(scope: &Scope, channel: &JsChannel) -> Result<NativeTransport> {
     let node_options = scope.variable(c"NODE_OPTIONS")?.unwrap_or_default();
     let flags = node_options.split_whitespace().map(|flag| flag.trim_matches('"').to_owned());
     let flags: Vec<_> =
@@ -200,5 +200,5 @@ fn native_transport(scope: &Scope, caller: &Caller) -> Result<NativeTransport> {
             no_proxy: either(c"no_proxy", c"NO_PROXY")?,
         };
     }
-    NativeTransport::new(&trust, proxies, CONNECTIONS, caller)
+    NativeTransport::new(&trust, proxies, CONNECTIONS, channel)
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::helpers::backup::{self, Expectations, Expected, RowFilter};
 use crate::node::input::argument::Arg;
 use crate::node::input::rows::{CHOICES, admit_row, choices_in};
-use crate::node::invocation::{JsCall, resolve};
+use crate::node::js_call::{JsCall, resolve};
 use crate::node::output::Output;
 
 struct Audit {
@@ -21,9 +21,9 @@ struct Audit {
 
 #[napi]
 pub fn open_audit(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [compares, given] = invocation.arguments(["compares", "options"])?;
-        let sequence = RowFilter::new(choices_in(&given, &invocation.options(&given, &CHOICES)?)?);
+    call.run_sync(|inputs| {
+        let [compares, given] = inputs.arguments(["compares", "options"])?;
+        let sequence = RowFilter::new(choices_in(&given, &inputs.options(&given, &CHOICES)?)?);
         let audit = Audit { sequence, expectations: compares.flag()?.then(Expectations::default) };
         Ok(Output::with(|scope| scope.value(External::new(Arc::new(Mutex::new(audit))))))
     });
@@ -32,8 +32,8 @@ pub fn open_audit(call: JsCall) {
 /// Throws for a bad row. Returns whether enough keys are waiting for `compareRows`.
 #[napi]
 pub fn audit_row(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [audit, row] = invocation.arguments(["audit", "row"])?;
+    call.run_sync(|inputs| {
+        let [audit, row] = inputs.arguments(["audit", "row"])?;
         let audit = audit_in(&audit)?;
         let Audit { sequence, expectations } = &mut *audit.lock();
         if let (Some(row), Some(expectations)) = (admit_row(&row, sequence)?, &mut *expectations) {
@@ -47,28 +47,28 @@ pub fn audit_row(call: JsCall) {
 /// Resolves to the differences in the keys that were added since the last call.
 #[napi]
 pub fn compare_rows(call: JsCall) {
-    call.run(|invocation| {
-        let [audit] = invocation.arguments(["audit"])?;
-        let context = invocation.context(&invocation.no_options())?;
-        resolve(backup::verify(&context, waiting_keys(&audit)?), |found| Output::of(&found))
+    call.run(|inputs| {
+        let [audit] = inputs.arguments(["audit"])?;
+        let setup = inputs.setup(&inputs.no_options())?;
+        resolve(backup::verify(&setup, waiting_keys(&audit)?), |found| Output::of(&found))
     });
 }
 
 /// Resolves to how many of the keys that were added since the last call are in the database.
 #[napi]
 pub fn count_existing(call: JsCall) {
-    call.run(|invocation| {
-        let [audit] = invocation.arguments(["audit"])?;
-        let context = invocation.context(&invocation.no_options())?;
-        resolve(backup::count_existing(context, waiting_keys(&audit)?), |it| Output::of(&it))
+    call.run(|inputs| {
+        let [audit] = inputs.arguments(["audit"])?;
+        let setup = inputs.setup(&inputs.no_options())?;
+        resolve(backup::count_existing(setup, waiting_keys(&audit)?), |it| Output::of(&it))
     });
 }
 
 /// Throws if a key lacks its last piece. Gives the counts of keys.
 #[napi]
 pub fn close_audit(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [audit] = invocation.arguments(["audit"])?;
+    call.run_sync(|inputs| {
+        let [audit] = inputs.arguments(["audit"])?;
         Ok(Output::of(&audit_in(&audit)?.lock().sequence.finish()?))
     });
 }

@@ -10,14 +10,14 @@ use napi_derive::napi;
 use crate::error::{Error, ErrorKind, Result};
 use crate::helpers::backup::{Restore, RowFilter};
 use crate::helpers::bulk::feed::{Demand, Feed, Plan, Source, Totals};
-use crate::node::bridge::caller::Caller;
+use crate::node::bridge::js_channel::JsChannel;
 use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::{Js, Type};
 use crate::node::input::argument::{Arg, Name};
 use crate::node::input::items::entry_command;
 use crate::node::input::options::Options;
 use crate::node::input::rows::{CHOICES, admit_row, choices_in};
-use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, task};
+use crate::node::js_call::{BATCH_OPTIONS, Inputs, JsCall, Task, task};
 use crate::node::output::{DetailedError, Output};
 use crate::node::values::Values;
 use crate::protocol::{Command, Effect, Prefix};
@@ -48,7 +48,7 @@ pub struct Sink {
 #[derive(Clone)]
 struct Intake {
     feed: Arc<Feed>,
-    caller: Arc<Caller>,
+    channel: Arc<JsChannel>,
 }
 
 #[napi]
@@ -61,13 +61,13 @@ pub fn set_many(call: JsCall) {
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
-    call.run(|invocation| {
+    call.run(|inputs| {
         // `lists.map(client.setMany)` passes an index too, but also its array.
-        let [_, options, mapped] = invocation.arguments(["entries", "options", ""])?;
+        let [_, options, mapped] = inputs.arguments(["entries", "options", ""])?;
         if options.kind() == Type::Number && !mapped.is_array() {
             return Err(options.must_be("an object. A ttl goes in each entry"));
         }
-        start(invocation, &SETS)
+        start(inputs, &SETS)
     });
 }
 
@@ -81,7 +81,7 @@ pub fn delete_many(call: JsCall) {
         count: |totals| totals.sum,
         count_name: "deletedCount",
     };
-    call.run(|invocation| start(invocation, &DELETIONS));
+    call.run(|inputs| start(inputs, &DELETIONS));
 }
 
 #[napi]
@@ -97,7 +97,7 @@ pub fn pipe(call: JsCall) {
         count: |totals| totals.done as f64,
         count_name: "ranCount",
     };
-    call.run(|invocation| start(invocation, &COMMANDS));
+    call.run(|inputs| start(inputs, &COMMANDS));
 }
 
 #[napi]
@@ -113,14 +113,14 @@ pub fn restore(call: JsCall) {
         count: |totals| totals.done as f64,
         count_name: "writtenCount",
     };
-    call.run(|invocation| start(invocation, &ROWS));
+    call.run(|inputs| start(inputs, &ROWS));
 }
 
 /// Returns true to ask for the next item, false to stop, or null to wait for `resumeFeed`.
 #[napi(catch_unwind)]
 pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown) -> Option<bool> {
-    let Intake { feed, caller } = &sink.intake;
-    let scope = Scope { env, call, mailbox: &caller.mailbox };
+    let Intake { feed, channel } = &sink.intake;
+    let scope = Scope { env, call, mailbox: &channel.mailbox };
     let (list, position) =
         (Name::Plain(sink.kind.name), sink.position.replace(sink.position.get() + 1));
     let item = Arg { name: Name::Element(&list, position), value: Js::new(&scope, item) };
@@ -129,7 +129,7 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
         Err(error) => (Demand::Stop, feed.end(Err(error))),
     };
     if continues {
-        caller.hold_process(&scope, true);
+        channel.hold_process(&scope, true);
     }
     (demand != Demand::Wait).then_some(demand == Demand::More)
 }
@@ -140,43 +140,42 @@ pub fn end_feed(call: JsCall, sink: &External<Sink>, failed: bool, thrown: Unkno
     let outcome =
         if failed { Err(scope.thrown(thrown)) } else { sink.rows.borrow().finish().map(drop) };
     if sink.intake.feed.end(outcome) {
-        sink.intake.caller.hold_process(&scope, true);
+        sink.intake.channel.hold_process(&scope, true);
     }
 }
 
-fn start(invocation: &Invocation, kind: &'static Kind) -> Result<Task> {
-    let [items, given] = invocation.arguments([kind.name, "options"])?;
+fn start(inputs: &Inputs, kind: &'static Kind) -> Result<Task> {
+    let [items, given] = inputs.arguments([kind.name, "options"])?;
     items.check_awaited()?;
     // A string is iterable too, but its characters are not the keys that were meant.
-    if items.kind() != Type::Object || !invocation.scope.is_iterable(*items)? {
+    if items.kind() != Type::Object || !inputs.scope.is_iterable(*items)? {
         return Err(items.must_be("an iterable or an async iterable"));
     }
-    let options = invocation.options(&given, &[&BATCH_OPTIONS, kind.options].concat())?;
+    let options = inputs.options(&given, &[&BATCH_OPTIONS, kind.options].concat())?;
     let rows = RowFilter::new(choices_in(&given, &options)?).into();
-    let (context, total) =
-        (invocation.context(&options)?, items.length().map(|total| total as usize));
-    if context.cancelled.is_cancelled() {
+    let (setup, total) = (inputs.setup(&options)?, items.length().map(|total| total as usize));
+    if setup.cancelled.is_cancelled() {
         return Err(ErrorKind::Aborted.into());
     }
-    let batch = invocation.batch_options(&options)?;
+    let batch = inputs.batch_options(&options)?;
     let (feed, restore) = match (kind.plan)(&options)? {
-        Some(plan) => (Feed::new(&context, plan, batch, total), None),
+        Some(plan) => (Feed::new(&setup, plan, batch, total), None),
         None => {
-            let restore = Restore::new(&context, options.is_on("keepExisting")?, batch, total);
+            let restore = Restore::new(&setup, options.is_on("keepExisting")?, batch, total);
             (restore.feed.clone(), Some(restore))
         }
     };
-    let intake = Intake { feed: feed.clone(), caller: invocation.caller.clone() };
+    let intake = Intake { feed: feed.clone(), channel: inputs.channel.clone() };
     let sink = Sink {
         intake: intake.clone(),
         kind,
-        values: invocation.values(),
+        values: inputs.values(),
         prefix: options.settings.prefix,
         position: 0.into(),
         rows,
         restore,
     };
-    invocation.scope.feed(*items, External::new(sink))?;
+    inputs.scope.feed(*items, External::new(sink))?;
     task(async move {
         let (totals, outcome) = feed.run(intake).await;
         let count = Output::of(&(kind.count)(&totals));
@@ -198,14 +197,14 @@ impl Sink {
 
 impl Source for Intake {
     fn resume(&self, demand: Demand) {
-        self.caller.post(move |scope| scope.resume_feed(demand == Demand::More));
+        self.channel.post(move |scope| scope.resume_feed(demand == Demand::More));
     }
 
     fn note_idle(&self) {
-        let Self { feed, caller } = self.clone();
-        self.caller.post(move |scope| {
+        let Self { feed, channel } = self.clone();
+        self.channel.post(move |scope| {
             if feed.is_idle() {
-                caller.hold_process(scope, false);
+                channel.hold_process(scope, false);
             }
             Ok(())
         });

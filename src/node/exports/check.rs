@@ -2,13 +2,13 @@
 
 use napi_derive::napi;
 
-use crate::node::invocation::{JsCall, task};
+use crate::node::js_call::{JsCall, task};
 use crate::node::output::Output;
 
 #[napi]
 pub fn check_database(call: JsCall) {
-    call.run(|invocation| {
-        let report = crate::check::check(invocation.context(&invocation.no_options()));
+    call.run(|inputs| {
+        let report = crate::check::check(inputs.setup(&inputs.no_options()));
         task(async { Ok(Output::of(&report.await)) })
     });
 }

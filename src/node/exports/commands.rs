@@ -8,7 +8,7 @@ use crate::helpers::values::command::{CommandOptions, run_command, run_command_f
 use crate::helpers::values::pipeline::{PipelineError, PipelineOptions, run_pipeline};
 use crate::node::input::argument::Arg;
 use crate::node::input::options::Options;
-use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
+use crate::node::js_call::{BATCH_OPTIONS, Inputs, JsCall, Task, ready, resolve, task};
 use crate::node::output::{DetailedError, Output};
 use crate::protocol::{Command, Effect};
 
@@ -17,50 +17,46 @@ const BYTES: &str = "bytes";
 
 #[napi]
 pub fn redis_command(call: JsCall) {
-    call.run(|invocation| {
-        let [url, token, command, options] = invocation.arguments(["url", "token", "command", "options"])?;
+    call.run(|inputs| {
+        let [url, token, command, options] = inputs.arguments(["url", "token", "command", "options"])?;
         let command = command.lone_command()?;
         let own_names = [&COMMAND_OPTIONS[..], &[BYTES, "url", "token"]].concat();
-        let mut options = invocation.established_options(&options, &own_names)?;
+        let mut options = inputs.established_options(&options, &own_names)?;
         if options.get("url", |_| Ok(()))?.or(options.get("token", |_| Ok(()))?).is_some() {
-            invocation.observer().warn(format_args!(
+            inputs.observer().warn(format_args!(
                 "WARNING: ignoring url and token in the options: redisCommand uses its first two arguments"
             ));
         }
         let pair = [url.optional(Arg::string)?, token.optional(Arg::string)?];
-        let credentials = invocation.client.thread.credentials(pair.map(Option::unwrap_or_default), ["url", "token"]);
+        let credentials = inputs.client.thread.credentials(pair.map(Option::unwrap_or_default), ["url", "token"]);
         options.settings.credentials = Some(credentials?);
-        start_command(invocation, command, &options)
+        start_command(inputs, command, &options)
     });
 }
 
 #[napi]
 pub fn command(call: JsCall) {
-    call.run(|invocation| {
-        let [command, options] = invocation.arguments(["command", "options"])?;
+    call.run(|inputs| {
+        let [command, options] = inputs.arguments(["command", "options"])?;
         let own_names = [&COMMAND_OPTIONS[..], &[BYTES]].concat();
-        start_command(
-            invocation,
-            command.lone_command()?,
-            &invocation.options(&options, &own_names)?,
-        )
+        start_command(inputs, command.lone_command()?, &inputs.options(&options, &own_names)?)
     });
 }
 
 #[napi]
 pub fn redis_pipeline(call: JsCall) {
-    call.run(|invocation| {
-        let [commands, options] = invocation.arguments(["commands", "options"])?;
+    call.run(|inputs| {
+        let [commands, options] = inputs.arguments(["commands", "options"])?;
         let commands = read_commands(&commands)?;
         let own_names = [&["atomic", "keepErrors"][..], &COMMAND_OPTIONS, &BATCH_OPTIONS].concat();
-        let options = invocation.options(&options, &own_names)?;
+        let options = inputs.options(&options, &own_names)?;
         let pipeline = PipelineOptions {
             command: command_options(&options)?,
-            batch: invocation.batch_options(&options)?,
+            batch: inputs.batch_options(&options)?,
             atomic: options.is_on("atomic")?,
             keep_errors: options.is_on("keepErrors")?,
         };
-        start_pipeline(invocation, commands, &options, pipeline)
+        start_pipeline(inputs, commands, &options, pipeline)
     });
 }
 
@@ -76,24 +72,24 @@ fn command_options(options: &Options) -> Result<CommandOptions> {
     })
 }
 
-fn start_command(invocation: &Invocation, command: Command, options: &Options) -> Result<Task> {
+fn start_command(inputs: &Inputs, command: Command, options: &Options) -> Result<Task> {
     options.settings.prefix.check(&command)?;
-    let (own, integers) = (command_options(options)?, invocation.integers());
-    let context = invocation.context(options)?;
+    let (own, integers) = (command_options(options)?, inputs.integers());
+    let setup = inputs.setup(options)?;
     if options.is_on(BYTES)? {
-        return resolve(run_command_for_bytes(&context, command, own), move |result| {
+        return resolve(run_command_for_bytes(&setup, command, own), move |result| {
             Output::with(move |scope| {
                 let reply = scope.object()?;
                 reply.set("result", Output::decoded(result, integers).make(scope)?).map(|()| reply)
             })
         });
     }
-    let value = run_command(&context, command, own);
+    let value = run_command(&setup, command, own);
     resolve(value, move |value| Output::result(value.into_object(), integers))
 }
 
 pub fn start_pipeline(
-    invocation: &Invocation,
+    inputs: &Inputs,
     commands: Vec<Command>,
     options: &Options,
     pipeline: PipelineOptions,
@@ -103,7 +99,7 @@ pub fn start_pipeline(
         return ready(Output::json("[]".into()));
     }
     let (outcome, integers) =
-        (run_pipeline(&invocation.context(options)?, commands, pipeline), invocation.integers());
+        (run_pipeline(&inputs.setup(options)?, commands, pipeline), inputs.integers());
     task(outcome.map(move |outcome| {
         Ok(match outcome {
             Ok(entries) => Output::entries(entries, integers),

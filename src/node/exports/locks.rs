@@ -11,20 +11,20 @@ use crate::error::{ErrorKind, Result};
 use crate::helpers::jobs::locks::{
     self, Acquired, INHERITED_LOCKS, InheritedLocks, Lock, LockOptions, Ran, Turn,
 };
-use crate::node::bridge::caller::Caller;
+use crate::node::bridge::js_channel::JsChannel;
 use crate::node::bridge::scope::Kept;
 use crate::node::input::argument::Arg;
-use crate::node::invocation::{JsCall, resolve, task};
+use crate::node::js_call::{JsCall, resolve, task};
 use crate::node::output::description::Description;
 use crate::node::output::{Output, to_json};
 
 #[napi]
 pub fn acquire_lock(call: JsCall) {
-    call.run(|invocation| {
+    call.run(|inputs| {
         let [domain, run_id, ttl, options] =
-            invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
+            inputs.arguments(["domain", "runId", "ttlMs", "options"])?;
         let (lock, ttl) = (Lock::new(&domain.string()?, run_id.command_argument()?), ttl.ttl()?);
-        resolve(locks::acquire_lock(invocation.plain_context(&options)?, lock, ttl), |won| {
+        resolve(locks::acquire_lock(inputs.plain_setup(&options)?, lock, ttl), |won| {
             Output::of(&won)
         })
     });
@@ -32,20 +32,20 @@ pub fn acquire_lock(call: JsCall) {
 
 #[napi]
 pub fn acquire_lock_safely(call: JsCall) {
-    call.run(|invocation| {
+    call.run(|inputs| {
         let [domain, run_id, ttl, options] =
-            invocation.arguments(["domain", "runId", "ttlMs", "options"])?;
+            inputs.arguments(["domain", "runId", "ttlMs", "options"])?;
         let domain = domain.string()?;
         let (lock, ttl) = (Lock::new(&domain, run_id.command_argument()?), ttl.ttl()?);
         let mut options =
-            invocation.established_options(&options, &["label", "maxRetries", "delayMs"])?;
+            inputs.established_options(&options, &["label", "maxRetries", "delayMs"])?;
         let label = options.get("label", Arg::string)?.filter(|label| !label.is_empty());
         let retries = options.get("maxRetries", |count| count.numeric()?.count())?;
         let delay = options.get("delayMs", |delay| delay.numeric()?.delay())?;
         options.settings.retries = retries.or(options.settings.retries);
         options.settings.base_delay = delay.or(options.settings.base_delay);
         let acquired = locks::acquire_lock_safely(
-            &invocation.context(&options)?,
+            &inputs.setup(&options)?,
             lock,
             ttl,
             label.unwrap_or(domain),
@@ -65,15 +65,15 @@ pub fn acquire_lock_safely(call: JsCall) {
 
 #[napi]
 pub fn release_lock(call: JsCall) {
-    call.run(|invocation| {
+    call.run(|inputs| {
         let release = || {
-            let [domain, run_id, options] = invocation.arguments(["domain", "runId", "options"])?;
+            let [domain, run_id, options] = inputs.arguments(["domain", "runId", "options"])?;
             let lock = Lock::new(&domain.string()?, run_id.command_argument()?);
-            resolve(locks::release_lock(&invocation.plain_context(&options)?, lock), |()| {
+            resolve(locks::release_lock(&inputs.plain_setup(&options)?, lock), |()| {
                 Output::undefined()
             })
         };
-        invocation.recover(release, |observer, error| {
+        inputs.recover(release, |observer, error| {
             locks::warn_of_failed_release(observer, error);
             Output::undefined()
         })
@@ -82,12 +82,11 @@ pub fn release_lock(call: JsCall) {
 
 #[napi]
 pub fn with_lock(call: JsCall) {
-    call.run(|invocation| {
-        let [domain, job, options] = invocation.arguments(["domain", "job", "options"])?;
-        let (domain, job) = (domain.string()?, invocation.scope.keep(job.function()?)?);
+    call.run(|inputs| {
+        let [domain, job, options] = inputs.arguments(["domain", "job", "options"])?;
+        let (domain, job) = (domain.string()?, inputs.scope.keep(job.function()?)?);
         options.optional(Arg::record)?;
-        let options =
-            invocation.options(&options, &["ttlMs", "waitMs", "minHoldMs", "maxHoldMs"])?;
+        let options = inputs.options(&options, &["ttlMs", "waitMs", "minHoldMs", "maxHoldMs"])?;
         let wait = |wait: &Arg| {
             if wait.number() == Some(f64::INFINITY) { wait.time_limit() } else { wait.delay() }
         };
@@ -96,14 +95,14 @@ pub fn with_lock(call: JsCall) {
             wait: options.get("waitMs", |it| it.uncapped(wait))?,
             min_hold: options.get("minHoldMs", |it| it.uncapped(Arg::delay))?,
             max_hold: options.get("maxHoldMs", |it| it.uncapped(Arg::time_limit))?,
-            host: invocation.scope.host()?,
-            inherited: InheritedLocks::parse(invocation.scope.variable(INHERITED_LOCKS)?),
+            host: inputs.scope.host()?,
+            inherited: InheritedLocks::parse(inputs.scope.variable(INHERITED_LOCKS)?),
         };
-        let (context, caller) = (invocation.context(&options)?, invocation.caller.clone());
-        let ended = context.shut_down.clone();
+        let (setup, channel) = (inputs.setup(&options)?, inputs.channel.clone());
+        let ended = setup.shut_down.clone();
         task(async move {
-            let job = |fence| ended.run_until_cancelled(run_job(caller, job, fence));
-            let (outcome, is_lost) = match locks::with_lock(context, domain, own, job).await? {
+            let job = |fence| ended.run_until_cancelled(run_job(channel, job, fence));
+            let (outcome, is_lost) = match locks::with_lock(setup, domain, own, job).await? {
                 Turn::Taken(Ran { outcome, is_lost }) => (outcome, is_lost),
                 Turn::Refused { holder } => {
                     return Ok(Output::of(&json!({ "acquired": false, "holder": holder })));
@@ -122,14 +121,14 @@ pub fn with_lock(call: JsCall) {
 }
 
 /// Gives what the job returns, and aborts its signal if the lock is lost before then.
-async fn run_job(caller: Arc<Caller>, job: Kept, fence: Arc<Fence>) -> Result<Kept> {
+async fn run_job(channel: Arc<JsChannel>, job: Kept, fence: Arc<Fence>) -> Result<Kept> {
     let given = fence.clone();
     let value =
-        caller.call_back(job.into(), |scope| scope.create_lock(given), |it| it.scope.keep(it));
+        channel.call_back(job.into(), |scope| scope.create_lock(given), |it| it.scope.keep(it));
     let watch = async {
         fence.lost.cancelled().await;
         let reason = to_json(&Description::new(&fence.error(), None));
-        caller.post(|scope| scope.abort_lock(reason));
+        channel.post(|scope| scope.abort_lock(reason));
         pending().await
     };
     tokio::select! {

@@ -9,7 +9,7 @@ use crate::node::bridge::mailbox::Mailbox;
 use crate::node::bridge::thread::Thread;
 use crate::node::bridge::threadsafe_function::ThreadsafeFunction;
 use crate::node::client::Client;
-use crate::node::invocation::JsCall;
+use crate::node::js_call::JsCall;
 
 /// Each JavaScript thread calls this once, and gets the client of its top-level exports.
 #[napi(catch_unwind)]

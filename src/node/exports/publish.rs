@@ -8,10 +8,10 @@ use serde_json::json;
 use crate::error::Result;
 use crate::helpers::seeder::publish::Publisher;
 use crate::helpers::values::set::Write;
-use crate::node::bridge::caller::Caller;
+use crate::node::bridge::js_channel::JsChannel;
 use crate::node::input::argument::Arg;
 use crate::node::input::envelope;
-use crate::node::invocation::{JsCall, Task, ready, resolve, task};
+use crate::node::js_call::{JsCall, Task, ready, resolve, task};
 
 use crate::node::bridge::scope::{Kept, Scope};
 use crate::node::bridge::value::Js;
@@ -21,7 +21,7 @@ use crate::protocol::Ttl;
 
 struct Publication {
     publisher: Publisher,
-    caller: Arc<Caller>,
+    channel: Arc<JsChannel>,
     key: String,
     ttl: Option<Ttl>,
     before_publish: Option<Kept>,
@@ -30,12 +30,12 @@ struct Publication {
 
 #[napi]
 pub fn atomic_publish(call: JsCall) {
-    call.run(|invocation| {
-        let scope = invocation.scope;
+    call.run(|inputs| {
+        let scope = inputs.scope;
         let [key, data, validate, ttl, options] =
-            invocation.arguments(["key", "data", "validate", "ttl", "options"])?;
-        let mut options = invocation
-            .established_options(&options, &["envelopeMeta", "beforePublish", STAGING])?;
+            inputs.arguments(["key", "data", "validate", "ttl", "options"])?;
+        let mut options =
+            inputs.established_options(&options, &["envelopeMeta", "beforePublish", STAGING])?;
         options.settings.staging = options.get(STAGING, Arg::flag)?.or(options.settings.staging);
         let validate = validate.if_truthy(Arg::function)?;
         let before_publish =
@@ -46,8 +46,8 @@ pub fn atomic_publish(call: JsCall) {
             ttl: ttl.if_truthy(Arg::ttl)?,
             before_publish: before_publish.map(|hook| scope.keep(hook)).transpose()?,
             meta: meta.map(|meta| scope.keep(meta)).transpose()?,
-            publisher: Publisher::new(&invocation.context(&options)?),
-            caller: invocation.caller.clone(),
+            publisher: Publisher::new(&inputs.setup(&options)?),
+            channel: inputs.channel.clone(),
         };
         publication.publisher.call.retrier.check()?;
         // A validator would reject a promise as invalid data, and so hide the missing `await`.
@@ -64,10 +64,10 @@ pub fn atomic_publish(call: JsCall) {
 
 impl Publication {
     fn after(self, pending: Js, next: fn(Self, Js) -> Result<Task>) -> Result<Task> {
-        let (call, caller) = (self.publisher.call.clone(), self.caller.clone());
-        let mut rest = caller.after(pending, move |value| next(self, value))?;
+        let (call, channel) = (self.publisher.call.clone(), self.channel.clone());
+        let mut rest = channel.after(pending, move |value| next(self, value))?;
         // With a deadline, the process must stay alive so that the call can reject on time.
-        caller.hold_process(pending.scope, call.retrier.has_deadline());
+        channel.hold_process(pending.scope, call.retrier.has_deadline());
         task(async move { call.retrier.bounded(rest.answer()).await??.await })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use napi::bindgen_prelude::Buffer;
 use napi_derive::napi;
 
-use crate::client::Context;
+use crate::client::Setup;
 use crate::error::{BadReply, ErrorKind, Result};
 use crate::helpers::bulk::get_many::{self, KeyList};
 use crate::helpers::seeder::meta::freshness_key;
@@ -17,38 +17,38 @@ use crate::node::bridge::scope::Scope;
 use crate::node::bridge::value::Js;
 use crate::node::input::envelope::{Unwrapped, unwrap};
 use crate::node::input::meta::envelope_meta;
-use crate::node::invocation::{Invocation, JsCall, Task, ready, resolve};
+use crate::node::js_call::{Inputs, JsCall, Task, ready, resolve};
 use crate::node::output::Output;
 use crate::protocol::{Key, Stored};
 
 #[napi]
 pub fn read_canonical_value(call: JsCall) {
-    call.run(|invocation| {
-        let [key, options] = invocation.arguments(["key", "options"])?;
+    call.run(|inputs| {
+        let [key, options] = inputs.arguments(["key", "options"])?;
         let key = key.string()?;
-        canonical_value(&invocation.plain_context(&options)?, key, |_| true)
+        canonical_value(&inputs.plain_setup(&options)?, key, |_| true)
     });
 }
 
 #[napi]
 pub fn read_existing_seed_meta(call: JsCall) {
-    call.run(|invocation| {
-        null_on_failure(invocation, || {
+    call.run(|inputs| {
+        null_on_failure(inputs, || {
             let [domain, resource, options] =
-                invocation.arguments(["domain", "resource", "options"])?;
+                inputs.arguments(["domain", "resource", "options"])?;
             let key = freshness_key(&domain.string()?, &resource.string()?);
-            canonical_value(&invocation.plain_context(&options)?, key, |meta| meta.is_record())
+            canonical_value(&inputs.plain_setup(&options)?, key, |meta| meta.is_record())
         })
     });
 }
 
 #[napi]
 pub fn read_canonical_envelope_meta(call: JsCall) {
-    call.run(|invocation| {
-        null_on_failure(invocation, || {
-            let [key, options] = invocation.arguments(["key", "options"])?;
+    call.run(|inputs| {
+        null_on_failure(inputs, || {
+            let [key, options] = inputs.arguments(["key", "options"])?;
             let key = key.string()?;
-            resolve(read::read_envelope(&invocation.plain_context(&options)?, key), |found| {
+            resolve(read::read_envelope(&inputs.plain_setup(&options)?, key), |found| {
                 Output::with(|scope| match unwrapped(scope, found)?.and_then(|value| value.seed) {
                     Some(seed) => envelope_meta(seed),
                     None => scope.null(),
@@ -60,51 +60,50 @@ pub fn read_canonical_envelope_meta(call: JsCall) {
 
 #[napi]
 pub fn read_seed_snapshot(call: JsCall) {
-    call.run(|invocation| {
-        let [key, options] = invocation.arguments(["key", "options"])?;
+    call.run(|inputs| {
+        let [key, options] = inputs.arguments(["key", "options"])?;
         let start = || {
             let key = key.string()?;
             let options =
-                invocation.established_options(&options, &["strict", "includeEnvelopeMeta"])?;
+                inputs.established_options(&options, &["strict", "includeEnvelopeMeta"])?;
             let with_meta =
                 options.get("includeEnvelopeMeta", |flag| Ok(flag.is_truthy()))? == Some(true);
-            match invocation.context(&options) {
+            match inputs.setup(&options) {
                 Err(error) if matches!(*error.kind, ErrorKind::MissingCredentials) => {
                     ready(Output::null())
                 }
-                context => resolve(read::read_snapshot(&context?, key), move |found| {
+                setup => resolve(read::read_snapshot(&setup?, key), move |found| {
                     Output::with(move |scope| snapshot(scope, &found, with_meta))
                 }),
             }
         };
         let is_strict = options.field(c"strict").is_ok_and(Js::is_truthy);
-        if is_strict { start() } else { null_on_failure(invocation, start) }
+        if is_strict { start() } else { null_on_failure(inputs, start) }
     });
 }
 
 #[napi]
 pub fn get(call: JsCall) {
-    call.run(|invocation| {
-        let [key, options] = invocation.arguments(["key", "options"])?;
+    call.run(|inputs| {
+        let [key, options] = inputs.arguments(["key", "options"])?;
         let key = key.string()?;
-        let found = get::get(&invocation.plain_context(&options)?, key);
-        let values = invocation.values();
+        let found = get::get(&inputs.plain_setup(&options)?, key);
+        let values = inputs.values();
         resolve(found, move |found| Output::with(move |scope| values.value_of(scope, found)))
     });
 }
 
 #[napi]
 pub fn get_many(call: JsCall) {
-    call.run(|invocation| {
-        let [keys, options] = invocation.arguments(["keys", "options"])?;
+    call.run(|inputs| {
+        let [keys, options] = inputs.arguments(["keys", "options"])?;
         let (given, keys) = (keys.list("a list of strings")?, RefCell::new(KeyList::default()));
         let count = given.each(|key| key.string().map(|key| keys.borrow_mut().push(&key)))?.len();
-        let list = Arc::new(invocation.scope.keep(invocation.scope.array(count)?)?);
-        let (caller, filled, values) =
-            (invocation.caller.clone(), list.clone(), invocation.values());
+        let list = Arc::new(inputs.scope.keep(inputs.scope.array(count)?)?);
+        let (channel, filled, values) = (inputs.channel.clone(), list.clone(), inputs.values());
         let take = move |first, group: Vec<(Key, Stored)>| {
             let list = filled.clone();
-            caller.visit(move |scope| {
+            channel.visit(move |scope| {
                 let list = scope.kept(&list)?;
                 (first..).zip(group).try_for_each(|(index, (key, stored))| {
                     let found = Found { key: key.to_string(), stored, attempts: 1 };
@@ -112,23 +111,23 @@ pub fn get_many(call: JsCall) {
                 })
             })
         };
-        let read = get_many::get_many(&invocation.plain_context(&options)?, keys.take(), take);
+        let read = get_many::get_many(&inputs.plain_setup(&options)?, keys.take(), take);
         resolve(read, |()| Output::with(move |scope| scope.kept(&list)))
     });
 }
 
 #[napi]
 pub fn get_bytes(call: JsCall) {
-    call.run(|invocation| {
-        let [key, options] = invocation.arguments(["key", "options"])?;
+    call.run(|inputs| {
+        let [key, options] = inputs.arguments(["key", "options"])?;
         let key = key.string()?;
-        let bytes = get_bytes::get_bytes(&invocation.plain_context(&options)?, key);
+        let bytes = get_bytes::get_bytes(&inputs.plain_setup(&options)?, key);
         resolve(bytes, |bytes| Output::with(|scope| scope.value(bytes.map(Buffer::from))))
     });
 }
 
-fn canonical_value(context: &Context, key: String, is_wanted: fn(&Js) -> bool) -> Result<Task> {
-    resolve(read::read_canonical_value(context, key), move |found| {
+fn canonical_value(setup: &Setup, key: String, is_wanted: fn(&Js) -> bool) -> Result<Task> {
+    resolve(read::read_canonical_value(setup, key), move |found| {
         Output::with(move |scope| {
             let value = found.map(|found| unwrapped(scope, found)).transpose()?.flatten();
             scope.value(value.map(|value| value.data).filter(is_wanted))
@@ -136,8 +135,8 @@ fn canonical_value(context: &Context, key: String, is_wanted: fn(&Js) -> bool) -
     })
 }
 
-fn null_on_failure(invocation: &Invocation, start: impl FnOnce() -> Result<Task>) -> Result<Task> {
-    invocation.recover(start, |observer, error| {
+fn null_on_failure(inputs: &Inputs, start: impl FnOnce() -> Result<Task>) -> Result<Task> {
+    inputs.recover(start, |observer, error| {
         read::log_hidden_failure(observer, error);
         Output::null()
     })

@@ -9,15 +9,15 @@ use crate::helpers::values::command::{CommandOptions, run_command};
 use crate::helpers::values::pipeline::PipelineOptions;
 use crate::node::input::argument::Arg;
 use crate::node::input::options::SIGNAL;
-use crate::node::invocation::{JsCall, task};
+use crate::node::js_call::{JsCall, task};
 use crate::node::output::Output;
 use crate::protocol::{Route, entry_json};
 
 #[napi]
 pub fn request(call: JsCall) {
-    call.run(|invocation| {
-        let [request] = invocation.arguments(["request"])?;
-        let mut options = invocation.no_options();
+    call.run(|inputs| {
+        let [request] = inputs.arguments(["request"])?;
+        let mut options = inputs.no_options();
         if let Some(signal) = request.member(c"signal")?.optional(|_| request.field(c"signal"))? {
             options.add(SIGNAL, signal);
         }
@@ -34,13 +34,13 @@ pub fn request(call: JsCall) {
                 keep_errors: true,
                 ..Default::default()
             };
-            return start_pipeline(invocation, read_commands(&body)?, &options, pipeline);
+            return start_pipeline(inputs, read_commands(&body)?, &options, pipeline);
         }
-        let integers = invocation.integers();
-        let (context, command) = (invocation.context(&options)?, body.command()?);
+        let integers = inputs.integers();
+        let (setup, command) = (inputs.setup(&options)?, body.command()?);
         options.settings.prefix.check(&command)?;
         let is_script = command.is_script();
-        let outcome = run_command(&context, command, CommandOptions::default());
+        let outcome = run_command(&setup, command, CommandOptions::default());
         task(outcome.map(move |outcome| {
             let entry = outcome
                 .map(Ok)
@@ -62,18 +62,18 @@ fn as_answer(error: &Error, is_script: bool) -> Option<Refusal> {
 /// The SDK reads the token before each command, so the command reports any bad credentials.
 #[napi]
 pub fn sync_token(call: JsCall) {
-    call.run_sync(|invocation| {
-        let credentials = invocation.credentials(&invocation.no_options(), None);
+    call.run_sync(|inputs| {
+        let credentials = inputs.credentials(&inputs.no_options(), None);
         Ok(Output::of(&credentials.ok().and_then(|it| it.sync_token()).unwrap_or_default()))
     });
 }
 
 #[napi]
 pub fn set_sync_token(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [token] = invocation.arguments(["readYourWritesSyncToken"])?;
+    call.run_sync(|inputs| {
+        let [token] = inputs.arguments(["readYourWritesSyncToken"])?;
         let token = token.optional(Arg::string)?.unwrap_or_default();
-        invocation.credentials(&invocation.no_options(), None)?.adopt_sync_token(&token)?;
+        inputs.credentials(&inputs.no_options(), None)?.adopt_sync_token(&token)?;
         Ok(Output::undefined())
     });
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use napi_derive::napi;
 
-use crate::client::Context;
+use crate::client::Setup;
 use crate::error::{Error, Result};
 use crate::helpers::backup::{self, DumpError};
 use crate::helpers::bulk::entries;
@@ -15,17 +15,16 @@ use crate::helpers::bulk::scan::{self, FIRST_AND_LAST_CURSOR, Filter, is_cursor}
 use crate::node::input::argument::Arg;
 use crate::node::input::options::refuse_unset;
 use crate::node::input::rows::{SELECTION, selection_in};
-use crate::node::invocation::{Invocation, JsCall, resolve, task};
+use crate::node::js_call::{Inputs, JsCall, resolve, task};
 use crate::node::output::{DetailedError, Output, to_json};
 
 #[napi]
 pub fn scan_page(call: JsCall) {
-    call.run(|invocation| {
-        let [later_cursor, filter, options] =
-            invocation.arguments(["cursor", "filter", "options"])?;
-        let (context, first_cursor, filter) = read_filter(invocation, &filter, &options)?;
+    call.run(|inputs| {
+        let [later_cursor, filter, options] = inputs.arguments(["cursor", "filter", "options"])?;
+        let (setup, first_cursor, filter) = read_filter(inputs, &filter, &options)?;
         let cursor = later_cursor.text().unwrap_or(first_cursor);
-        let page = scan::scan_page(&context, cursor.clone(), filter);
+        let page = scan::scan_page(&setup, cursor.clone(), filter);
         task(page.map(|page| {
             Ok(page.map_or_else(|error| failure_at(cursor, error), |page| Output::of(&page)))
         }))
@@ -36,14 +35,13 @@ pub fn scan_page(call: JsCall) {
 /// number of locks and records that were left out.
 #[napi]
 pub fn dump(call: JsCall) {
-    call.run(|invocation| {
-        let [deliver, filter, options] = invocation.arguments(["deliver", "filter", "options"])?;
-        let (context, cursor, filter) = read_filter(invocation, &filter, &options)?;
-        let (caller, deliver) =
-            (invocation.caller.clone(), Arc::new(invocation.scope.keep(*deliver)?));
-        let dumped = backup::dump(&context, cursor, filter, move |rows| {
+    call.run(|inputs| {
+        let [deliver, filter, options] = inputs.arguments(["deliver", "filter", "options"])?;
+        let (setup, cursor, filter) = read_filter(inputs, &filter, &options)?;
+        let (channel, deliver) = (inputs.channel.clone(), Arc::new(inputs.scope.keep(*deliver)?));
+        let dumped = backup::dump(&setup, cursor, filter, move |rows| {
             let (deliver, rows) = (deliver.clone(), Output::rows(rows));
-            caller.call_back(deliver, |scope| rows.make(scope), |more| Ok(more.is_truthy()))
+            channel.call_back(deliver, |scope| rows.make(scope), |more| Ok(more.is_truthy()))
         });
         task(dumped.map(|outcome| match outcome {
             Ok(left_out) => Ok(Output::of(&left_out)),
@@ -55,13 +53,12 @@ pub fn dump(call: JsCall) {
 /// Resolves to the page's items, and to the next page's position or null.
 #[napi]
 pub fn entries_page(call: JsCall) {
-    call.run(|invocation| {
-        let [position, key, options] = invocation.arguments(["position", "key", "options"])?;
-        let (key, options) = (key.string()?, invocation.options(&options, &["bytes"])?);
+    call.run(|inputs| {
+        let [position, key, options] = inputs.arguments(["position", "key", "options"])?;
+        let (key, options) = (key.string()?, inputs.options(&options, &["bytes"])?);
         let position = position.text().and_then(|json| serde_json::from_str(&json).ok());
         let wants_bytes = options.is_on("bytes")?;
-        let page =
-            entries::entries_page(&invocation.context(&options)?, key, position, wants_bytes);
+        let page = entries::entries_page(&inputs.setup(&options)?, key, position, wants_bytes);
         resolve(page, move |(members, next)| {
             let items = members.into_iter().map(|member| item_of(member, wants_bytes));
             Output::list(vec![
@@ -94,14 +91,14 @@ fn item_of(member: Member, wants_bytes: bool) -> Output {
 
 /// A call's options may come with the filter, or after it.
 fn read_filter<'a>(
-    invocation: &Invocation<'a>,
+    inputs: &Inputs<'a>,
     filter: &Arg<'a>,
     options: &Arg<'a>,
-) -> Result<(Context, String, Filter)> {
+) -> Result<(Setup, String, Filter)> {
     refuse_unset(filter, "type")?;
     let with_filter =
-        invocation.options(filter, &[&SELECTION[..], &["type", "count", "cursor"]].concat())?;
-    let options = with_filter.and(&invocation.client.thread, options, &[], Err)?;
+        inputs.options(filter, &[&SELECTION[..], &["type", "count", "cursor"]].concat())?;
+    let options = with_filter.and(&inputs.client.thread, options, &[], Err)?;
     let filter = Filter {
         selection: selection_in(filter, &options)?,
         kind: options.get("type", Arg::string)?,
@@ -115,7 +112,7 @@ fn read_filter<'a>(
             .filter(|it| is_cursor(it))
             .ok_or_else(|| cursor.must_be("a failed scan's cursor"))
     })?;
-    Ok((invocation.context(&options)?, cursor.unwrap_or(FIRST_AND_LAST_CURSOR.into()), filter))
+    Ok((inputs.setup(&options)?, cursor.unwrap_or(FIRST_AND_LAST_CURSOR.into()), filter))
 }
 
 fn failure_at(cursor: String, error: Error) -> Output {

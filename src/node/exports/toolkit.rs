@@ -8,42 +8,42 @@ use napi_derive::napi;
 use crate::error::{PERMANENT_STATUSES, Result};
 use crate::node::bridge::thread::sleep_cap;
 use crate::node::input::argument::Arg;
-use crate::node::invocation::{JsCall, task};
+use crate::node::js_call::{JsCall, task};
 use crate::node::output::{Output, settle};
 use crate::retry::{Policy, Retrier, parse_retry_after};
 
 #[napi]
 pub fn configure(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [options] = invocation.arguments(["options"])?;
-        invocation.client.configure(&options, &[]).map_err(|error| error.about("configure"))?;
+    call.run_sync(|inputs| {
+        let [options] = inputs.arguments(["options"])?;
+        inputs.client.configure(&options, &[]).map_err(|error| error.about("configure"))?;
         Ok(Output::undefined())
     });
 }
 
 #[napi]
 pub fn create_client(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [settings] = invocation.arguments(["settings"])?;
+    call.run_sync(|inputs| {
+        let [settings] = inputs.arguments(["settings"])?;
         let client =
-            invocation.client.sibling(&settings).map_err(|error| error.about("createClient"))?;
+            inputs.client.sibling(&settings).map_err(|error| error.about("createClient"))?;
         // A client cannot leave this thread, so it cannot be an `Output`. The call is settled here
         // instead, and the later `undefined` is ignored.
-        invocation.scope.succeed(invocation.scope.value(External::new(client))?)?;
+        inputs.scope.succeed(inputs.scope.value(External::new(client))?)?;
         Ok(Output::undefined())
     });
 }
 
 #[napi]
 pub fn stats(call: JsCall) {
-    call.run_sync(|invocation| Ok(Output::of(&*invocation.client.meter.lock())));
+    call.run_sync(|inputs| Ok(Output::of(&*inputs.client.meter.lock())));
 }
 
 /// Lets `withRetry` refuse bad input before its first attempt.
 #[napi]
 pub fn check_retry_arguments(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [work, retries, delay] = invocation.arguments(["fn", "maxRetries", "delayMs"])?;
+    call.run_sync(|inputs| {
+        let [work, retries, delay] = inputs.arguments(["fn", "maxRetries", "delayMs"])?;
         work.function()?;
         with_retry_policy(&retries, &delay).map(|_| Output::undefined())
     });
@@ -52,26 +52,24 @@ pub fn check_retry_arguments(call: JsCall) {
 /// The step between two attempts of `withRetry`: it waits, or rejects with the same exception.
 #[napi]
 pub fn back_off(call: JsCall) {
-    call.run(|invocation| {
+    call.run(|inputs| {
         let [thrown, attempts, retries, delay] =
-            invocation.arguments(["thrown", "attempts", "maxRetries", "delayMs"])?;
-        let policy = Policy {
-            sleep_cap: sleep_cap(invocation.scope)?,
-            ..with_retry_policy(&retries, &delay)?
-        };
-        let (observer, ended) = (invocation.caller.clone(), invocation.client.thread.ended.clone());
-        let retrier = Retrier::new(policy, invocation.link()?.timer, observer, ended);
-        let (error, attempts) = (invocation.scope.thrown(*thrown), attempts.count()?);
+            inputs.arguments(["thrown", "attempts", "maxRetries", "delayMs"])?;
+        let policy =
+            Policy { sleep_cap: sleep_cap(inputs.scope)?, ..with_retry_policy(&retries, &delay)? };
+        let (observer, ended) = (inputs.channel.clone(), inputs.client.thread.ended.clone());
+        let retrier = Retrier::new(policy, inputs.link()?.timer, observer, ended);
+        let (error, attempts) = (inputs.scope.thrown(*thrown), attempts.count()?);
         task(async move { retrier.back_off(error, attempts).await.map(|()| Output::undefined()) })
     });
 }
 
 #[napi]
 pub fn parse_retry_after_ms(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [header] = invocation.arguments(["header"])?;
+    call.run_sync(|inputs| {
+        let [header] = inputs.arguments(["header"])?;
         let header = header.text().or_else(|| header.number().map(|seconds| seconds.to_string()));
-        let now = invocation.scope.now()?.number().unwrap_or_default();
+        let now = inputs.scope.now()?.number().unwrap_or_default();
         let now = UNIX_EPOCH + Duration::from_millis(now as u64);
         let wait = header.and_then(|header| parse_retry_after(&header, now));
         Ok(Output::of(&wait.map(|wait| wait.as_millis())))
@@ -80,9 +78,9 @@ pub fn parse_retry_after_ms(call: JsCall) {
 
 #[napi]
 pub fn is_transient_redis_error(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [error] = invocation.arguments(["error"])?;
-        Ok(Output::of(&invocation.scope.describe(*error)?.is_transient()))
+    call.run_sync(|inputs| {
+        let [error] = inputs.arguments(["error"])?;
+        Ok(Output::of(&inputs.scope.describe(*error)?.is_transient()))
     });
 }
 

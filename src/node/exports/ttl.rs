@@ -8,23 +8,23 @@ use crate::helpers::seeder::extend_existing_ttl::{self, DEFAULT_TTL, Extension};
 use crate::node::bridge::value::Type;
 use crate::node::input::argument::Arg;
 use crate::node::input::options::NEVER_SHORTEN;
-use crate::node::invocation::{Invocation, JsCall, Task, ready, task};
+use crate::node::js_call::{Inputs, JsCall, Task, ready, task};
 use crate::node::output::Output;
 
 #[napi]
 pub fn extend_existing_ttl(call: JsCall) {
-    call.run(|invocation| extend(invocation, |report| Output::of(&report.all_extended)));
+    call.run(|inputs| extend(inputs, |report| Output::of(&report.all_extended)));
 }
 
 #[napi]
 pub fn extend_existing_ttl_detailed(call: JsCall) {
-    call.run(|invocation| extend(invocation, |report| Output::of(&report)));
+    call.run(|inputs| extend(inputs, |report| Output::of(&report)));
 }
 
-fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Task> {
-    let [keys, ttl, options] = invocation.arguments(["keys", "ttlSeconds", "options"])?;
+fn extend(inputs: &Inputs, output: fn(Extension) -> Output) -> Result<Task> {
+    let [keys, ttl, options] = inputs.arguments(["keys", "ttlSeconds", "options"])?;
     let (keys, bad_key) = read_keys(&keys);
-    bad_key.iter().for_each(|error| extend_existing_ttl::log_failure(invocation.observer(), error));
+    bad_key.iter().for_each(|error| extend_existing_ttl::log_failure(inputs.observer(), error));
     let output = move |report: Extension| {
         output(Extension { all_extended: report.all_extended && bad_key.is_none(), ..report })
     };
@@ -33,19 +33,17 @@ fn extend(invocation: &Invocation, output: fn(Extension) -> Output) -> Result<Ta
     }
     let settings = || {
         let ttl = if ttl.defined().is_some() { ttl.ttl()? } else { DEFAULT_TTL };
-        let mut options = invocation.options(&options, &[NEVER_SHORTEN])?;
+        let mut options = inputs.options(&options, &[NEVER_SHORTEN])?;
         let own = options.get(NEVER_SHORTEN, Arg::flag)?;
         options.settings.never_shorten = own.or(options.settings.never_shorten);
-        Ok::<_, Error>((ttl, invocation.context(&options)?))
+        Ok::<_, Error>((ttl, inputs.setup(&options)?))
     };
     match settings() {
-        Ok((ttl, context)) => task(
-            extend_existing_ttl::extend_ttl(&context, keys, ttl)
+        Ok((ttl, setup)) => task(
+            extend_existing_ttl::extend_ttl(&setup, keys, ttl)
                 .map(move |report| Ok(output(report))),
         ),
-        Err(error) => {
-            ready(output(extend_existing_ttl::failed(invocation.observer(), keys, &error)))
-        }
+        Err(error) => ready(output(extend_existing_ttl::failed(inputs.observer(), keys, &error))),
     }
 }
 

@@ -9,14 +9,14 @@ use crate::error::{Error, Result};
 use crate::helpers::forward::{Fetch, forward};
 use crate::node::input::argument::Arg;
 use crate::node::input::options::{Options, SIGNAL};
-use crate::node::invocation::{Invocation, JsCall, ready, resolve};
+use crate::node::js_call::{Inputs, JsCall, ready, resolve};
 use crate::node::output::Output;
 
 #[napi]
 pub fn check_fetch_arguments(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [fetch, options] = invocation.arguments(["fetch", "options"])?;
-        let checked = fetch.function().and_then(|_| invocation.options(&options, &[]));
+    call.run_sync(|inputs| {
+        let [fetch, options] = inputs.arguments(["fetch", "options"])?;
+        let checked = fetch.function().and_then(|_| inputs.options(&options, &[]));
         checked.map(|_| Output::undefined()).map_err(|error| error.about("wrapFetch"))
     });
 }
@@ -24,10 +24,10 @@ pub fn check_fetch_arguments(call: JsCall) {
 /// No request is intercepted if the database's URL is missing or invalid.
 #[napi]
 pub fn is_database_url(call: JsCall) {
-    call.run_sync(|invocation| {
-        let [url, options] = invocation.arguments(["url", "options"])?;
+    call.run_sync(|inputs| {
+        let [url, options] = inputs.arguments(["url", "options"])?;
         let database =
-            invocation.options(&options, &[]).and_then(|options| database_of(invocation, &options));
+            inputs.options(&options, &[]).and_then(|options| database_of(inputs, &options));
         let target =
             database.ok().zip(url.text()).and_then(|(it, url)| it.endpoint.target_of(&url));
         Ok(Output::of(&target.is_some()))
@@ -37,10 +37,9 @@ pub fn is_database_url(call: JsCall) {
 /// Resolves to an `Answer`, or to null if the program's request is to be sent as it is.
 #[napi]
 pub fn forward_request(call: JsCall) {
-    call.run(|invocation| {
-        let [request, carrier, options] =
-            invocation.arguments(["request", "carrier", "options"])?;
-        let mut options = invocation.options(&options, &[])?;
+    call.run(|inputs| {
+        let [request, carrier, options] = inputs.arguments(["request", "carrier", "options"])?;
+        let mut options = inputs.options(&options, &[])?;
         let (signal, body) = (request.field(c"signal")?, request.field(c"body")?);
         if !signal.is_nullish() {
             options.add(SIGNAL, signal);
@@ -60,9 +59,8 @@ pub fn forward_request(call: JsCall) {
             timeout: request.member(c"timeoutMs")?.if_truthy(Arg::time_limit)?,
             identity: request.field(c"identity")?.number().map(|number| number as u64),
         };
-        let context =
-            invocation.carried_context(*carrier, database_of(invocation, &options)?, &options)?;
-        match forward(context, fetch) {
+        let setup = inputs.carried_setup(*carrier, database_of(inputs, &options)?, &options)?;
+        match forward(setup, fetch) {
             Some(answer) => {
                 resolve(answer, |answer| answer.map_or_else(Output::null, answer_in_js))
             }
@@ -72,8 +70,8 @@ pub fn forward_request(call: JsCall) {
 }
 
 /// Only the URL counts: the request brings its own token.
-fn database_of(invocation: &Invocation, options: &Options) -> Result<Credentials> {
-    invocation.credentials(options, Some("unused"))
+fn database_of(inputs: &Inputs, options: &Options) -> Result<Credentials> {
+    inputs.credentials(options, Some("unused"))
 }
 
 fn answer_in_js(Answer { response, is_rewritten }: Answer) -> Output {

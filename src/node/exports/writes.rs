@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use napi_derive::napi;
 
-use crate::client::Context;
+use crate::client::Setup;
 use crate::error::{Error, Result};
 use crate::helpers::seeder::meta;
 use crate::helpers::seeder::write_extra_key::{self, extra_key_label};
@@ -15,40 +15,35 @@ use crate::node::bridge::value::Js;
 use crate::node::input::argument::Arg;
 use crate::node::input::envelope;
 use crate::node::input::meta::{freshness_meta, seed_meta};
-use crate::node::invocation::{BATCH_OPTIONS, Invocation, JsCall, Task, ready, resolve, task};
+use crate::node::js_call::{BATCH_OPTIONS, Inputs, JsCall, Task, ready, resolve, task};
 use crate::node::output::{DetailedError, Output};
 
 const TTL: &str = "ttl";
 
 #[napi]
 pub fn write_extra_key(call: JsCall) {
-    call.run(|invocation| {
+    call.run(|inputs| {
         let [key, data, ttl, meta, options] =
-            invocation.arguments(["key", "data", "ttl", "envelopeMeta", "options"])?;
+            inputs.arguments(["key", "data", "ttl", "envelopeMeta", "options"])?;
         let write = extra_key(&key, &data, &ttl, envelope::meta_argument(&meta)?)?;
-        resolve(
-            write_extra_key::write_extra_key(&invocation.plain_context(&options)?, write),
-            |()| Output::undefined(),
-        )
+        resolve(write_extra_key::write_extra_key(&inputs.plain_setup(&options)?, write), |()| {
+            Output::undefined()
+        })
     });
 }
 
 #[napi]
 pub fn write_extra_keys(call: JsCall) {
-    call.run(|invocation| {
-        let [entries, options] = invocation.arguments(["entries", "options"])?;
+    call.run(|inputs| {
+        let [entries, options] = inputs.arguments(["entries", "options"])?;
         let sets = entries.each(|entry| Ok(extra_key_entry(entry)?.into_command()))?;
-        let options = invocation.options(&options, &[&BATCH_OPTIONS[..], &["atomic"]].concat())?;
-        let (atomic, batch) = (options.is_on("atomic")?, invocation.batch_options(&options)?);
+        let options = inputs.options(&options, &[&BATCH_OPTIONS[..], &["atomic"]].concat())?;
+        let (atomic, batch) = (options.is_on("atomic")?, inputs.batch_options(&options)?);
         if sets.is_empty() {
             return ready(Output::undefined());
         }
-        let outcome = write_extra_keys::write_extra_keys(
-            &invocation.context(&options)?,
-            sets,
-            atomic,
-            batch,
-        )?;
+        let outcome =
+            write_extra_keys::write_extra_keys(&inputs.setup(&options)?, sets, atomic, batch)?;
         task(outcome.map(|outcome| {
             let Err(ExtraKeysError { error, written, failures }) = outcome else {
                 return Ok(Output::undefined());
@@ -62,28 +57,26 @@ pub fn write_extra_keys(call: JsCall) {
 
 #[napi]
 pub fn write_seed_meta(call: JsCall) {
-    call.run(|invocation| {
+    call.run(|inputs| {
         let names =
             ["dataKey", "recordCount", "metaKey", "metaTtl", "coverage", "extra", "options"];
-        let [arguments @ .., extra, options] = invocation.arguments(names)?;
+        let [arguments @ .., extra, options] = inputs.arguments(names)?;
         let meta = seed_meta(arguments, Some(extra))?;
-        resolve(meta::write_seed_meta(&meta_context(invocation, options)?, meta), |ok| {
-            Output::of(&ok)
-        })
+        resolve(meta::write_seed_meta(&meta_setup(inputs, options)?, meta), |ok| Output::of(&ok))
     });
 }
 
 #[napi]
 pub fn write_extra_key_with_meta(call: JsCall) {
-    call.run(|invocation| {
+    call.run(|inputs| {
         let names =
             ["key", "data", "ttl", "recordCount", "metaKey", "metaTtl", "coverage", "options"];
         let [key, data, ttl, count, meta_key, meta_ttl, coverage, options] =
-            invocation.arguments(names)?;
+            inputs.arguments(names)?;
         let write = extra_key(&key, &data, &ttl, None)?;
         let meta = seed_meta([key, count, meta_key, meta_ttl, coverage], None)?;
-        let context = meta_context(invocation, options)?;
-        resolve(meta::write_extra_key_with_meta(&context, write, meta), |ok| Output::of(&ok))
+        let setup = meta_setup(inputs, options)?;
+        resolve(meta::write_extra_key_with_meta(&setup, write, meta), |ok| Output::of(&ok))
     });
 }
 
@@ -94,11 +87,11 @@ pub fn write_freshness_metadata(call: JsCall) {
 
 #[napi]
 pub fn write_freshness_metadata_safely(call: JsCall) {
-    call.run(|invocation| {
-        let names = invocation.arguments(["domain", "resource"])?;
+    call.run(|inputs| {
+        let names = inputs.arguments(["domain", "resource"])?;
         let [domain, resource] = names.map(|name| name.text().unwrap_or_else(|| "?".into()));
-        invocation.recover(
-            || start_freshness_metadata(invocation),
+        inputs.recover(
+            || start_freshness_metadata(inputs),
             move |observer, error| {
                 meta::warn_of_stale_meta(observer, &domain, &resource, error);
                 Output::null()
@@ -109,24 +102,24 @@ pub fn write_freshness_metadata_safely(call: JsCall) {
 
 #[napi]
 pub fn set(call: JsCall) {
-    call.run(|invocation| {
-        let [key, value, options] = invocation.arguments(["key", "value", "options"])?;
-        let (key, value) = (key.string()?, invocation.values().text_of(&value)?);
-        let options = invocation.options(&options_object(options)?, &[TTL])?;
+    call.run(|inputs| {
+        let [key, value, options] = inputs.arguments(["key", "value", "options"])?;
+        let (key, value) = (key.string()?, inputs.values().text_of(&value)?);
+        let options = inputs.options(&options_object(options)?, &[TTL])?;
         let write = Write { key, value, ttl: options.get(TTL, Arg::ttl)? };
-        resolve(set::set(&invocation.context(&options)?, write), |()| Output::undefined())
+        resolve(set::set(&inputs.setup(&options)?, write), |()| Output::undefined())
     });
 }
 
 #[napi]
 pub fn update(call: JsCall) {
-    call.run(|invocation| {
-        let [key, change, options] = invocation.arguments(["key", "fn", "options"])?;
-        let (key, change) = (key.string()?, invocation.scope.as_update(change.function()?)?);
-        let change = Arc::new(invocation.scope.keep(change)?);
-        let (caller, values) = (invocation.caller.clone(), invocation.values());
+    call.run(|inputs| {
+        let [key, change, options] = inputs.arguments(["key", "fn", "options"])?;
+        let (key, change) = (key.string()?, inputs.scope.as_update(change.function()?)?);
+        let change = Arc::new(inputs.scope.keep(change)?);
+        let (channel, values) = (inputs.channel.clone(), inputs.values());
         let change = move |found| {
-            caller.call_back(
+            channel.call_back(
                 change.clone(),
                 move |scope| values.value_of(scope, found),
                 move |new| {
@@ -134,8 +127,8 @@ pub fn update(call: JsCall) {
                 },
             )
         };
-        let context = invocation.plain_context(&options)?;
-        resolve(crate::helpers::values::update::update(&context, key, change), |new| {
+        let setup = inputs.plain_setup(&options)?;
+        resolve(crate::helpers::values::update::update(&setup, key, change), |new| {
             Output::with(move |scope| scope.kept(&new))
         })
     });
@@ -143,18 +136,14 @@ pub fn update(call: JsCall) {
 
 #[napi]
 pub fn set_bytes(call: JsCall) {
-    call.run(|invocation| {
-        let [key, bytes, options] = invocation.arguments(["key", "bytes", "options"])?;
+    call.run(|inputs| {
+        let [key, bytes, options] = inputs.arguments(["key", "bytes", "options"])?;
         let wanted = "a Buffer, a typed array or an ArrayBuffer";
         let copy = bytes.optional_bytes()?.ok_or_else(|| bytes.must_be(wanted))?;
-        let options = invocation.options(&options_object(options)?, &[TTL])?;
+        let options = inputs.options(&options_object(options)?, &[TTL])?;
         let (key, ttl) = (key.string()?, options.get(TTL, Arg::ttl)?);
-        let stored = crate::helpers::values::bytes::set_bytes(
-            &invocation.context(&options)?,
-            key,
-            copy,
-            ttl,
-        )?;
+        let stored =
+            crate::helpers::values::bytes::set_bytes(&inputs.setup(&options)?, key, copy, ttl)?;
         resolve(stored, |()| Output::undefined())
     });
 }
@@ -167,7 +156,7 @@ fn options_object(options: Arg) -> Result<Arg> {
     }
 }
 
-fn start_freshness_metadata(invocation: &Invocation) -> Result<Task> {
+fn start_freshness_metadata(inputs: &Inputs) -> Result<Task> {
     let names = [
         "domain",
         "resource",
@@ -179,19 +168,19 @@ fn start_freshness_metadata(invocation: &Invocation) -> Result<Task> {
         "patch",
         "options",
     ];
-    let [arguments @ .., options] = invocation.arguments(names)?;
+    let [arguments @ .., options] = inputs.arguments(names)?;
     let meta = freshness_meta(arguments)?;
     let written = Output::json(meta.value.clone());
-    resolve(meta::write_freshness_metadata(&meta_context(invocation, options)?, meta), |()| written)
+    resolve(meta::write_freshness_metadata(&meta_setup(inputs, options)?, meta), |()| written)
 }
 
 /// Ignores options that are not an object. The original meta writers have no such argument, so
 /// seeders may pass anything there.
-fn meta_context<'a>(invocation: &Invocation<'a>, mut options: Arg<'a>) -> Result<Context> {
+fn meta_setup<'a>(inputs: &Inputs<'a>, mut options: Arg<'a>) -> Result<Setup> {
     if !options.is_record() {
-        options.value = invocation.scope.null()?;
+        options.value = inputs.scope.null()?;
     }
-    invocation.context(&invocation.established_options(&options, &[])?)
+    inputs.setup(&inputs.established_options(&options, &[])?)
 }
 
 fn extra_key(key: &Arg, data: &Arg, ttl: &Arg, meta: Option<Js>) -> Result<Write> {

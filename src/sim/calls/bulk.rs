@@ -28,7 +28,7 @@ impl Caller {
         let is_atomic = self.random.bool();
         let options = if is_atomic { BatchOptions::default() } else { self.batch_options() };
         let written =
-            write_extra_keys::write_extra_keys(&self.context, sets, is_atomic, options).unwrap();
+            write_extra_keys::write_extra_keys(&self.setup, sets, is_atomic, options).unwrap();
         let outcome = written.map(move |outcome| match outcome {
             Ok(()) => (vec![Told::Done; keys.len()], None),
             Err(failure) => {
@@ -43,7 +43,7 @@ impl Caller {
     }
 
     pub(super) fn set_many(mut self) -> Plan {
-        let feed = Feed::new(&self.context.clone(), Sends::SetMany, self.batch_options(), None);
+        let feed = Feed::new(&self.setup.clone(), Sends::SetMany, self.batch_options(), None);
         let has_ttls = self.random.bool();
         // Enough small ones for a timeout to narrow the batch's requests.
         for at in 0..self.random.choice([1, 3, 8]).unwrap() {
@@ -64,7 +64,7 @@ impl Caller {
 
     pub(super) fn pipe(mut self) -> Plan {
         let plan = Sends::Pipe { declared_effect: None };
-        let feed = Feed::new(&self.context.clone(), plan, self.batch_options(), None);
+        let feed = Feed::new(&self.setup.clone(), plan, self.batch_options(), None);
         for words in self.add_commands() {
             feed.offer(command_of(words));
         }
@@ -73,7 +73,7 @@ impl Caller {
 
     /// Any key but text is built under another name. `History` shows its renaming as one `SET`.
     pub(super) fn restore(mut self) -> Plan {
-        let restore = Restore::new(&self.context.clone(), false, self.batch_options(), None);
+        let restore = Restore::new(&self.setup.clone(), false, self.batch_options(), None);
         let row = |key: &str, content, piece| {
             Some(Row { key: key.into(), content, expires_at: None, piece })
         };
@@ -131,7 +131,7 @@ impl Caller {
         };
         let values = Arc::new(Mutex::new(Vec::new()));
         let filled = values.clone();
-        let dumped = dump(&self.context, FIRST_AND_LAST_CURSOR.into(), filter, move |rows| {
+        let dumped = dump(&self.setup, FIRST_AND_LAST_CURSOR.into(), filter, move |rows| {
             filled.lock().extend(rows.into_iter().map(|row| match row.content {
                 Content::String(bytes) => Told::Result(json!(String::from_utf8_lossy(&bytes))),
                 _ => Told::Nothing,
@@ -147,7 +147,7 @@ impl Caller {
     pub(super) fn entries(mut self) -> Plan {
         let key = self.key("list");
         self.steps.push(words(&format!("LRANGE {key} 0 15")));
-        let outcome = entries_page(&self.context, key, None, false).map(|page| {
+        let outcome = entries_page(&self.setup, key, None, false).map(|page| {
             told(page.map(|(members, next)| {
                 let text = |member: &Member| match member {
                     Member::Element(bytes) => String::from_utf8_lossy(bytes).into_owned(),
@@ -164,7 +164,7 @@ impl Caller {
     }
 
     pub(super) fn delete_many(mut self) -> Plan {
-        let feed = Feed::new(&self.context, Sends::Delete, BatchOptions::default(), None);
+        let feed = Feed::new(&self.setup, Sends::Delete, BatchOptions::default(), None);
         let padding = ".".repeat(self.random.choice([0, 0, 4500, 12_000]).unwrap());
         for _ in 0..3 {
             let key = format!("doomed{}{padding}", self.tag());
@@ -190,7 +190,7 @@ impl Caller {
         let filled = values.clone();
         let mut list = KeyList::default();
         keys.iter().for_each(|key| list.push(key));
-        let read = get_many(&self.context, list, move |_, found| {
+        let read = get_many(&self.setup, list, move |_, found| {
             filled.lock().extend(found.into_iter().map(|(_, value)| told_of(value)));
             async { Ok(()) }
         });

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value as Json, json};
 use tokio::task::JoinHandle;
 
-use crate::client::{Context, Fence};
+use crate::client::{Fence, Setup};
 use crate::error::{Error, Result};
 use crate::helpers::common::batch::BatchOptions;
 use crate::helpers::values::get::Found;
@@ -57,7 +57,7 @@ pub struct Oddities {
 pub struct Caller {
     pub world: Arc<dyn Surroundings>,
     pub number: usize,
-    pub context: Context,
+    pub setup: Setup,
     pub random: Rng,
     pub steps: Vec<Words>,
     pub oddities: Oddities,

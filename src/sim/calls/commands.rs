@@ -94,7 +94,7 @@ impl Caller {
 
     pub(super) fn command(mut self) -> Plan {
         let command = command_of(self.add_any_command());
-        let value = run_command(&self.context, command, CommandOptions::default());
+        let value = run_command(&self.setup, command, CommandOptions::default());
         let outcome = value.map(|value| told(value.map(|value| vec![result_of(&value)])));
         self.plan("command", Some(Waits::Never), outcome)
     }
@@ -103,7 +103,7 @@ impl Caller {
         let (list, value) = (self.key("list"), [self.value().as_bytes(), &[0xff]].concat());
         self.steps.push(vec!["RPUSH".into(), list.clone().into(), value.clone()]);
         let push = Command::with_bytes(vec!["RPUSH".into(), list], value.into(), Vec::new());
-        let length = run_command_for_bytes(&self.context, push, CommandOptions::default());
+        let length = run_command_for_bytes(&self.setup, push, CommandOptions::default());
         let result = |length| match length {
             Decoded::Other(length) => vec![Told::Result(length)],
             _ => panic!("a length is a number"),
@@ -119,7 +119,7 @@ impl Caller {
         let options = PipelineOptions { command, batch, atomic: is_atomic, keep_errors };
         let entry = |entry: &Entry| entry.as_ref().map_or(Told::Nothing, result_of);
         let outcome =
-            run_pipeline(&self.context, commands, options).map(move |outcome| match outcome {
+            run_pipeline(&self.setup, commands, options).map(move |outcome| match outcome {
                 Ok(entries) => (entries.iter().map(entry).collect(), None),
                 Err(failure) => (failure.results.iter().map(entry).collect(), Some(failure.error)),
             });
@@ -143,7 +143,7 @@ impl Caller {
             .iter()
             .any(|it| body.to_string().contains(it));
         let fetch = forward::Fetch {
-            url: [&self.context.credentials.endpoint.text, path].concat(),
+            url: [&self.setup.credentials.endpoint.text, path].concat(),
             method: "POST".into(),
             authorization: Some("Bearer token".into()),
             encoding: None,
@@ -157,7 +157,7 @@ impl Caller {
             .steps
             .iter()
             .all(|step| !matches!(&step[0][..], b"INCRBY" | b"RPUSH" | b"RPOPLPUSH"));
-        let outcome = forward::forward(self.context.clone(), fetch).unwrap().map(move |response| {
+        let outcome = forward::forward(self.setup.clone(), fetch).unwrap().map(move |response| {
             let response = match response {
                 Ok(answer) => answer.unwrap().response,
                 Err(error) => return told(Err(error)),

@@ -15,18 +15,18 @@ use crate::sim::redis::words;
 
 impl Caller {
     pub(super) fn lock_and_release(mut self) -> Plan {
-        let (domain, run, context) = (self.key(""), self.tag().to_string(), self.context.clone());
+        let (domain, run, setup) = (self.key(""), self.tag().to_string(), self.setup.clone());
         let (is_safe, mut random) = (self.random.bool(), self.random.fork());
         let outcome = async move {
             let lock = || Lock::new(&domain, run.clone().into());
             let locked = if is_safe {
-                locks::acquire_lock_safely(&context, lock(), LOCK_TTL, domain.clone()).await?
+                locks::acquire_lock_safely(&setup, lock(), LOCK_TTL, domain.clone()).await?
             } else {
-                Acquired::Locked(locks::acquire_lock(context.clone(), lock(), LOCK_TTL).await?)
+                Acquired::Locked(locks::acquire_lock(setup.clone(), lock(), LOCK_TTL).await?)
             };
             if locked == Acquired::Locked(true) {
                 sleep(Duration::from_millis(random.u64(..12_000))).await;
-                locks::release_lock(&context, lock()).await?;
+                locks::release_lock(&setup, lock()).await?;
             }
             Ok(Vec::new())
         };
@@ -39,15 +39,15 @@ impl Caller {
         let mut step = words(&format!(
             "HSET seed-run:{name} version 1 holder ? startedAt {tag} endedAt 1 exitCode 3 timedOut 0"
         ));
-        step[5] = self.context.fence.as_ref().map_or("", |fence| &fence.holder).into();
+        step[5] = self.setup.fence.as_ref().map_or("", |fence| &fence.holder).into();
         self.steps.push(step);
         let ending = Ending { at: 1, exit_code: 3, timed_out: false };
-        let stored = store_run(self.context.clone(), name, tag as i64, Some(ending));
+        let stored = store_run(self.setup.clone(), name, tag as i64, Some(ending));
         self.plan("run", None, stored.map(|()| (vec![Told::Nothing], None)))
     }
 
     pub(super) fn with_lock(mut self) -> Plan {
-        let (world, number, context) = (self.world.clone(), self.number, self.context.clone());
+        let (world, number, setup) = (self.world.clone(), self.number, self.setup.clone());
         // A lock of its own, which another process holds for a moment, or one that calls share.
         let is_own = self.random.bool();
         let domain = if is_own { self.tag().to_string() } else { self.key("") };
@@ -78,7 +78,7 @@ impl Caller {
                     sleep(Duration::from_millis(random.u64(..9000))).await;
                 }
             };
-            let ran = with_lock(context, domain, options, job).await?.ran();
+            let ran = with_lock(setup, domain, options, job).await?.ran();
             if ran.is_none() && is_own {
                 world.network().record(|history, _| history.calls[number].lock_refused = Some(key));
             }

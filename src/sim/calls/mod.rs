@@ -13,12 +13,12 @@ use fastrand::Rng;
 
 use self::caller::{Caller, LOCK_TTL};
 pub use self::caller::{Plan, Surroundings};
-use crate::client::Context;
+use crate::client::Setup;
 
 pub fn start(
     world: Arc<dyn Surroundings>,
     number: usize,
-    context: Context,
+    setup: Setup,
     mut random: Rng,
     key_to_set: Option<&str>,
 ) -> Plan {
@@ -51,12 +51,12 @@ pub fn start(
         Caller::store_run,
     ];
     let call = match random.u8(..25) {
-        0 if context.fence.is_none() => Caller::with_lock,
-        1 if context.fence.is_none() => Caller::lock_and_release,
+        0 if setup.fence.is_none() => Caller::with_lock,
+        1 if setup.fence.is_none() => Caller::lock_and_release,
         _ => random.choice(on_data).unwrap(),
     };
     let caller =
-        Caller { world, number, context, random, steps: Vec::new(), oddities: Default::default() };
+        Caller { world, number, setup, random, steps: Vec::new(), oddities: Default::default() };
     match key_to_set {
         Some(key) => caller.set(key),
         None => call(caller),

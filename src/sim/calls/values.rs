@@ -26,39 +26,36 @@ use crate::sim::redis::words;
 
 impl Caller {
     pub(super) fn write(mut self) -> Plan {
-        let (write, context) = (self.add_any_write(), self.context.clone());
+        let (write, setup) = (self.add_any_write(), self.setup.clone());
         match self.random.u8(..6) {
-            0 => self.plan_writes("set", set::set(&context, write)),
-            1 => self.plan_writes("writeExtraKey", write_extra_key(&context, write)),
+            0 => self.plan_writes("set", set::set(&setup, write)),
+            1 => self.plan_writes("writeExtraKey", write_extra_key(&setup, write)),
             2 => self.plan_writes(
                 "writeFreshnessMetadata",
-                meta::write_freshness_metadata(&context, write),
+                meta::write_freshness_metadata(&setup, write),
             ),
-            3 => {
-                self.plan_writes("atomicPublish", Publisher::new(&context).publish(write).unwrap())
-            }
+            3 => self.plan_writes("atomicPublish", Publisher::new(&setup).publish(write).unwrap()),
             4 => {
                 self.steps[0][2].push(0xff);
                 let value = self.steps[0][2].clone().into();
-                let stored = bytes::set_bytes(&context, write.key, value, write.ttl);
+                let stored = bytes::set_bytes(&setup, write.key, value, write.ttl);
                 self.plan_writes("setBytes", stored.unwrap())
             }
             _ => {
-                let outcome =
-                    meta::write_seed_meta(&context, write).map(|ok| told(ok.map(done_if)));
+                let outcome = meta::write_seed_meta(&setup, write).map(|ok| told(ok.map(done_if)));
                 self.plan("writeSeedMeta", Some(Waits::ForWrites), outcome)
             }
         }
     }
 
     pub(super) fn set(mut self, key: &str) -> Plan {
-        let (write, context) = (self.add_write(key.into()), self.context.clone());
-        self.plan_writes("set", set::set(&context, write))
+        let (write, setup) = (self.add_write(key.into()), self.setup.clone());
+        self.plan_writes("set", set::set(&setup, write))
     }
 
     pub(super) fn write_with_meta(mut self) -> Plan {
         let (data, meta) = (self.add_any_write(), self.add_write("meta".into()));
-        let written = meta::write_extra_key_with_meta(&self.context, data, meta);
+        let written = meta::write_extra_key_with_meta(&self.setup, data, meta);
         let outcome = written.map(|ok| told(ok.map(|ok| [done_if(true), done_if(ok)].concat())));
         self.plan("writeExtraKeyWithMeta", Some(Waits::ForWrites), outcome)
     }
@@ -76,22 +73,20 @@ impl Caller {
             let value = value.clone();
             sleep(thinking).map(|()| Ok((value, done_if(true))))
         };
-        let outcome = update::update(&self.context, key, change).map(told);
+        let outcome = update::update(&self.setup, key, change).map(told);
         Plan { is_always_guarded: true, ..self.plan("update", Some(Waits::ForWrites), outcome) }
     }
 
     pub(super) fn read(mut self) -> Plan {
-        let (key, context) = (self.key("value"), self.context.clone());
+        let (key, setup) = (self.key("value"), self.setup.clone());
         self.steps.push(words(&format!("GET {key}")));
         let found = |found: Result<Found>| told(found.map(|found| vec![stored(found)]));
         let (name, outcome) = match self.random.u8(..5) {
-            0 => ("get", get::get(&context, key).map(found).boxed()),
-            1 => ("readSeedSnapshot", read::read_snapshot(&context, key).map(found).boxed()),
-            2 => {
-                ("readCanonicalEnvelopeMeta", read::read_envelope(&context, key).map(found).boxed())
-            }
+            0 => ("get", get::get(&setup, key).map(found).boxed()),
+            1 => ("readSeedSnapshot", read::read_snapshot(&setup, key).map(found).boxed()),
+            2 => ("readCanonicalEnvelopeMeta", read::read_envelope(&setup, key).map(found).boxed()),
             3 => {
-                let value = read::read_canonical_value(&context, key);
+                let value = read::read_canonical_value(&setup, key);
                 let outcome =
                     value.map(|it| told(it.map(|it| it.into_iter().map(stored).collect())));
                 ("readCanonicalValue", outcome.boxed())
@@ -101,7 +96,7 @@ impl Caller {
                 let result = move |bytes: Option<_>| vec![Told::Result(json!(bytes.map(text)))];
                 (
                     "getBytes",
-                    get_bytes::get_bytes(&context, key).map(move |it| told(it.map(result))).boxed(),
+                    get_bytes::get_bytes(&setup, key).map(move |it| told(it.map(result))).boxed(),
                 )
             }
         };
@@ -113,15 +108,15 @@ impl Caller {
             let selection =
                 scan::Selection { patterns: vec!["value*".into()], excluded: Vec::new() };
             let filter = scan::Filter { selection, kind: None, count: None };
-            let page = scan::scan_page(&self.context, scan::FIRST_AND_LAST_CURSOR.into(), filter);
+            let page = scan::scan_page(&self.setup, scan::FIRST_AND_LAST_CURSOR.into(), filter);
             return self.plan("scan", None, page.map(|page| told(page.map(|_| Vec::new()))));
         }
         let key = self.key("value");
-        let never_shorten = self.context.settings.never_shorten != Some(false);
+        let never_shorten = self.setup.settings.never_shorten != Some(false);
         let seconds = Ttl::new(self.tag() as u64 * AGE_STEP.as_secs());
         let flag = if never_shorten { " GT" } else { "" };
         self.steps.push(words(&format!("EXPIRE {key} {seconds}{flag}")));
-        let report = extend_existing_ttl::extend_ttl(&self.context, vec![key], seconds);
+        let report = extend_existing_ttl::extend_ttl(&self.setup, vec![key], seconds);
         let outcome = report.map(|report| (done_if(report.all_extended), None));
         self.plan("extendExistingTtl", None, outcome)
     }

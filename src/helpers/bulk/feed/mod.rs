@@ -20,7 +20,7 @@ use self::plans::{Group, Item, Load};
 pub use self::plans::{Plan, Work};
 use self::totals::LoadOutcome;
 pub use self::totals::Totals;
-use crate::client::{Context, Execution, Pace};
+use crate::client::{Driver, Pace, Setup};
 use crate::error::Result;
 use crate::helpers::PATIENT;
 use crate::helpers::common::batch::{Batch, BatchOptions};
@@ -64,7 +64,7 @@ struct State {
 }
 
 enum Sending {
-    Commands(Box<Execution>),
+    Commands(Box<Driver>),
     Steps(BoxFuture<'static, Vec<Result<bool>>>),
 }
 
@@ -93,14 +93,14 @@ impl Source for Exhausted {
 
 impl Feed {
     pub fn new(
-        context: &Context,
+        setup: &Setup,
         plan: Plan,
         options: BatchOptions,
         total: Option<usize>,
     ) -> Arc<Self> {
         let options =
             BatchOptions { max_bytes: options.max_bytes.or(Some(REQUEST_BYTES)), ..options };
-        let batch = Batch::new(context.call(PATIENT), options, total);
+        let batch = Batch::new(setup.call(PATIENT), options, total);
         Arc::new(Self { batch, plan, state: Mutex::default(), changed: Notify::new() })
     }
 
@@ -264,8 +264,8 @@ impl Feed {
         // Keeping `report` alive holds the load's place in the batch until progress is reported.
         let mut report;
         let outcome = match load.work {
-            Sending::Commands(execution) => {
-                report = execution.report().await;
+            Sending::Commands(driver) => {
+                report = driver.report().await;
                 // `SET … NX` gives null for a key that it leaves alone.
                 let is_done = |result: &Value| !self.plan.keeps_existing() || result.is_text("OK");
                 self.tally(&report.take_results(), is_done, Value::number)

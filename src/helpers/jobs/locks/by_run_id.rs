@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::lock::{Lock, RELEASE_CONTRACT, Released};
 use super::renewal::renew_in_background;
-use crate::client::Context;
+use crate::client::Setup;
 use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
@@ -20,22 +20,18 @@ pub enum Acquired {
     Skipped,
 }
 
-pub fn acquire_lock(
-    mut context: Context,
-    lock: Lock,
-    ttl: Ttl,
-) -> impl Future<Output = Result<bool>> {
-    context.settings.retries = Some(0);
-    acquire(context, lock, ttl)
+pub fn acquire_lock(mut setup: Setup, lock: Lock, ttl: Ttl) -> impl Future<Output = Result<bool>> {
+    setup.settings.retries = Some(0);
+    acquire(setup, lock, ttl)
 }
 
 pub fn acquire_lock_safely(
-    context: &Context,
+    setup: &Setup,
     lock: Lock,
     ttl: Ttl,
     label: String,
 ) -> impl Future<Output = Result<Acquired>> + use<> {
-    let (observer, won) = (context.observer.clone(), acquire(context.clone(), lock, ttl));
+    let (observer, won) = (setup.observer.clone(), acquire(setup.clone(), lock, ttl));
     async move {
         match won.await {
             // A database that hangs must fail the run, or a bundle of seeders would report success.
@@ -50,8 +46,8 @@ pub fn acquire_lock_safely(
     }
 }
 
-pub fn release_lock(context: &Context, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
-    let call = context.call(RELEASE_CONTRACT);
+pub fn release_lock(setup: &Setup, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
+    let call = setup.call(RELEASE_CONTRACT);
     let was_renewed = call.renewals().end(lock.key_and_holder());
     async move {
         let found = lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await?;
@@ -62,13 +58,13 @@ pub fn release_lock(context: &Context, lock: Lock) -> impl Future<Output = Resul
     }
 }
 
-fn acquire(context: Context, lock: Lock, ttl: Ttl) -> impl Future<Output = Result<bool>> {
-    let call = context.call(STANDARD);
+fn acquire(setup: Setup, lock: Lock, ttl: Ttl) -> impl Future<Output = Result<bool>> {
+    let call = setup.call(STANDARD);
     async move {
         let lease_start = lock.acquire(&call, ttl, &OnceLock::new()).await?;
-        let renews = context.settings.renew_locks.unwrap_or(context.defaults.renew_locks);
+        let renews = setup.settings.renew_locks.unwrap_or(setup.defaults.renew_locks);
         if let Some(start) = lease_start.filter(|_| renews) {
-            renew_in_background(lock, &context, ttl, start);
+            renew_in_background(lock, &setup, ttl, start);
         }
         Ok(lease_start.is_some())
     }

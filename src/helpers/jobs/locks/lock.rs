@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::client::{Ability, Call, Execution, Fence, Operation, Priority};
+use crate::client::{Ability, Call, Driver, Fence, Operation, Priority};
 use crate::error::{Error, RefusalKind, Result};
 use crate::observer::Observer;
 use crate::protocol::script::{RELEASE_LOCK, RENEW_LOCK};
@@ -131,7 +131,7 @@ impl Lock {
     /// One attempt. False means that the lock is not ours.
     pub(super) async fn renew(&self, call: &Arc<Call>, ttl: Ttl, attempt: u32) -> Result<bool> {
         let change = LockChange::Renew(ttl);
-        let mut script = Execution::new(call, self.script(change));
+        let mut script = Driver::new(call, self.script(change));
         if let Some(renewed) = change_by_script(call, &mut script, attempt).await? {
             return Ok(renewed);
         }
@@ -153,7 +153,7 @@ impl Lock {
     /// Without a script, a lock with less than `margin` left is not deleted: it could expire and be
     /// taken by another run before the `DEL` arrives. For the same reason the `DEL` is not retried.
     pub(super) async fn release(&self, call: &Arc<Call>, margin: Duration) -> Result<Released> {
-        let script = Mutex::new(Execution::new(call, self.script(LockChange::Release)));
+        let script = Mutex::new(Driver::new(call, self.script(LockChange::Release)));
         let by_script =
             async |number| change_by_script(call, &mut *script.lock().await, number).await;
         let was_ours = call.retry(&by_script).await?;
@@ -166,7 +166,7 @@ impl Lock {
         let looks = ["GET", "TTL"].map(|name| Command::on_key(name, &self.key));
         let look = Operation::list(Route::Pipeline, looks.into(), "Lock check");
         let mut report =
-            Execution::new(call, Operation { priority: Priority::CleanUp, ..look }).report().await;
+            Driver::new(call, Operation { priority: Priority::CleanUp, ..look }).report().await;
         let mut results = report.take_results();
         let (holder, seconds_left) = (results.remove(0)?, results.remove(0)?.number());
         let lasts = seconds_left.is_some_and(|left| left == -1.0 || left >= margin.as_secs_f64());
@@ -216,11 +216,7 @@ impl Lock {
 }
 
 /// Whether the lock was ours, or `None` if the server refuses scripts.
-async fn change_by_script(
-    call: &Call,
-    script: &mut Execution,
-    attempt: u32,
-) -> Result<Option<bool>> {
+async fn change_by_script(call: &Call, script: &mut Driver, attempt: u32) -> Result<Option<bool>> {
     if call.lacks_scripts() {
         return Ok(None);
     }
@@ -235,8 +231,8 @@ async fn change_by_script(
     }
 }
 
-fn prepare(call: &Arc<Call>, command: Command) -> Execution {
-    Execution::new(call, step(command))
+fn prepare(call: &Arc<Call>, command: Command) -> Driver {
+    Driver::new(call, step(command))
 }
 
 /// Each step here is written so that a repeat does no harm.

@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::lock::{Lock, RELEASE_CONTRACT};
-use crate::client::Context;
+use crate::client::Setup;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 
@@ -15,13 +15,13 @@ const MAX_HOLD: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Renewal continues after the call that took the lock has returned, until `Renewals::end`.
-pub fn renew_in_background(lock: Lock, context: &Context, ttl: Ttl, lease_start: Instant) {
-    let context = context.for_upkeep();
-    let (call, stop) = (context.call(STANDARD), context.shut_down.child_token());
+pub fn renew_in_background(lock: Lock, setup: &Setup, ttl: Ttl, lease_start: Instant) {
+    let setup = setup.for_upkeep();
+    let (call, stop) = (setup.call(STANDARD), setup.shut_down.child_token());
     call.renewals().begin(lock.key_and_holder(), stop.clone());
     tokio::spawn(async move {
         let (until, in_flight) = (Some(lease_start + MAX_HOLD), Mutex::new(()));
-        let renewing = keep_renewing(&lock, &context, ttl, lease_start, until, &in_flight);
+        let renewing = keep_renewing(&lock, &setup, ttl, lease_start, until, &in_flight);
         let is_lost = stop.run_until_cancelled(renewing).await.is_some();
         if is_lost && call.renewals().end(lock.key_and_holder()) {
             lock.warn_of_loss(call.observer());
@@ -33,18 +33,18 @@ pub fn renew_in_background(lock: Lock, context: &Context, ttl: Ttl, lease_start:
 /// while a renewal awaits its reply.
 pub async fn keep_renewing(
     lock: &Lock,
-    context: &Context,
+    setup: &Setup,
     ttl: Ttl,
     mut lease_start: Instant,
     renew_until: Option<Instant>,
     in_flight: &Mutex<()>,
 ) {
     let lease = Duration::from_millis(ttl.amount);
-    let mut context = Context { logs_retries: false, ..context.clone() };
+    let mut setup = Setup { logs_retries: false, ..setup.clone() };
     // The timeout lets two attempts fit in the rest of a lease, unless taking the lock was slower.
-    let usual = RELEASE_CONTRACT.timeout.max(context.settings.timeout.unwrap_or_default());
-    context.settings.timeout = Some(usual.min((lease / 3).max(2 * lease_start.elapsed())));
-    let call = context.call(STANDARD);
+    let usual = RELEASE_CONTRACT.timeout.max(setup.settings.timeout.unwrap_or_default());
+    setup.settings.timeout = Some(usual.min((lease / 3).max(2 * lease_start.elapsed())));
+    let call = setup.call(STANDARD);
     let mut next_renewal = lease_start + lease / 4;
     loop {
         let lease_end = lease_start + lease;

@@ -11,7 +11,7 @@ use super::holder::Holder;
 use super::inherited::{InheritedLock, InheritedLocks};
 use super::lock::{Lock, RELEASE_CONTRACT, Released, warn_of_failed_release};
 use super::renewal::keep_renewing;
-use crate::client::{Context, Fence};
+use crate::client::{Fence, Setup};
 use crate::error::Result;
 use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
@@ -64,30 +64,30 @@ impl<T> Turn<T> {
 }
 
 pub async fn with_lock<T, Job: Future<Output = T>>(
-    context: Context,
+    setup: Setup,
     domain: String,
     options: LockOptions,
     job: impl FnOnce(Arc<Fence>) -> Job,
 ) -> Result<Turn<T>> {
-    let (call, key) = (context.call(STANDARD), Lock::key_of(&domain));
+    let (call, key) = (setup.call(STANDARD), Lock::key_of(&domain));
     if let Some(inherited) = options.inherited.on(&call.prefix().before(&key)) {
         let outer = Lock::new(&domain, inherited.holder.clone().into());
         if call.retry(|attempt| outer.is_ours(&call, attempt)).await? {
-            return Box::pin(hold_within(&outer, inherited, &context, &options, job)).await;
+            return Box::pin(hold_within(&outer, inherited, &setup, &options, job)).await;
         }
     }
-    hold(key, &context, &options, job).await
+    hold(key, &setup, &options, job).await
 }
 
 /// `run` holds `outer` for this process, so the job neither takes nor releases that lock.
 async fn hold_within<T, Job: Future<Output = T>>(
     outer: &Lock,
     inherited: &InheritedLock,
-    context: &Context,
+    setup: &Setup,
     options: &LockOptions,
     job: impl FnOnce(Arc<Fence>) -> Job,
 ) -> Result<Turn<T>> {
-    let call = Context { logs_retries: false, ..context.for_upkeep() }.call(RELEASE_CONTRACT);
+    let call = Setup { logs_retries: false, ..setup.for_upkeep() }.call(RELEASE_CONTRACT);
     let (fence, call) = (&outer.fence(&call), &call);
     let fenced_job = |inner: Arc<Fence>| async move {
         let watch = async {
@@ -101,7 +101,7 @@ async fn hold_within<T, Job: Future<Output = T>>(
             never = watch => never,
         }
     };
-    let mut turn = hold(inherited.inner_key(), context, options, fenced_job).await?;
+    let mut turn = hold(inherited.inner_key(), setup, options, fenced_job).await?;
     if let Turn::Taken(Ran { is_lost, .. }) = &mut turn {
         *is_lost |= fence.lost.is_cancelled() || outer.is_ours(call, 1).await.is_ok_and(|it| !it);
     }
@@ -111,23 +111,23 @@ async fn hold_within<T, Job: Future<Output = T>>(
 
 async fn hold<T, Job: Future<Output = T>>(
     key: String,
-    context: &Context,
+    setup: &Setup,
     options: &LockOptions,
     job: impl FnOnce(Arc<Fence>) -> Job,
 ) -> Result<Turn<T>> {
     let mut lock = Lock { key, run_id: "".into() };
     let ttl = options.ttl.unwrap_or(DEFAULT_TTL);
-    let upkeep = context.for_upkeep();
-    let lease_start = match wait_for(&mut lock, context, ttl, options).await {
+    let upkeep = setup.for_upkeep();
+    let lease_start = match wait_for(&mut lock, setup, ttl, options).await {
         Ok(Some(lease_start)) => lease_start,
-        Ok(None) => return Ok(Turn::Refused { holder: holder_of(&lock, context).await }),
+        Ok(None) => return Ok(Turn::Refused { holder: holder_of(&lock, setup).await }),
         Err(error) => {
             if error.may_have_run {
-                let call = Context { logs_retries: false, ..upkeep }.call(RELEASE_CONTRACT);
+                let call = Setup { logs_retries: false, ..upkeep }.call(RELEASE_CONTRACT);
                 let release =
                     tokio::spawn(async move { lock.release(&call, Duration::ZERO).await });
                 // Wait briefly, or a caller that exits would leave the lock for its whole TTL.
-                timeout(BRIEFLY, context.cancelled.run_until_cancelled(release)).await.ok();
+                timeout(BRIEFLY, setup.cancelled.run_until_cancelled(release)).await.ok();
             }
             return Err(error);
         }
@@ -180,19 +180,19 @@ async fn hold<T, Job: Future<Output = T>>(
 }
 
 /// The name is only information, so the call never fails or waits long for it.
-async fn holder_of(lock: &Lock, context: &Context) -> Option<String> {
-    let call = Context { logs_retries: false, ..context.clone() }.call(HOLDER_CONTRACT);
+async fn holder_of(lock: &Lock, setup: &Setup) -> Option<String> {
+    let call = Setup { logs_retries: false, ..setup.clone() }.call(HOLDER_CONTRACT);
     timeout(BRIEFLY, call.retry(|attempt| lock.holder(&call, attempt))).await.ok()?.ok()?
 }
 
 async fn wait_for(
     lock: &mut Lock,
-    context: &Context,
+    setup: &Setup,
     ttl: Ttl,
     options: &LockOptions,
 ) -> Result<Option<Instant>> {
     let wait_ends_at = Instant::now() + options.wait.unwrap_or_default();
-    let (call, mut pause, retried_since) = (context.call(STANDARD), FIRST_POLL, OnceLock::new());
+    let (call, mut pause, retried_since) = (setup.call(STANDARD), FIRST_POLL, OnceLock::new());
     loop {
         // The holder says since when, so each poll has a new one unless an earlier poll may yet win.
         if retried_since.get().is_none() {

@@ -1,4 +1,4 @@
-//! One call of a helper: its database, its retry policy and its transport.
+//! The `Setup` that a helper is given, and the `Call` that the helper makes from it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,7 +17,7 @@ use super::meter::Meter;
 use super::plan::part::ExactlyOnce;
 use super::send::dispatcher::Dispatcher;
 use super::settings::Settings;
-use super::wire::sender::{Link, Sender};
+use super::wire::destination::{Destination, Link};
 use crate::error::{Error, Result, redact};
 use crate::observer::Observer;
 use crate::protocol::{Command, Key, Prefix, guard};
@@ -25,7 +25,7 @@ use crate::retry::{Policy, Retrier};
 
 /// All that a helper is given beside its own arguments.
 #[derive(Clone)]
-pub struct Context {
+pub struct Setup {
     pub settings: Settings,
     pub defaults: Defaults,
     pub credentials: Credentials,
@@ -47,9 +47,10 @@ pub struct Context {
 #[derive(Clone, Default)]
 pub struct MayHaveRun(Arc<AtomicBool>);
 
+/// What the operations of one call share: the retry policy, the deadline and `mayHaveRun`.
 pub struct Call {
     pub retrier: Retrier,
-    pub(super) sender: Arc<Sender>,
+    pub(super) destination: Arc<Destination>,
     pub(super) dispatcher: Arc<Dispatcher>,
     pub(super) fence: Option<Arc<Fence>>,
     pub(super) auto_pipeline: bool,
@@ -70,7 +71,7 @@ impl Place {
     }
 }
 
-impl Context {
+impl Setup {
     /// `contract` is the helper's retry contract, which the settings may override.
     pub fn call(&self, contract: Policy) -> Arc<Call> {
         self.call_about(None, contract)
@@ -87,7 +88,7 @@ impl Context {
         };
         let (observer, cancelled) = (self.observer.clone(), self.cancelled.clone());
         let Credentials { endpoint, token, dispatcher } = self.credentials.clone();
-        let sender = Sender {
+        let destination = Destination {
             prefix: settings.prefix.clone(),
             knowledge: dispatcher.database.knowledge_for((token.clone(), settings.prefix.clone())),
             guard_history: dispatcher.database.lasting.guard_history(&settings.prefix),
@@ -101,10 +102,10 @@ impl Context {
             has_sent: AtomicBool::new(false),
         };
         let mut retrier = Retrier::new(policy, link.timer.clone(), observer, cancelled);
-        retrier.subject = subject.map(|subject| redact(&subject, &sender.token));
+        retrier.subject = subject.map(|subject| redact(&subject, &destination.token));
         Arc::new(Call {
             retrier,
-            sender: Arc::new(sender),
+            destination: Arc::new(destination),
             dispatcher,
             fence: self.fence.clone(),
             auto_pipeline: settings.auto_pipeline == Some(true),
@@ -124,7 +125,7 @@ impl Context {
 }
 
 impl Call {
-    /// Retries several operations as one unit. `attempt` uses `Execution::try_once`.
+    /// Retries several operations as one unit. `attempt` uses `Driver::try_once`.
     pub async fn retry<T, Attempt>(&self, attempt: impl Fn(u32) -> Attempt) -> Result<T>
     where
         Attempt: Future<Output = Result<T>>,
@@ -147,7 +148,7 @@ impl Call {
         let observer = self.retrier.observer.clone();
         Arc::new(Self {
             retrier: Retrier::new(policy, None, observer, CancellationToken::new()),
-            sender: self.sender.clone(),
+            destination: self.destination.clone(),
             dispatcher: self.dispatcher.clone(),
             fence: None,
             auto_pipeline: false,
@@ -174,8 +175,9 @@ impl Call {
 
     /// Completes the call's final error. A call that ended while still queued reports no attempts.
     pub(super) fn conclude(&self, error: Error, attempts: u32) -> Error {
-        let ended_in_queue =
-            attempts == 1 && !self.sender.has_sent.load(Relaxed) && self.retrier.check().is_err();
+        let ended_in_queue = attempts == 1
+            && !self.destination.has_sent.load(Relaxed)
+            && self.retrier.check().is_err();
         Error { attempts: if ended_in_queue { 0 } else { attempts }, pause: None, ..error }
     }
 
@@ -229,11 +231,11 @@ impl Call {
     }
 
     pub fn prefix(&self) -> &Prefix {
-        &self.sender.prefix
+        &self.destination.prefix
     }
 
     pub fn url(&self) -> &str {
-        self.sender.endpoint.url.as_str()
+        self.destination.endpoint.url.as_str()
     }
 
     pub fn observer(&self) -> &dyn Observer {
@@ -241,7 +243,7 @@ impl Call {
     }
 
     pub fn redacted(&self, message: &str) -> String {
-        redact(message, &self.sender.token)
+        redact(message, &self.destination.token)
     }
 
     pub fn unique_id(&self) -> String {
@@ -272,11 +274,11 @@ impl Call {
     }
 
     pub fn note(&self, ability: Ability, has: bool) {
-        self.sender.knowledge.note(ability, has);
+        self.destination.knowledge.note(ability, has);
     }
 
     pub(super) fn abilities(&self) -> Abilities {
-        self.sender.abilities()
+        self.destination.abilities()
     }
 
     pub fn wants_guard(&self) -> bool {

@@ -22,8 +22,8 @@ pub struct Link {
     pub timer: Option<Arc<dyn Timer>>,
 }
 
-/// One for each call.
-pub struct Sender {
+/// Where the requests of one call go.
+pub struct Destination {
     pub endpoint: Arc<Endpoint>,
     pub token: Arc<str>,
     pub prefix: Prefix,
@@ -38,7 +38,7 @@ pub struct Sender {
     pub has_sent: AtomicBool,
 }
 
-impl Sender {
+impl Destination {
     pub fn may_share_with(&self, other: &Self) -> bool {
         self.link.id == other.link.id && self.token == other.token && self.prefix == other.prefix
     }

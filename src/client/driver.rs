@@ -10,8 +10,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{MutexGuard, OwnedSemaphorePermit};
 use tokio::time::Instant;
 
+use super::call::{Call, Place};
 use super::cancellation;
-use super::context::{Call, Place};
 use super::database::abilities::Ability;
 use super::database::admission::{Clock, Priority};
 use super::database::key_order::KeyTicket;
@@ -36,7 +36,7 @@ use crate::marks::mark_if;
 use crate::protocol::own_keys::without_own_keys;
 use crate::protocol::{Command, Effect, Entry, Key, Value};
 
-pub struct Execution {
+pub struct Driver {
     call: Arc<Call>,
     ledger: Ledger,
     /// Set if a command would reach outside the client's prefix, in which case nothing is sent.
@@ -61,7 +61,7 @@ impl Drop for LeaveOnDrop {
     }
 }
 
-impl Execution {
+impl Driver {
     /// Reserves the operation's keys, so that operations take effect in the order of their
     /// creation.
     pub fn new(call: &Arc<Call>, mut operation: Operation) -> Self {
@@ -160,7 +160,7 @@ impl Execution {
         if self.ledger.may_have_run() && !self.ledger.operation.is_auxiliary {
             self.call.note_run();
         }
-        self.call.sender.lasting.stray_writes.note(take(&mut self.stray_keys).iter());
+        self.call.destination.lasting.stray_writes.note(take(&mut self.stray_keys).iter());
         outcome.map_err(|error| self.call.failed(error))
     }
 
@@ -290,7 +290,7 @@ impl Execution {
         let is_last = self.attempts > policy.retries || !part.survives_a_lost_reply();
         let timeout = policy.last_timeout.filter(|_| is_last).unwrap_or(policy.timeout);
         let attempt = Attempt {
-            sender: call.sender.clone(),
+            destination: call.destination.clone(),
             number: self.attempts,
             clock: Clock { timeout, ..clock },
             hedge_after: policy.hedge_after.filter(|_| part.may_be_hedged()),
@@ -436,7 +436,7 @@ impl Execution {
             return;
         }
         let may_land_late = is_abandoned
-            || (call.sender.guard_history.has_request_to_cancel()
+            || (call.destination.guard_history.has_request_to_cancel()
                 && !call.abilities().rule_out([Ability::Scripts].into_iter().collect()));
         if call.exactly_once == ExactlyOnce::On
             || (call.exactly_once == ExactlyOnce::Auto && may_land_late)
@@ -508,7 +508,7 @@ fn ask(
     questions: Operation,
     only_attempt: Option<u32>,
 ) -> BoxFuture<'static, Answers> {
-    let mut asking = Execution::new(call, Operation { has_prefix: true, ..questions });
+    let mut asking = Driver::new(call, Operation { has_prefix: true, ..questions });
     asking.ledger.apply(LedgerChange::JoinAtMost(1));
     Box::pin(async move {
         let outcome = asking.drive(only_attempt).await;
@@ -522,7 +522,7 @@ fn ask(
 /// Sends a guarded request that only stores the list. If the server will not store the list, the
 /// write goes on, so that a delete still works on a full database.
 fn cancel_abandoned(call: &Arc<Call>, part: &Part, number: u32) -> BoxFuture<'static, Result<()>> {
-    let mut ping = Execution::new(call, cancellation::operation_before(part));
+    let mut ping = Driver::new(call, cancellation::operation_before(part));
     let call = call.clone();
     Box::pin(async move {
         match ping.try_once(number).await {
@@ -540,7 +540,7 @@ fn shrink_if_large(call: &Arc<Call>, request: &RequestId) {
         released.cancelled().await;
         let (call, operation) =
             (call.detached(shrinking::POLICY), shrinking::operation(&call, &record));
-        Execution::new(&call, operation).value().await.ok();
+        Driver::new(&call, operation).value().await.ok();
         drop(hold);
     });
     tokio::spawn(shrink);
@@ -549,6 +549,6 @@ fn shrink_if_large(call: &Arc<Call>, request: &RequestId) {
 fn holds_lock<'a>(call: &Arc<Call>, fence: &'a Fence, number: u32) -> BoxFuture<'a, Result<bool>> {
     let get = Operation::command(Command::on_key("GET", &fence.key)).auxiliary();
     let mut get =
-        Execution::new(call, Operation { priority: Priority::CleanUp, has_prefix: true, ..get });
+        Driver::new(call, Operation { priority: Priority::CleanUp, has_prefix: true, ..get });
     async move { Ok(get.try_once(number).await?.is_text(&fence.holder)) }.boxed()
 }

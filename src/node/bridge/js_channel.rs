@@ -12,7 +12,7 @@ use super::value::Js;
 use crate::error::{ErrorKind, Result};
 use crate::observer::{Level, Observer, Trace};
 
-pub struct Caller {
+pub struct JsChannel {
     pub mailbox: Arc<Mailbox>,
     pub id: u32,
     pub wants_logs: bool,
@@ -24,11 +24,11 @@ pub struct Caller {
 /// The answer that JavaScript will send under `ticket`. Dropping the question cancels its work.
 pub struct Question<T> {
     pub ticket: u32,
-    caller: Arc<Caller>,
+    channel: Arc<JsChannel>,
     receiver: oneshot::Receiver<Result<T>>,
 }
 
-impl Caller {
+impl JsChannel {
     /// Sets whether this call keeps the event loop alive. A call that is only waiting for the
     /// caller's code does not need to.
     pub fn hold_process(&self, scope: &Scope, holds: bool) {
@@ -65,7 +65,7 @@ impl Caller {
         let ticket = self.mailbox.listen(Box::new(|env, call, mailbox, answer| {
             sender.send(read(Js::new(&Scope { env, call, mailbox }, answer))).ok();
         }));
-        Question { ticket, caller: self.clone(), receiver }
+        Question { ticket, channel: self.clone(), receiver }
     }
 
     /// Calls the caller's `callback`, awaits the result, and converts that result with `read`.
@@ -80,9 +80,9 @@ impl Caller {
         Argument: for<'a> FnOnce(&'a Scope<'a>) -> Result<Js<'a>> + Send + 'static,
         Read: FnOnce(Js) -> Result<T> + Send + 'static,
     {
-        let caller = self.clone();
+        let channel = self.clone();
         let started = self.visit(move |scope| {
-            caller.after(scope.call_back(scope.kept(&callback)?, argument(scope)?)?, read)
+            channel.after(scope.call_back(scope.kept(&callback)?, argument(scope)?)?, read)
         });
         async { started.await?.answer().await }
     }
@@ -93,9 +93,9 @@ impl Caller {
         pending: Js,
         next: impl FnOnce(Js) -> Result<T> + Send + 'static,
     ) -> Result<Question<T>> {
-        let caller = self.clone();
+        let channel = self.clone();
         let answer = self.expect(move |report| {
-            caller.hold_process(report.scope, true);
+            channel.hold_process(report.scope, true);
             next(settlement(report)?)
         });
         pending.scope.await_value(answer.ticket, pending)?;
@@ -104,7 +104,7 @@ impl Caller {
     }
 }
 
-impl Observer for Caller {
+impl Observer for JsChannel {
     fn wants_logs(&self) -> bool {
         self.wants_logs
     }
@@ -153,8 +153,8 @@ impl<T> Question<T> {
 impl<T> Drop for Question<T> {
     fn drop(&mut self) {
         let ticket = self.ticket;
-        if self.caller.mailbox.take_listener(ticket).is_some() {
-            self.caller.post(move |scope| scope.withdraw(ticket));
+        if self.channel.mailbox.take_listener(ticket).is_some() {
+            self.channel.post(move |scope| scope.withdraw(ticket));
         }
     }
 }

@@ -14,8 +14,8 @@ use futures_util::future::BoxFuture;
 use napi::bindgen_prelude::{External, FromNapiValue, Unknown};
 use napi::{Env, sys};
 
-use super::bridge::caller::Caller;
 use super::bridge::engine::native_client;
+use super::bridge::js_channel::JsChannel;
 use super::bridge::runtime;
 use super::bridge::scope::Scope;
 use super::bridge::thread::{Start, sleep_cap};
@@ -25,7 +25,7 @@ use super::input::argument::Arg;
 use super::input::options::{LOCK, Options, SIGNAL, fence_in};
 use super::output::{Integers, Output, settle};
 use super::values::Values;
-use crate::client::{Context, Credentials, Defaults, Link, Owner};
+use crate::client::{Credentials, Defaults, Link, Owner, Setup};
 use crate::error::{Error, Result};
 use crate::helpers::common::batch::BatchOptions;
 use crate::helpers::common::progress::OnProgress;
@@ -42,10 +42,11 @@ pub struct JsCall<'env> {
     client: &'env Client,
 }
 
-pub struct Invocation<'a> {
+/// The arguments, the client and the environment of a call, while JavaScript is still inside it.
+pub struct Inputs<'a> {
     pub scope: &'a Scope<'a>,
     pub client: &'a Client,
-    pub caller: Arc<Caller>,
+    pub channel: Arc<JsChannel>,
     start: Cell<Start>,
 }
 
@@ -67,29 +68,26 @@ impl JsCall<'_> {
         self.client
     }
 
-    pub fn run_sync(self, export: fn(&Invocation) -> Result<Output>) {
+    pub fn run_sync(self, export: fn(&Inputs) -> Result<Output>) {
         let scope = self.scope();
-        settle(
-            &scope,
-            self.invocation(&scope).and_then(|invocation| unless_it_panics(|| export(&invocation))),
-        );
+        settle(&scope, self.inputs(&scope).and_then(|inputs| unless_it_panics(|| export(&inputs))));
     }
 
     /// Runs the export's first part synchronously, so that values are captured at the moment of the
     /// call, and calls queue in the order in which they were made.
-    pub fn run(self, export: fn(&Invocation) -> Result<Task>) {
+    pub fn run(self, export: fn(&Inputs) -> Result<Task>) {
         let scope = self.scope();
-        let invocation = match self.invocation(&scope) {
-            Ok(invocation) => invocation,
+        let inputs = match self.inputs(&scope) {
+            Ok(inputs) => inputs,
             Err(error) => return settle(&scope, Err(error)),
         };
-        let caller = invocation.caller.clone();
-        caller.hold_process(&scope, true);
-        let task = unless_it_panics(|| export(&invocation));
+        let channel = inputs.channel.clone();
+        channel.hold_process(&scope, true);
+        let task = unless_it_panics(|| export(&inputs));
         let task = AssertUnwindSafe(async { task?.await }).catch_unwind();
         let conclude = move |outcome| {
-            let own = caller.clone();
-            caller.post(move |scope| {
+            let own = channel.clone();
+            channel.post(move |scope| {
                 own.hold_process(scope, false);
                 settle(scope, outcome);
                 Ok(())
@@ -98,8 +96,8 @@ impl JsCall<'_> {
         match runtime::handle() {
             Ok(runtime) => {
                 let task = async move { conclude(task.await.unwrap_or_else(|_| Err(panicked()))) };
-                let Invocation { start, caller, .. } = &invocation;
-                self.client.thread.start(start.get(), caller, Box::pin(task), runtime);
+                let Inputs { start, channel, .. } = &inputs;
+                self.client.thread.start(start.get(), channel, Box::pin(task), runtime);
             }
             // With no network thread, a helper that never rejects still has its fallback ready.
             Err(error) => {
@@ -108,8 +106,8 @@ impl JsCall<'_> {
         }
     }
 
-    fn invocation<'a>(&'a self, scope: &'a Scope<'a>) -> Result<Invocation<'a>> {
-        let caller = Caller {
+    fn inputs<'a>(&'a self, scope: &'a Scope<'a>) -> Result<Inputs<'a>> {
+        let channel = JsChannel {
             mailbox: scope.mailbox.clone(),
             id: scope.call_id()?,
             wants_logs: !self.client.config.borrow().is_silent,
@@ -117,16 +115,16 @@ impl JsCall<'_> {
             wants_debug: self.client.thread.wants_debug,
             holds_process: false.into(),
         };
-        Ok(Invocation {
+        Ok(Inputs {
             scope,
             client: self.client,
-            caller: Arc::new(caller),
+            channel: Arc::new(channel),
             start: Cell::new(Start::AtOnce),
         })
     }
 }
 
-impl<'a> Invocation<'a> {
+impl<'a> Inputs<'a> {
     pub fn arguments<const N: usize>(&self, names: [&'static str; N]) -> Result<[Arg<'a>; N]> {
         let given = self.scope.arguments()?;
         let mut arguments = array::from_fn(|index| Arg::new(names[index], given));
@@ -158,12 +156,12 @@ impl<'a> Invocation<'a> {
     }
 
     /// For a helper that has no options of its own.
-    pub fn plain_context(&self, options: &Arg<'a>) -> Result<Context> {
-        self.context(&self.options(options, &[])?)
+    pub fn plain_setup(&self, options: &Arg<'a>) -> Result<Setup> {
+        self.setup(&self.options(options, &[])?)
     }
 
-    pub fn context(&self, options: &Options) -> Result<Context> {
-        self.context_for(self.credentials(options, None)?, options)
+    pub fn setup(&self, options: &Options) -> Result<Setup> {
+        self.setup_for(self.credentials(options, None)?, options)
     }
 
     pub fn credentials(
@@ -176,33 +174,29 @@ impl<'a> Invocation<'a> {
         options.settings.credentials.clone().map_or_else(from_environment, Ok)
     }
 
-    pub fn context_for(&self, credentials: Credentials, options: &Options) -> Result<Context> {
+    pub fn setup_for(&self, credentials: Credentials, options: &Options) -> Result<Setup> {
         if options.settings.auto_pipeline == Some(true) {
             self.start.set(Start::WithOthers);
         }
-        self.context_on(self.link()?, credentials, options)
+        self.setup_on(self.link()?, credentials, options)
     }
 
     /// For a request that `carrier` sends. Only the fetch transport waits with `setTimeout`.
-    pub fn carried_context(
+    pub fn carried_setup(
         &self,
         carrier: Js,
         credentials: Credentials,
         options: &Options,
-    ) -> Result<Context> {
+    ) -> Result<Setup> {
         runtime::handle()?;
         self.start.set(Start::OnThisThread);
-        let mut link = self.client.thread.fetch_link(&self.caller, Some(self.scope.keep(carrier)?));
+        let mut link =
+            self.client.thread.fetch_link(&self.channel, Some(self.scope.keep(carrier)?));
         link.timer.take_if(|_| !self.client.config.borrow().uses_fetch);
-        self.context_on(link, credentials, options)
+        self.setup_on(link, credentials, options)
     }
 
-    fn context_on(
-        &self,
-        link: Link,
-        credentials: Credentials,
-        options: &Options,
-    ) -> Result<Context> {
+    fn setup_on(&self, link: Link, credentials: Credentials, options: &Options) -> Result<Setup> {
         let fence = options.get(LOCK, fence_in)?.or(self.client.config.borrow().fence.clone());
         let cancelled = options.get(SIGNAL, |signal| self.scope.watch(signal.value))?;
         let owner = match self.client.is_top_level {
@@ -211,12 +205,12 @@ impl<'a> Invocation<'a> {
             false => Owner::Client,
         };
         let uses_fetch = self.client.config.borrow().uses_fetch;
-        Ok(Context {
+        Ok(Setup {
             settings: options.settings.clone(),
             defaults: Defaults::choose(owner, uses_fetch, &credentials.endpoint),
             credentials,
             link,
-            observer: self.caller.clone(),
+            observer: self.channel.clone(),
             meter: self.client.meter.clone(),
             cancelled: cancelled.unwrap_or_else(|| self.client.thread.ended.clone()),
             shut_down: self.client.thread.ended.clone(),
@@ -233,14 +227,14 @@ impl<'a> Invocation<'a> {
         runtime::handle()?;
         let (thread, uses_fetch) = (&self.client.thread, self.client.config.borrow().uses_fetch);
         if uses_fetch {
-            Ok(thread.fetch_link(&self.caller, None))
+            Ok(thread.fetch_link(&self.channel, None))
         } else {
-            thread.native_link(self.scope, &self.caller)
+            thread.native_link(self.scope, &self.channel)
         }
     }
 
     pub fn observer(&self) -> &dyn Observer {
-        &*self.caller
+        &*self.channel
     }
 
     pub fn values(&self) -> Values {
@@ -257,10 +251,10 @@ impl<'a> Invocation<'a> {
         let callback =
             options.get(on_progress, |callback| self.scope.keep(callback.function()?))?;
         let on_progress = callback.map(|callback| -> OnProgress {
-            let (caller, callback) = (self.caller.clone(), Arc::new(callback));
+            let (channel, callback) = (self.channel.clone(), Arc::new(callback));
             Box::new(move |status| {
                 let callback = callback.clone();
-                Box::pin(caller.visit(move |scope| {
+                Box::pin(channel.visit(move |scope| {
                     let progress = Output::of(&status).make(scope)?;
                     scope.call_back(scope.kept(&callback)?, progress).map(drop)
                 }))
@@ -275,11 +269,11 @@ impl<'a> Invocation<'a> {
         export: impl FnOnce() -> Result<Task>,
         fallback: impl FnOnce(&dyn Observer, &Error) -> Output + Send + 'static,
     ) -> Result<Task> {
-        let (started, caller) = (export(), self.caller.clone());
+        let (started, channel) = (export(), self.channel.clone());
         task(async move {
             Ok(match async { started?.await }.await {
-                Err(error) => fallback(&*caller, &error),
-                Ok(output) => output.or_else(caller.wants_logs, fallback),
+                Err(error) => fallback(&*channel, &error),
+                Ok(output) => output.or_else(channel.wants_logs, fallback),
             })
         })
     }
