@@ -1,13 +1,13 @@
 'use strict';
 // The public face. index.d.ts documents each export, and src/node/exports/ implements it.
 
-const { addon } = require('./lib/addon.js');
-const { asyncExport, run, runSync, syncExport } = require('./lib/call.js');
-const { isRedisError } = require('./lib/errors.js');
+const { addon } = require('./lib/core/addon.js');
+const { asyncExport, run, runSync, syncExport } = require('./lib/core/call.js');
+const { isRedisError } = require('./lib/core/errors.js');
 
 // These three load their code on first use, which keeps a seeder's start short.
 /** @param {unknown} settings */
-exports.createClient = (settings) => require('./lib/client.js').createClient(settings);
+exports.createClient = (settings) => require('./lib/core/client.js').createClient(settings);
 /** @param {typeof globalThis.fetch} fetch @param {import('./index.js').CallOptions} [options] */
 exports.wrapFetch = (fetch, options) =>
   require('./lib/register/wrap-fetch.js').wrapFetch(fetch, options);

@@ -10,7 +10,7 @@ const args = process.argv.slice(2);
 
 function binaryLoads() {
   try {
-    return Boolean(createRequire(import.meta.url)('../lib/addon.js'));
+    return Boolean(createRequire(import.meta.url)('../lib/core/addon.js'));
   } catch {
     return false;
   }

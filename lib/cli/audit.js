@@ -1,8 +1,8 @@
 'use strict';
 // Checks the rows of a file as they are read. See src/node/exports/audit.rs.
 
-const { addon } = require('../addon.js');
-const { run, runSync } = require('../call.js');
+const { addon } = require('../core/addon.js');
+const { run, runSync } = require('../core/call.js');
 const { counted } = require('./messages.js');
 
 class Audit {
@@ -33,12 +33,12 @@ class Audit {
     throw new Error(`the patterns match none of the ${counted(unselected, 'key')} in ${name}`);
   }
 
-  /** @param {import('../call.js').Client} client @returns {Promise<number>} */
+  /** @param {import('../core/call.js').Client} client @returns {Promise<number>} */
   countExisting(client) {
     return run(addon.countExisting, [this.#native], client);
   }
 
-  /** @param {import('../call.js').Client} client @returns {Promise<{ key: string, problem: string }[]>} */
+  /** @param {import('../core/call.js').Client} client @returns {Promise<{ key: string, problem: string }[]>} */
   compare(client) {
     return run(addon.compareRows, [this.#native], client);
   }

@@ -2,8 +2,8 @@
 // `seed-redis-native check` prints the report that src/check/ makes.
 
 const { configure } = require('../../index.js');
-const { addon } = require('../addon.js');
-const { run } = require('../call.js');
+const { addon } = require('../core/addon.js');
+const { run } = require('../core/call.js');
 
 /** @typedef {{ name: string, status: string, detail: string }} Row */
 

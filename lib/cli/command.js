@@ -5,7 +5,7 @@ const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const { constants } = require('node:os');
 const { setTimeout: sleep } = require('node:timers/promises');
-const { startWatchdog } = require('../watchdog.js');
+const { startWatchdog } = require('../core/watchdog.js');
 const { signalSession } = require('./session.js');
 
 const HAS_GROUPS = process.platform !== 'win32';

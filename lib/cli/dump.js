@@ -2,10 +2,10 @@
 // `seed-redis-native dump`
 
 const { statSync } = require('node:fs');
-const { addon } = require('../addon.js');
-const { runSync } = require('../call.js');
-const { openClient } = require('../client.js');
-const iterators = require('../iterators.js');
+const { addon } = require('../core/addon.js');
+const { runSync } = require('../core/call.js');
+const { openClient } = require('../core/client.js');
+const iterators = require('../core/iterators.js');
 const { rowsOf, textOf } = require('./dump-file.js');
 const { load, save } = require('./files.js');
 const { counted, printSummary, withProgress } = require('./messages.js');

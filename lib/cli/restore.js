@@ -1,9 +1,9 @@
 'use strict';
 // `seed-redis-native restore`
 
-const { addon } = require('../addon.js');
-const { runSync } = require('../call.js');
-const { createClient, openClient } = require('../client.js');
+const { addon } = require('../core/addon.js');
+const { runSync } = require('../core/call.js');
+const { createClient, openClient } = require('../core/client.js');
 const { Audit } = require('./audit.js');
 const { rowsOf } = require('./dump-file.js');
 const { canBeReadTwice, load, nameOf } = require('./files.js');

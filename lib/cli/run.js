@@ -2,9 +2,9 @@
 // `seed-redis-native run`
 
 const { setTimeout: sleep } = require('node:timers/promises');
-const { addon } = require('../addon.js');
-const { run: call } = require('../call.js');
-const { openClient } = require('../client.js');
+const { addon } = require('../core/addon.js');
+const { run: call } = require('../core/call.js');
+const { openClient } = require('../core/client.js');
 const { Command, statusAfter } = require('./command.js');
 const { UsageError, numberIn, settingsOf } = require('./options.js');
 const { complain } = require('./messages.js');

@@ -1,7 +1,7 @@
 'use strict';
 // `seed-redis-native status` prints what src/helpers/jobs/ finds.
 
-const { createClient } = require('../client.js');
+const { createClient } = require('../core/client.js');
 const { counted, printable } = require('./messages.js');
 const { KEY_OPTIONS, choicesOf, numberIn, settingsOf } = require('./options.js');
 

@@ -1,11 +1,11 @@
 'use strict';
 // Sends each attempt of one request through the `fetch` that was wrapped, and keeps the responses.
 
-const { fail, headOf, ownSignals } = require('../fetch.js');
+const { fail, headOf, ownSignals } = require('../core/fetch.js');
 const { OF_THE_PROGRAM } = require('./forwarding.js');
 
 /**
- * @typedef {import('../fetch.js').FetchRequest} FetchRequest
+ * @typedef {import('../core/fetch.js').FetchRequest} FetchRequest
  * @typedef {object} Reply
  * @property {Response} response which may be a stub's, with some members missing
  * @property {boolean} [isVerbatim]
@@ -28,7 +28,7 @@ class FetchCarrier {
     this.headers = headers;
   }
 
-  /** @type {import('../fetch.js').Carrier['send']} */
+  /** @type {import('../core/fetch.js').Carrier['send']} */
   async send(request, { signal }, listener) {
     ownSignals.add(signal);
     /** @type {Reply | undefined} */

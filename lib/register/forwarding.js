@@ -1,9 +1,9 @@
 'use strict';
 // Asks Rust about a program's request. src/helpers/forward.rs decides what is sent.
 
-const { addon } = require('../addon.js');
-const { run, runSync } = require('../call.js');
-const { debug } = require('../debug.js');
+const { addon } = require('../core/addon.js');
+const { run, runSync } = require('../core/call.js');
+const { debug } = require('../core/debug.js');
 
 /**
  * @typedef {import('../../index.js').CallOptions} CallOptions
@@ -32,7 +32,7 @@ const isDatabaseUrl = (url, options) => runSync(addon.isDatabaseUrl, [url, optio
 
 /**
  * @param {ProgramRequest} request
- * @param {import('../fetch.js').Carrier} carrier sends each attempt
+ * @param {import('../core/fetch.js').Carrier} carrier sends each attempt
  * @param {CallOptions} [options]
  * @returns {Promise<Answer | null>} null if the request is to be sent as it is
  */

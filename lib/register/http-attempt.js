@@ -3,13 +3,13 @@
 
 const { IncomingMessage } = require('node:http');
 const { promisify } = require('node:util');
-const { fail, headOf } = require('../fetch.js');
+const { fail, headOf } = require('../core/fetch.js');
 const { OF_THE_PROGRAM } = require('./forwarding.js');
 const { override } = require('./held-body.js');
 
 /**
  * @typedef {import('node:http').ClientRequest} ClientRequest
- * @typedef {import('../fetch.js').FetchRequest} FetchRequest
+ * @typedef {import('../core/fetch.js').FetchRequest} FetchRequest
  */
 
 /** The functions of `node:zlib` that undo and apply each `Content-Encoding`. */
@@ -83,7 +83,7 @@ class HttpAttempt {
     Object.assign(request, { method, path });
   }
 
-  /** Never rejects. @param {number} number @param {import('../fetch.js').Listener} listener */
+  /** Never rejects. @param {number} number @param {import('../core/fetch.js').Listener} listener */
   async report(number, listener) {
     try {
       const { statusCode: status = 0, headers } = await this.head;

@@ -99,7 +99,7 @@ class Interception {
     }
   }
 
-  /** @type {import('../fetch.js').Carrier['send']} */
+  /** @type {import('../core/fetch.js').Carrier['send']} */
   async send(ours, { signal }, listener) {
     if (this.#state !== 'held') return;
     const attempt = this.#begin(ours.isVerbatim ? undefined : ours);
@@ -115,7 +115,7 @@ class Interception {
     return attempt;
   }
 
-  /** @param {import('../fetch.js').FetchRequest} [rewritten] */
+  /** @param {import('../core/fetch.js').FetchRequest} [rewritten] */
   #begin(rewritten) {
     const attempt = this.#attempts.length === 0 ? this.first : this.#newAttempt();
     this.#attempts.push(attempt);

@@ -3,7 +3,7 @@
 // loaded into every process, so the wrappers and the addon are loaded only at the first request.
 
 const { syncBuiltinESMExports } = require('node:module');
-const { isProtected, markProtected } = require('../protected-mark.js');
+const { isProtected, markProtected } = require('../core/protected-mark.js');
 
 /** @typedef {typeof import('./wrappers.js')} Wrappers */
 

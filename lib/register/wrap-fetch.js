@@ -1,9 +1,9 @@
 'use strict';
 // `wrapFetch`: reads the arguments of `fetch`, and gives a request to the database to a carrier.
 
-const { addon } = require('../addon.js');
-const { runSync } = require('../call.js');
-const { ownSignals } = require('../fetch.js');
+const { addon } = require('../core/addon.js');
+const { runSync } = require('../core/call.js');
+const { ownSignals } = require('../core/fetch.js');
 const { urlOfInput } = require('./arguments.js');
 const { FetchCarrier } = require('./fetch-carrier.js');
 const { forward, isDatabaseUrl, notePassed } = require('./forwarding.js');

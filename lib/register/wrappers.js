@@ -8,7 +8,7 @@ const { readHttpArguments, urlOfInput } = require('./arguments.js');
 /** @returns {Wrappers} */
 function load() {
   try {
-    require('../addon.js');
+    require('../core/addon.js');
   } catch (failure) {
     return withoutAddon(/** @type {Error} */ (failure));
   }

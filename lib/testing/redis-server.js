@@ -7,7 +7,7 @@ const { mkdtempSync, rmSync } = require('node:fs');
 const { connect } = require('node:net');
 const { tmpdir } = require('node:os');
 const { join } = require('node:path');
-const { startWatchdog } = require('../watchdog.js');
+const { startWatchdog } = require('../core/watchdog.js');
 const { redisOn } = require('./connection.js');
 
 /** A socket's path has at most 103 bytes on macOS, and the folder and the file take 36. */

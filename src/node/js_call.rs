@@ -35,7 +35,7 @@ pub type Task<T = Output> = BoxFuture<'static, Result<T>>;
 
 pub const BATCH_OPTIONS: [&str; 2] = ["maxBytes", "onProgress"];
 
-/// The one argument of an export: a `Call` of `lib/call.js`.
+/// The one argument of an export: a `Call` of `lib/core/call.js`.
 pub struct JsCall<'env> {
     env: Env,
     call: Unknown<'env>,

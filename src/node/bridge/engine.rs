@@ -1,4 +1,4 @@
-//! What Rust asks of the JavaScript engine. Each name here is a member of `Call` in `lib/call.js`.
+//! What Rust asks of the JavaScript engine. Each name here is a member of `Call` in `lib/core/call.js`.
 
 use std::ffi::CStr;
 use std::sync::Arc;

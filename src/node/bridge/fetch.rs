@@ -1,5 +1,5 @@
 //! The transport that sends through JavaScript: through `globalThis.fetch` for tests that replace
-//! it, or through a program's own stack. Its other halves are `lib/fetch.js` and `lib/register/`.
+//! it, or through a program's own stack. Its other halves are `lib/core/fetch.js` and `lib/register/`.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorKind, Result, Thrown};
 
 pub struct Scope<'env> {
     pub env: Env,
-    /// The `Call` of `lib/call.js`.
+    /// The `Call` of `lib/core/call.js`.
     pub call: Unknown<'env>,
     pub mailbox: &'env Arc<Mailbox>,
 }

@@ -1,4 +1,4 @@
-//! The bulk methods. `lib/feed.js` iterates over their input.
+//! The bulk methods. `lib/core/feed.js` iterates over their input.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;

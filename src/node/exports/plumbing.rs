@@ -32,7 +32,7 @@ pub fn answer(call: JsCall, ticket: u32, value: Unknown) {
     }
 }
 
-/// A token for `lib/signals.js` to keep with a signal. The end of the thread cancels it too.
+/// A token for `lib/core/signals.js` to keep with a signal. The end of the thread cancels it too.
 #[napi(catch_unwind)]
 pub fn new_cancellation(call: JsCall) -> External<CancellationToken> {
     External::new(call.client().thread.ended.child_token())

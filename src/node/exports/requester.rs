@@ -1,4 +1,4 @@
-//! The `Requester` through which `@upstash/redis` sends. See `lib/requester.js`.
+//! The `Requester` through which `@upstash/redis` sends. See `lib/core/requester.js`.
 
 use futures_util::FutureExt;
 use napi_derive::napi;

@@ -1,4 +1,4 @@
-//! The methods that iterate over a database's keys, or over one key's members. `lib/iterators.js`
+//! The methods that iterate over a database's keys, or over one key's members. `lib/core/iterators.js`
 //! wraps these methods in iterators.
 
 use std::sync::Arc;

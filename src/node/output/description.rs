@@ -6,7 +6,7 @@ use crate::error::{Cause, Error, ErrorKind, Thrown};
 use crate::node::bridge::scope::Kept;
 use crate::protocol::Key;
 
-/// What `lib/errors.js` turns into the value to throw.
+/// What `lib/core/errors.js` turns into the value to throw.
 #[derive(Serialize)]
 pub struct Description<'a> {
     origin: Origin,

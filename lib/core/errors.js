@@ -111,7 +111,7 @@ function prepareThrow({ origin, tags, failures }) {
   };
 }
 
-/** @param {any} value @returns {value is import('../index.js').CaughtError} */
+/** @param {any} value @returns {value is import('../../index.js').CaughtError} */
 const isRedisError = (value) => transience.has(value);
 
 module.exports = { describe, isRedisError, kept, prepareThrow };

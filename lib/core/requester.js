@@ -9,7 +9,7 @@ const { isRedisError } = require('./errors.js');
  * Builds the reply to a pipeline that was refused as a whole. Only the SDK can create an
  * `UpstashError`, which it does when it maps an entry that has an error. Under `keepErrors` the SDK
  * creates no error, so our error is thrown with only that name.
- * @param {import('../index.js').CaughtError} error
+ * @param {import('../../index.js').CaughtError} error
  */
 function refusedPipeline(error) {
   const entry = { error: error.redisError };
@@ -25,7 +25,7 @@ function refusedPipeline(error) {
   return Object.assign([entry], entry, { map });
 }
 
-/** @param {import('./call.js').Client} client @returns {import('../index.js').Requester} */
+/** @param {import('./call.js').Client} client @returns {import('../../index.js').Requester} */
 const createRequester = (client) => ({
   async request(request) {
     try {

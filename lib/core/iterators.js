@@ -6,7 +6,7 @@ const { run } = require('./call.js');
 
 /**
  * @typedef {import('./call.js').Client} Client
- * @typedef {import('../index.js').Row} Row
+ * @typedef {import('../../index.js').Row} Row
  */
 
 /**

@@ -15,7 +15,7 @@ const { asUpdate, isInsideUpdate } = require('./updates.js');
 
 /**
  * @typedef {import('./addon.js').Export} Export
- * @typedef {{ native: object, logger?: import('../index.js').Logger | false }} Client
+ * @typedef {{ native: object, logger?: import('../../index.js').Logger | false }} Client
  */
 
 const attempts = channel('seed-redis:attempt');

@@ -6,8 +6,8 @@ const { readFileSync } = require('node:fs');
 /**
  * An export of `src/node/exports/`. It reads the call's arguments, and settles the call.
  * @typedef {(call: object) => void} Export
- * @typedef {Exclude<keyof typeof import('../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'protectRequests' | 'isRedisError' | 'PERMANENT_4XX_STATUSES'>} TopLevel
- * @typedef {Exclude<keyof import('../index.js').Client, 'pipeline' | 'scan' | 'entries' | 'requester'>} Method
+ * @typedef {Exclude<keyof typeof import('../../index.js'), 'default' | 'verifySeedKey' | 'withRetry' | 'wrapFetch' | 'protectRequests' | 'isRedisError' | 'PERMANENT_4XX_STATUSES'>} TopLevel
+ * @typedef {Exclude<keyof import('../../index.js').Client, 'pipeline' | 'scan' | 'entries' | 'requester'>} Method
  * @typedef {'request' | 'syncToken' | 'setSyncToken' | 'scanPage' | 'entriesPage' | 'openAudit' | 'auditRow' | 'compareRows' | 'countExisting' | 'closeAudit' | 'backOff' | 'checkRetryArguments' | 'permanentStatuses' | 'checkFetchArguments' | 'isDatabaseUrl' | 'forwardRequest' | 'checkDatabase' | 'beginRun' | 'endRun'} Step
  *
  * @typedef {object} Plumbing
@@ -44,7 +44,7 @@ function load() {
   for (const platform of platforms) {
     try {
       // The path is in a variable so that bundlers do not try to resolve it.
-      const file = `../seed-redis-native.${platform}.node`;
+      const file = `../../seed-redis-native.${platform}.node`;
       return require(file);
     } catch (failure) {
       failures.push(failure);

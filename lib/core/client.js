@@ -14,7 +14,7 @@ function openClient(settings) {
   return client;
 }
 
-/** @param {unknown} settings @returns {import('../index.js').Client} */
+/** @param {unknown} settings @returns {import('../../index.js').Client} */
 function createClient(settings) {
   const client = openClient(settings);
   return {
