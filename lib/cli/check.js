@@ -1,15 +1,14 @@
 'use strict';
 // `seed-redis-native check` prints the report that src/check/ makes.
 
-const { configure } = require('../../index.js');
 const { addon } = require('../core/addon.js');
-const { run } = require('../core/call.js');
+const { run, runSync } = require('../core/call.js');
 
 /** @typedef {{ name: string, status: string, detail: string }} Row */
 
 /** @param {{ json?: boolean }} options */
 async function check({ json }) {
-  configure({ logger: false });
+  runSync(addon.configure, [{ logger: false }]);
   /** @type {{ ok: boolean, url?: string, rows: Row[], defaults: Row[], billedCommands: number }} */
   const report = await run(addon.checkDatabase, []);
   const width = Math.max(...[...report.rows, ...report.defaults].map(({ name }) => name.length));

@@ -18,7 +18,7 @@ async function serve(flags) {
     faultRate: numberIn(flags, 'fault-rate', 'a number from 0 to 1', (rate) => rate <= 1),
     seed: numberIn(flags, 'seed', 'a whole number', Number.isSafeInteger),
   };
-  const database = await require('../../testing.js').startDatabase(options);
+  const database = await require('../testing/database.js').startDatabase(options);
   const ended = Promise.race(
     ['SIGHUP', 'SIGINT', 'SIGTERM'].map((signal) => once(process, signal)),
   );
