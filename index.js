@@ -5,6 +5,11 @@ const { addon } = require('./lib/core/addon.js');
 const { asyncExport, run, runSync, syncExport } = require('./lib/core/call.js');
 const { isRedisError } = require('./lib/core/errors.js');
 
+// The helpers that this package was made for. Their rules start at src/helpers/seeder/mod.rs.
+exports.writeExtraKey = asyncExport(addon.writeExtraKey);
+exports.extendExistingTtl = asyncExport(addon.extendExistingTtl);
+exports.redisCommand = asyncExport(addon.redisCommand);
+
 // These three load their code on first use, which keeps a seeder's start short.
 /** @param {unknown} settings */
 exports.createClient = (settings) => require('./lib/core/client.js').createClient(settings);
@@ -16,10 +21,8 @@ exports.protectRequests = () => require('./lib/register/protect.js').protectRequ
 exports.configure = syncExport(addon.configure);
 exports.stats = syncExport(addon.stats);
 
-exports.redisCommand = asyncExport(addon.redisCommand);
 exports.redisPipeline = asyncExport(addon.redisPipeline);
 
-exports.writeExtraKey = asyncExport(addon.writeExtraKey);
 exports.writeExtraKeys = asyncExport(addon.writeExtraKeys);
 exports.atomicPublish = asyncExport(addon.atomicPublish);
 
@@ -28,7 +31,6 @@ exports.writeExtraKeyWithMeta = asyncExport(addon.writeExtraKeyWithMeta);
 exports.writeFreshnessMetadata = asyncExport(addon.writeFreshnessMetadata);
 exports.writeFreshnessMetadataSafely = asyncExport(addon.writeFreshnessMetadataSafely);
 
-exports.extendExistingTtl = asyncExport(addon.extendExistingTtl);
 exports.extendExistingTtlDetailed = asyncExport(addon.extendExistingTtlDetailed);
 
 exports.acquireLock = asyncExport(addon.acquireLock);
