@@ -30,7 +30,7 @@ function read(folder, file) {
     .filter(Boolean);
   const starts = ['crate', 'super', 'self', ...(code.match(/(?<=\bmod )\w+(?=;)/g) ?? [])];
   const named = new RegExp(
-    `(pub use )?(?<![\\w:])((?:${starts.join('|')})::[\\w:]*(\\{[^;]*)?)`,
+    `(pub\\S* use )?(?<![\\w:])((?:${starts.join('|')})::[\\w:]*(\\{[^;]*)?)`,
     'g',
   );
   /** @type {Module} */
