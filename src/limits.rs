@@ -3,31 +3,31 @@
 
 use std::time::Duration;
 
-pub const KIB: usize = 1024;
-pub const MIB: usize = 1024 * KIB;
+pub(crate) const KIB: usize = 1024;
+pub(crate) const MIB: usize = 1024 * KIB;
 
-pub const VALUE_BYTES: usize = 100 * MIB;
-pub const PUBLISHED_BYTES: usize = 5 * MIB;
-pub const REPLY_BYTES: usize = 256 * MIB;
+pub(crate) const VALUE_BYTES: usize = 100 * MIB;
+pub(crate) const PUBLISHED_BYTES: usize = 5 * MIB;
+pub(crate) const REPLY_BYTES: usize = 256 * MIB;
 /// The most items in an iterable that is read whole into an array.
-pub const LIST_ITEMS: usize = 1 << 24;
-pub const RESULT_NESTING: usize = 128;
+pub(crate) const LIST_ITEMS: usize = 1 << 24;
+pub(crate) const RESULT_NESTING: usize = 128;
 /// The total size of callers' scripts that is cached. The guard needs a script's text to run an
 /// `EVALSHA`.
-pub const REMEMBERED_SCRIPT_BYTES: usize = 16 * MIB;
+pub(crate) const REMEMBERED_SCRIPT_BYTES: usize = 16 * MIB;
 
 /// Some self-hosted proxies reset the connection on a larger body.
-pub const PROXY_BODY_BYTES: usize = MIB;
+pub(crate) const PROXY_BODY_BYTES: usize = MIB;
 
 /// Upstash's small plans refuse a larger command, and may alert the database's owner.
-pub const PLAN_COMMAND_BYTES: usize = 10 * MIB;
+pub(crate) const PLAN_COMMAND_BYTES: usize = 10 * MIB;
 
 /// The longest delay that `setTimeout` takes. A longer one would fire at once.
-pub const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// Below this size, a request's size does not noticeably slow it down.
-pub const LARGE_BYTES: usize = 16 * KIB;
+pub(crate) const LARGE_BYTES: usize = 16 * KIB;
 
 /// A backup clamps expiries to this time, in the year 287396, since JavaScript would round a larger
 /// number.
-pub const LATEST_EXPIRY: u64 = (1 << 53) - 1;
+pub(crate) const LATEST_EXPIRY: u64 = (1 << 53) - 1;

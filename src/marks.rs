@@ -8,7 +8,7 @@ thread_local! {
 }
 
 /// Returns `is_reached`, so that a mark can wrap a condition.
-pub fn mark_if(is_reached: bool, _name: &'static str) -> bool {
+pub(crate) fn mark_if(is_reached: bool, _name: &'static str) -> bool {
     #[cfg(test)]
     COUNTS.with_borrow_mut(|counts| *counts.entry(_name).or_default() += usize::from(is_reached));
     is_reached

@@ -14,7 +14,7 @@ use crate::protocol::guard::RECORD_LIFE;
 const LONG_VALUE_BYTES: usize = 300 * KIB;
 
 /// Asks for one short page, since a whole scan of a large database is expensive.
-pub async fn scan(trial: &Trial) -> Finding {
+pub(super) async fn scan(trial: &Trial) -> Finding {
     let selection = Selection { patterns: vec![trial.key("*")], excluded: Vec::new() };
     let filter = Filter { selection, kind: None, count: Some(10) };
     scan_page(&trial.setup, FIRST_AND_LAST_CURSOR.into(), filter).await?;
@@ -22,7 +22,7 @@ pub async fn scan(trial: &Trial) -> Finding {
 }
 
 /// `verify` reads the key back with the code of `dump`.
-pub async fn restore(trial: &Trial) -> Finding {
+pub(super) async fn restore(trial: &Trial) -> Finding {
     let expires_at = Some(now_ms() as u64 + RECORD_LIFE.as_millis() as u64);
     let row = || {
         let value = (0..=u8::MAX).cycle().take(LONG_VALUE_BYTES).collect();

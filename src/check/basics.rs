@@ -10,11 +10,11 @@ use crate::helpers::values::bytes::set_bytes;
 use crate::helpers::values::get_bytes::get_bytes;
 use crate::protocol::{Command, guard};
 
-pub async fn credentials(trial: &Trial) -> Finding {
+pub(super) async fn credentials(trial: &Trial) -> Finding {
     expect("SET gave", &*trial.send(&trial.setup, "SET @text Zürich EX TTL").await?, r#""OK""#)
 }
 
-pub async fn round_trip(trial: &Trial) -> Finding {
+pub(super) async fn round_trip(trial: &Trial) -> Finding {
     let mut times = Vec::new();
     for _ in 0..3 {
         let sent = Instant::now();
@@ -25,21 +25,21 @@ pub async fn round_trip(trial: &Trial) -> Finding {
     Ok(format!("{:.1} ms", times[1].as_secs_f64() * 1000.0))
 }
 
-pub async fn pipeline(trial: &Trial, atomic: bool) -> Finding {
+pub(super) async fn pipeline(trial: &Trial, atomic: bool) -> Finding {
     let set = format!("SET @list {atomic} EX TTL");
     let entries = trial.send_all(&trial.setup, &[&set, "GET @list"], atomic).await?;
     expect("it gave", entries.concat(), format!(r#"{{"result":"OK"}}{{"result":"{atomic}"}}"#))
 }
 
 /// Writes a value that contains every possible byte.
-pub async fn write_bytes(trial: &Trial) -> Finding {
+pub(super) async fn write_bytes(trial: &Trial) -> Finding {
     let bytes = Vec::from_iter(0..=u8::MAX);
     set_bytes(&trial.setup, trial.key("bytes"), bytes.into(), Some(TTL))?.await?;
     expect("its length is", &*trial.send(&trial.setup, "STRLEN @bytes").await?, "256")
 }
 
 /// Reads the text key instead if the bytes could not be written.
-pub async fn read_bytes(trial: &Trial) -> Finding {
+pub(super) async fn read_bytes(trial: &Trial) -> Finding {
     match get_bytes(&trial.setup, trial.key("bytes")).await? {
         Some(bytes) => expect("they are the same:", bytes.into_iter().eq(0..=u8::MAX), true),
         None => expect(
@@ -50,11 +50,11 @@ pub async fn read_bytes(trial: &Trial) -> Finding {
     }
 }
 
-pub async fn sync_token(trial: &Trial) -> Finding {
+pub(super) async fn sync_token(trial: &Trial) -> Finding {
     trial.tap.has_seen_sync_token().then(String::new).ok_or(Shortfall::NotOffered(String::new()))
 }
 
-pub async fn script(trial: &Trial, locks_keys: bool) -> Finding {
+pub(super) async fn script(trial: &Trial, locks_keys: bool) -> Finding {
     let script = guard::shebang(locks_keys) + "return #KEYS";
     let eval = Command::new(&["EVAL".into(), script.into(), 1.into(), trial.key("text").into()]);
     match trial.send_command(&trial.setup, eval).await {
@@ -69,7 +69,7 @@ pub async fn script(trial: &Trial, locks_keys: bool) -> Finding {
     }
 }
 
-pub async fn lock(trial: &Trial) -> Finding {
+pub(super) async fn lock(trial: &Trial) -> Finding {
     let second = take_lock(trial, take_lock(trial, async {})).await?.transpose()?;
     expect("a first run won it:", second.is_some(), true)?;
     expect("a second run won it too:", second.flatten().is_some(), false)?;

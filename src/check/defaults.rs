@@ -7,7 +7,7 @@ use crate::helpers::seeder::extend_existing_ttl::extend_ttl;
 use crate::protocol::Ttl;
 
 /// The guard runs a transaction only if it can tell that `MULTI` would accept the commands.
-pub async fn transaction(trial: &Trial) -> Finding {
+pub(super) async fn transaction(trial: &Trial) -> Finding {
     let (setup, lines) = (trial.by_default(), ["INCR @sum", "EXPIRE @sum TTL"]);
     let not_offered = || Shortfall::NotOffered(String::new());
     trial.send_all(&setup, &lines, true).await.map_err(|_| not_offered())?;
@@ -18,7 +18,7 @@ pub async fn transaction(trial: &Trial) -> Finding {
     expect("INCR gave", &*doubled.ok_or_else(not_offered)??[0], r#"{"result":2}"#)
 }
 
-pub async fn never_shortens(trial: &Trial) -> Finding {
+pub(super) async fn never_shortens(trial: &Trial) -> Finding {
     trial.send(&trial.setup, "SET @lasting 1 EX TTL").await?;
     let mut setup: Setup = trial.by_default();
     setup.settings.never_shorten = Some(true);

@@ -29,7 +29,7 @@ const WRITES: [(&str, &str); 13] = [
     ("TYPE @queue", r#"{"result":"list"}"#),
 ];
 
-pub async fn repeated(trial: &Trial) -> Finding {
+pub(super) async fn repeated(trial: &Trial) -> Finding {
     // From a first write the client learns whether and how the server runs the guard.
     trial.send(&trial.by_default(), "SET @ready 1 EX TTL").await?;
     let (setup, lines) = (guarded(trial)?, WRITES.map(|(line, _)| line));
@@ -46,7 +46,7 @@ pub async fn repeated(trial: &Trial) -> Finding {
     expect("the list's length is", &*trial.send(&trial.setup, "LLEN @queue").await?, "1")
 }
 
-pub async fn late(trial: &Trial) -> Finding {
+pub(super) async fn late(trial: &Trial) -> Finding {
     guarded(trial)?;
     let (setup, mut impatient) = (trial.by_default(), trial.by_default());
     impatient.settings.retries = Some(0);
@@ -57,7 +57,7 @@ pub async fn late(trial: &Trial) -> Finding {
     expect("the key holds", &*trial.send(&trial.setup, "GET @late").await?, r#""new""#)
 }
 
-pub async fn fenced(trial: &Trial) -> Finding {
+pub(super) async fn fenced(trial: &Trial) -> Finding {
     trial.send(&trial.setup, "SET @lock ours EX TTL").await?;
     for holder in ["ours", "theirs"] {
         let setup = with_lock_of(trial, holder)?;
@@ -71,7 +71,7 @@ pub async fn fenced(trial: &Trial) -> Finding {
     expect("the key holds", &*trial.send(&trial.setup, "GET @fenced").await?, r#""ours""#)
 }
 
-pub async fn updates(trial: &Trial) -> Finding {
+pub(super) async fn updates(trial: &Trial) -> Finding {
     trial.send(&trial.setup, "SET @updated old EX TTL").await?;
     let change = async |_| Ok(("new".to_owned(), ()));
     update(&guarded(trial)?, trial.key("updated"), change).await?;
@@ -79,7 +79,7 @@ pub async fn updates(trial: &Trial) -> Finding {
 }
 
 /// With the lock that `fenced` has stored, the transaction is either guarded or refused.
-pub async fn mixed_transaction(trial: &Trial) -> Finding {
+pub(super) async fn mixed_transaction(trial: &Trial) -> Finding {
     let lines = ["HINCRBY @totals sum 2", "LTRIM @none 1 -1", "EXPIRE @totals TTL"];
     let setup = with_lock_of(trial, "ours")?;
     let entries = trial.send_all(&setup, &lines, true).await?;
@@ -87,7 +87,7 @@ pub async fn mixed_transaction(trial: &Trial) -> Finding {
 }
 
 /// The guard passes a command's arguments on Lua's stack, whose size Upstash does not publish.
-pub async fn long_command(trial: &Trial) -> Finding {
+pub(super) async fn long_command(trial: &Trial) -> Finding {
     let push = format!("RPUSH @long{}", " x".repeat(LONG_COMMAND_ITEMS));
     let entries = trial.send_all(&guarded(trial)?, &[&push, "EXPIRE @long TTL"], false).await?;
     expect("RPUSH gave", &entries[0], &format!(r#"{{"result":{LONG_COMMAND_ITEMS}}}"#))

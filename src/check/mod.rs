@@ -55,7 +55,7 @@ const PROOFS_OF_THE_GUARD: Range<usize> = 10..12;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub(crate) struct Report {
     ok: bool,
     url: Option<String>,
     rows: Vec<Row>,
@@ -80,7 +80,7 @@ enum Status {
     Broken,
 }
 
-pub async fn check(setup: Result<Setup>) -> Report {
+pub(crate) async fn check(setup: Result<Setup>) -> Report {
     let setup = match setup {
         Ok(setup) => setup,
         Err(error) => {

@@ -14,14 +14,14 @@ use crate::transport::{HttpRequest, HttpResponse, Transport};
 
 /// What happens to the next guarded request.
 #[derive(Clone, Copy)]
-pub enum Fault {
+pub(super) enum Fault {
     /// The request arrives twice, and both replies are lost.
     Doubled,
     /// The request times out unsent, and is kept for `land_held`.
     Held,
 }
 
-pub struct Tap {
+pub(super) struct Tap {
     transport: Arc<dyn Transport>,
     meter: Arc<Meter>,
     state: Mutex<State>,
@@ -36,7 +36,7 @@ struct State {
 }
 
 impl Tap {
-    pub fn new(Setup { link, meter, .. }: &Setup) -> Arc<Self> {
+    pub(super) fn new(Setup { link, meter, .. }: &Setup) -> Arc<Self> {
         Arc::new(Self {
             transport: link.transport.clone(),
             meter: meter.clone(),
@@ -45,22 +45,22 @@ impl Tap {
     }
 
     /// Returns `None` if no request of `call` was guarded, so that no fault was injected.
-    pub async fn play<T>(&self, fault: Fault, call: impl Future<Output = T>) -> Option<T> {
+    pub(super) async fn play<T>(&self, fault: Fault, call: impl Future<Output = T>) -> Option<T> {
         self.state.lock().fault = Some(fault);
         let outcome = call.await;
         self.state.lock().fault.take().is_none().then_some(outcome)
     }
 
-    pub async fn land_held(&self) -> Result<()> {
+    pub(super) async fn land_held(&self) -> Result<()> {
         let held = self.state.lock().held.take();
         self.send_unseen(held.ok_or(ErrorKind::Timeout)?).await.map(drop)
     }
 
-    pub fn has_seen_sync_token(&self) -> bool {
+    pub(super) fn has_seen_sync_token(&self) -> bool {
         self.state.lock().has_seen_sync_token
     }
 
-    pub fn was_latest_guarded(&self) -> bool {
+    pub(super) fn was_latest_guarded(&self) -> bool {
         self.state.lock().was_latest_guarded
     }
 

@@ -12,24 +12,24 @@ use crate::helpers::values::command::{CommandOptions, run_command};
 use crate::helpers::values::pipeline::{PipelineOptions, run_pipeline};
 use crate::protocol::{Argument, Command, Ttl, entry_json};
 
-pub const TTL: Ttl = Ttl::new(60);
+pub(super) const TTL: Ttl = Ttl::new(60);
 
 /// The outcome of a check. `Ok` holds any detail to show in the row.
-pub type Finding = Result<String, Shortfall>;
+pub(super) type Finding = Result<String, Shortfall>;
 
-pub enum Shortfall {
+pub(super) enum Shortfall {
     NotOffered(String),
     Broken(String),
 }
 
-pub struct Trial {
+pub(super) struct Trial {
     pub setup: Setup,
     pub tap: Arc<Tap>,
     prefix: String,
 }
 
 impl Trial {
-    pub fn new(setup: Setup) -> Self {
+    pub(super) fn new(setup: Setup) -> Self {
         let tap = Tap::new(&setup);
         // One retry survives a brief failure, and keeps the number of billed commands bounded.
         let settings = Settings {
@@ -45,28 +45,28 @@ impl Trial {
         Self { setup, tap, prefix }
     }
 
-    pub fn key(&self, name: &str) -> String {
+    pub(super) fn key(&self, name: &str) -> String {
         format!("{}:{name}", self.prefix)
     }
 
     /// Returns a setup with the default `exactlyOnce` of a client.
-    pub fn by_default(&self) -> Setup {
+    pub(super) fn by_default(&self) -> Setup {
         let mut setup = self.setup.clone();
         setup.settings.exactly_once = Some(Defaults::SAFE.exactly_once);
         setup
     }
 
     /// Gives the result as JSON.
-    pub async fn send(&self, setup: &Setup, line: &str) -> Result<String> {
+    pub(super) async fn send(&self, setup: &Setup, line: &str) -> Result<String> {
         self.send_command(setup, self.parse(line)).await
     }
 
-    pub async fn send_command(&self, setup: &Setup, command: Command) -> Result<String> {
+    pub(super) async fn send_command(&self, setup: &Setup, command: Command) -> Result<String> {
         Ok(run_command(setup, command, CommandOptions::default()).await?.json().into())
     }
 
     /// Gives each entry as JSON.
-    pub async fn send_all(
+    pub(super) async fn send_all(
         &self,
         setup: &Setup,
         lines: &[&str],
@@ -90,7 +90,7 @@ impl Trial {
     }
 }
 
-pub fn expect<T: Debug + PartialEq>(what: &str, got: T, wanted: T) -> Finding {
+pub(super) fn expect<T: Debug + PartialEq>(what: &str, got: T, wanted: T) -> Finding {
     if got == wanted {
         return Ok(String::new());
     }

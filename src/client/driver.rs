@@ -36,7 +36,7 @@ use crate::marks::mark_if;
 use crate::protocol::own_keys::without_own_keys;
 use crate::protocol::{Command, Effect, Entry, Key, Value};
 
-pub struct Driver {
+pub(crate) struct Driver {
     call: Arc<Call>,
     ledger: Ledger,
     /// Set if a command would reach outside the client's prefix, in which case nothing is sent.
@@ -64,7 +64,7 @@ impl Drop for LeaveOnDrop {
 impl Driver {
     /// Reserves the operation's keys, so that operations take effect in the order of their
     /// creation.
-    pub fn new(call: &Arc<Call>, mut operation: Operation) -> Self {
+    pub(crate) fn new(call: &Arc<Call>, mut operation: Operation) -> Self {
         let refusal = operation.add_prefix(call.prefix()).err();
         let process = &call.database().process;
         for command in operation.commands.iter_mut().filter(|_| !operation.is_auxiliary) {
@@ -105,13 +105,13 @@ impl Driver {
     }
 
     /// Makes this operation, a preliminary step of `other`, wait for the same earlier calls.
-    pub fn ahead_of(self, other: &Self) -> Self {
+    pub(crate) fn ahead_of(self, other: &Self) -> Self {
         Self { ticket: other.ticket.clone(), ..self }
     }
 
     /// Makes this operation wait for the calls before `place`, if a place was reserved. The place
     /// outlasts this operation, so no later call may follow this operation in its request.
-    pub fn in_place(mut self, place: &Place) -> Self {
+    pub(crate) fn in_place(mut self, place: &Place) -> Self {
         if let Some(ticket) = &place.0 {
             Arc::make_mut(&mut self.ledger.operation).order = Order::Any;
             self.ticket = Some(ticket.clone());
@@ -120,24 +120,24 @@ impl Driver {
     }
 
     /// The result of a single command, and the attempts that it took.
-    pub async fn value(mut self) -> Result<(Value, u32)> {
+    pub(crate) async fn value(mut self) -> Result<(Value, u32)> {
         self.drive(None).await?;
         Ok((self.take_value()?, self.attempts))
     }
 
     /// One attempt at a single command, as a step of a unit that `Call::retry` repeats.
-    pub async fn try_once(&mut self, number: u32) -> Result<Value> {
+    pub(crate) async fn try_once(&mut self, number: u32) -> Result<Value> {
         self.drive(Some(number)).await?;
         self.take_value()
     }
 
     /// Whether any request of this operation went unanswered, which can happen within one attempt
     /// too.
-    pub fn has_lost_a_reply(&self) -> bool {
+    pub(crate) fn has_lost_a_reply(&self) -> bool {
         self.ledger.doubt().is_some()
     }
 
-    pub async fn report(mut self) -> Report {
+    pub(crate) async fn report(mut self) -> Report {
         let failure = self.drive(None).await.err();
         let Self { ledger, attempts, batch_permit: _batch_permit, forwarding, .. } = self;
         let relayed = forwarding.and_then(|it| it.relayed);

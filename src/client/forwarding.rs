@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::marks::mark_if;
 
 #[derive(Default)]
-pub struct Forwarding {
+pub(super) struct Forwarding {
     /// The latest response.
     pub relayed: Option<Relayed>,
     /// Set for a write.
@@ -26,7 +26,7 @@ pub struct Forwarding {
 
 impl Forwarding {
     /// Call this just before the first request.
-    pub fn begin(&mut self, database: &Database, ledger: &mut Ledger) {
+    pub(super) fn begin(&mut self, database: &Database, ledger: &mut Ledger) {
         let operation = ledger.operation.clone();
         let rejected = operation.forwarded.as_ref().and_then(|forwarded| {
             database.rejected_writes.take(forwarded.identity?, &forwarded.request)
@@ -38,12 +38,12 @@ impl Forwarding {
     }
 
     /// Whether the commands have failed once, and a retry could now undo a later write.
-    pub fn must_not_repeat(&self) -> bool {
+    pub(super) fn must_not_repeat(&self) -> bool {
         self.first_failure.is_some() && self.watch.as_ref().is_some_and(|it| it.is_overtaken())
     }
 
     /// An overtaken write may still read its record. Without one, it ends with its first failure.
-    pub fn end_if_overtaken(&mut self, ledger: &mut Ledger) -> Option<Error> {
+    pub(super) fn end_if_overtaken(&mut self, ledger: &mut Ledger) -> Option<Error> {
         if !mark_if(self.must_not_repeat(), "a later write keeps a forwarded one from its retry")
             || ledger.only_ask()
         {
@@ -55,7 +55,7 @@ impl Forwarding {
     }
 
     /// A script that crashes on a server that has run it is a fault, though its resend costs no attempt.
-    pub fn note_crash(&mut self, event: &Event) {
+    pub(super) fn note_crash(&mut self, event: &Event) {
         if let Outcome::Failed(failure) = &event.outcome
             && failure.has_broken_the_guard()
         {
@@ -63,7 +63,7 @@ impl Forwarding {
         }
     }
 
-    pub fn note_decision(&mut self, next: &Next) {
+    pub(super) fn note_decision(&mut self, next: &Next) {
         match next {
             Next::RetryLater(error) => {
                 let alone = Error { pause: None, ..error.clone() };
@@ -75,7 +75,7 @@ impl Forwarding {
     }
 
     /// Call this before the ledger drops its records.
-    pub fn note_failure(&self, database: &Database, ledger: &Ledger, error: &Error) {
+    pub(super) fn note_failure(&self, database: &Database, ledger: &Ledger, error: &Error) {
         let has_spent_retries = error.attempts > 1 && (!error.stops_retries || error.is_aborted());
         database.is_in_outage.fetch_or(has_spent_retries, Relaxed);
         if let (Some(forwarded), Some(watch)) = (&ledger.operation.forwarded, &self.watch)

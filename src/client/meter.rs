@@ -15,4 +15,4 @@ pub struct Stats {
     pub response_bytes: usize,
 }
 
-pub type Meter = Mutex<Stats>;
+pub(crate) type Meter = Mutex<Stats>;

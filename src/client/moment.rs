@@ -12,18 +12,18 @@ thread_local! {
 }
 
 /// The wall clock, in milliseconds since 1970.
-pub fn now_ms() -> i64 {
+pub(crate) fn now_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
 }
 
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub(super) struct Moment {
     pub monotonic: Instant,
     wall: SystemTime,
 }
 
 impl Moment {
-    pub fn now() -> Self {
+    pub(super) fn now() -> Self {
         let wall = SystemTime::now();
         #[cfg(test)]
         let wall = wall + TIME_ASLEEP.get();
@@ -31,7 +31,7 @@ impl Moment {
     }
 
     /// The longer of the two clocks' times from `earlier` to this moment.
-    pub fn since(self, earlier: Self) -> Duration {
+    pub(super) fn since(self, earlier: Self) -> Duration {
         let by_wall = self.wall.duration_since(earlier.wall).unwrap_or_default();
         by_wall.max(self.monotonic - earlier.monotonic)
     }

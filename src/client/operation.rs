@@ -11,7 +11,7 @@ use crate::limits::{LARGE_BYTES, REPLY_BYTES};
 use crate::protocol::{Command, Effect, Prefix, Request, Route, Value, effect_of_all, entry_json};
 
 #[derive(Clone)]
-pub struct Operation {
+pub(crate) struct Operation {
     pub commands: Vec<Arc<Command>>,
     pub form: Form,
     pub reading: Reading,
@@ -44,7 +44,7 @@ pub struct Operation {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Form {
+pub(crate) enum Form {
     Plain(Route),
     /// `GET /get/<key>`, where the server has that path.
     GetByPath,
@@ -54,7 +54,7 @@ pub enum Form {
 
 /// What the helper wants from a reply, so that it is read only once.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reading {
+pub(crate) enum Reading {
     Json,
     Text,
     WholeObject,
@@ -62,7 +62,7 @@ pub enum Reading {
 
 /// How the operation is ordered relative to other calls on its keys.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Order {
+pub(crate) enum Order {
     /// The operation waits for no other call, so that clean-up never waits for a stalled write.
     Any,
     /// Call order is kept only under `autoPipeline`, where the calls may share a request.
@@ -73,21 +73,21 @@ pub enum Order {
 
 /// A request that a program built. It is sent unchanged whenever possible.
 #[derive(Clone)]
-pub struct Forwarded {
+pub(crate) struct Forwarded {
     pub request: Request,
     pub identity: Option<Identity>,
 }
 
 /// The link, and the `init` object of a `fetch` on that link's thread.
-pub type Identity = (usize, u64);
+pub(super) type Identity = (usize, u64);
 
 impl Operation {
-    pub fn command(command: Command) -> Self {
+    pub(crate) fn command(command: Command) -> Self {
         let label = ["Redis ", &command.name].concat();
         Self::new(Form::Plain(Route::Command), [command], label)
     }
 
-    pub fn list(route: Route, mut commands: Vec<Command>, label: &str) -> Self {
+    pub(crate) fn list(route: Route, mut commands: Vec<Command>, label: &str) -> Self {
         // Redis only queues the commands after a `MULTI`, but the guard would run them at once.
         if commands.iter().any(|command| command.name == "MULTI") {
             commands.iter_mut().for_each(|command| command.runs_in_scripts = false);
@@ -95,12 +95,12 @@ impl Operation {
         Self::new(Form::Plain(route), commands, label.into())
     }
 
-    pub fn get(key: &str, label: String) -> Self {
+    pub(crate) fn get(key: &str, label: String) -> Self {
         let operation = Self::new(Form::GetByPath, [Command::on_key("GET", key)], label);
         Self { reading: Reading::Text, quirks: Quirks::SeedRead, ..operation }
     }
 
-    pub fn merged(name: &'static str, commands: Vec<Command>) -> Self {
+    pub(crate) fn merged(name: &'static str, commands: Vec<Command>) -> Self {
         Self::new(Form::Merged(name), commands, ["Redis ", name].concat())
     }
 
@@ -128,12 +128,12 @@ impl Operation {
         }
     }
 
-    pub fn auxiliary(self) -> Self {
+    pub(crate) fn auxiliary(self) -> Self {
         Self { is_auxiliary: true, ..self }
     }
 
     /// For a script of ours that reads a key, and gives 1 if it then ran one more command.
-    pub fn reading_then_writing(self) -> Self {
+    pub(crate) fn reading_then_writing(self) -> Self {
         Self {
             commands_inside: Some(|result| 1 + usize::from(result.number() == Some(1.0))),
             ..self
@@ -148,7 +148,7 @@ impl Operation {
     }
 
     /// How much of a batch's `Pace::CAPACITY` it takes.
-    pub fn weight(&self) -> u32 {
+    pub(crate) fn weight(&self) -> u32 {
         let is_light =
             self.form == Form::Plain(Route::Command) && self.commands[0].bytes() <= LARGE_BYTES;
         if is_light { 1 } else { Pace::FULL }

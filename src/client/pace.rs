@@ -18,7 +18,7 @@ const FASTEST_GROWTH: usize = 8;
 /// A quick answer to a request of this size shows that the link is not slow.
 const CONVINCING_BYTES: usize = 256 * KIB;
 
-pub struct Pace {
+pub(crate) struct Pace {
     permits: Arc<Semaphore>,
     single_file: tokio::sync::Mutex<()>,
     /// The most commands in a request, while the link seems slow.
@@ -28,13 +28,13 @@ pub struct Pace {
 
 impl Pace {
     /// How many full requests may be in flight at once.
-    pub const REQUESTS: usize = 4;
+    pub(crate) const REQUESTS: usize = 4;
     /// The weight of a full request. A small command that must be sent alone weighs 1.
-    pub const FULL: u32 = 16;
+    pub(crate) const FULL: u32 = 16;
     /// The total weight that may be in flight at once.
-    pub const CAPACITY: u32 = Self::REQUESTS as u32 * Self::FULL;
+    pub(crate) const CAPACITY: u32 = Self::REQUESTS as u32 * Self::FULL;
 
-    pub fn new() -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
             permits: Arc::new(Semaphore::new(Self::CAPACITY as usize)),
             single_file: Default::default(),
@@ -44,11 +44,11 @@ impl Pace {
     }
 
     /// Operations that have not begun now fail with `error`.
-    pub fn stop(&self, error: Error) {
+    pub(crate) fn stop(&self, error: Error) {
         self.stopped.get_or_init(|| Error { stops_retries: true, ..error });
     }
 
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.stopped.get().cloned().map_or(Ok(()), Err)
     }
 

@@ -15,14 +15,14 @@ use crate::protocol::{Command, Effect, Entry, Route, Value, guard};
 const ASKED: [Ability; 4] =
     [Ability::Scripts, Ability::KeyLocking, Ability::Hashes, Ability::Records];
 
-pub type Answers = (Vec<Entry>, Result<()>);
+pub(super) type Answers = (Vec<Entry>, Result<()>);
 /// The driver's way to send the questions once.
-pub trait Ask: FnOnce(Operation) -> BoxFuture<'static, Answers> {}
+pub(super) trait Ask: FnOnce(Operation) -> BoxFuture<'static, Answers> {}
 impl<T: FnOnce(Operation) -> BoxFuture<'static, Answers>> Ask for T {}
 
 /// Each part probes the server at most once.
 #[derive(Default)]
-pub struct Probe {
+pub(super) struct Probe {
     has_asked: bool,
     has_asked_for_user: bool,
     has_prepared: bool,
@@ -30,18 +30,18 @@ pub struct Probe {
 
 impl Probe {
     /// Whether the probe has been answered ahead of the part's request.
-    pub fn has_prepared(&self) -> bool {
+    pub(super) fn has_prepared(&self) -> bool {
         self.has_prepared
     }
 
-    pub fn is_due(&self, call: &Call, part: &Part) -> bool {
+    pub(super) fn is_due(&self, call: &Call, part: &Part) -> bool {
         match self.has_asked {
             true => !self.has_asked_for_user && needs_user(call, part),
             false => is_needed_before(call, part),
         }
     }
 
-    pub async fn before(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Event {
+    pub(super) async fn before(&mut self, call: &Call, part: &Part, ask: impl Ask) -> Event {
         match self.run(call, part, ask).await {
             Ok(()) => {
                 self.has_prepared = true;
@@ -52,7 +52,13 @@ impl Probe {
     }
 
     /// Probes why the server rejected the script, and corrects `event` from the answers.
-    pub async fn after(&mut self, call: &Call, part: &Part, event: &mut Event, ask: impl Ask) {
+    pub(super) async fn after(
+        &mut self,
+        call: &Call,
+        part: &Part,
+        event: &mut Event,
+        ask: impl Ask,
+    ) {
         let Outcome::Failed(failure) = &mut event.outcome else { return };
         let needs = match failure.rejected.filter(|_| !self.has_asked) {
             Some(Rejected::Script(needs)) => needs,

@@ -3,7 +3,7 @@
 use crate::error::Wording;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Quirks {
+pub(crate) enum Quirks {
     None,
     /// The readers that use `GET /get/<key>`.
     SeedRead,

@@ -10,7 +10,7 @@ use super::wire::verbatim::{Answer, Relayed, answer_for};
 use crate::error::{Error, Refusal, RefusalKind, Result, status};
 use crate::protocol::{Entry, Value};
 
-pub struct Report {
+pub(crate) struct Report {
     pub(super) operation: Arc<Operation>,
     pub(super) states: Vec<CommandState>,
     pub(super) relayed: Option<Relayed>,
@@ -26,7 +26,7 @@ pub struct Report {
 impl Report {
     /// The number of commands up to and including the last command that was answered or may have
     /// run.
-    pub fn reached(&self) -> usize {
+    pub(crate) fn reached(&self) -> usize {
         self.states
             .iter()
             .rposition(|state| !matches!(state, CommandState::Unsent))
@@ -34,12 +34,12 @@ impl Report {
     }
 
     /// The entries, up to the first command that has none.
-    pub fn take_entries(&mut self) -> impl Iterator<Item = Entry> {
+    pub(crate) fn take_entries(&mut self) -> impl Iterator<Item = Entry> {
         self.states.drain(..).map_while(CommandState::into_entry)
     }
 
     /// Each command's result, or why it has none.
-    pub fn take_results(&mut self) -> Vec<Result<Value>> {
+    pub(crate) fn take_results(&mut self) -> Vec<Result<Value>> {
         let Self { operation, failure, attempts, .. } = self;
         let result = |(index, state)| match state {
             CommandState::Ran(value) if failure.is_none() || !operation.is_atomic() => Ok(value),
@@ -55,21 +55,21 @@ impl Report {
     }
 
     /// The server's refusal, if it found a command or a result too large.
-    pub fn size_refusal(&self) -> Option<&Refusal> {
+    pub(crate) fn size_refusal(&self) -> Option<&Refusal> {
         let whole = self.failure.as_ref().and_then(|failure| failure.kind.refusal());
         let mut refusals = self.states.iter().filter_map(CommandState::refusal).chain(whole);
         refusals.find(|refusal| refusal.kind == RefusalKind::TooLarge)
     }
 
     /// Only the program's own request can follow such a redirect.
-    pub fn was_redirected_in_guard(&self) -> bool {
+    pub(crate) fn was_redirected_in_guard(&self) -> bool {
         let is_redirect = |it: &Relayed| it.response.status.is_some_and(status::is_redirect);
         self.attempts == 1
             && self.relayed.as_ref().is_some_and(|it| !it.is_verbatim && is_redirect(it))
     }
 
     /// For a forwarded operation.
-    pub fn into_answer(self) -> Result<Answer> {
+    pub(crate) fn into_answer(self) -> Result<Answer> {
         answer_for(&self.operation, self.states, self.failure, self.relayed)
     }
 }

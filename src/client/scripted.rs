@@ -17,17 +17,17 @@ use crate::retry::Policy;
 use crate::transport::{HttpRequest, HttpResponse, Transport};
 
 /// A status, and the milliseconds until it comes.
-pub type Step = (u16, u64);
-pub const OK: Step = (200, 0);
-pub const UNAVAILABLE: Step = (503, 0);
-pub const STALL: Step = (200, 1_000_000);
+pub(crate) type Step = (u16, u64);
+pub(crate) const OK: Step = (200, 0);
+pub(crate) const UNAVAILABLE: Step = (503, 0);
+pub(crate) const STALL: Step = (200, 1_000_000);
 
-pub const fn ms(millis: u64) -> Duration {
+pub(crate) const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
 /// The last step of its script repeats. A 429 asks for five seconds.
-pub struct Server {
+pub(crate) struct Server {
     script: Mutex<VecDeque<(Step, &'static str)>>,
     /// When each request came, and its path and body.
     requests: Mutex<Vec<(u128, String)>>,
@@ -38,13 +38,13 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(script: &[Step]) -> Arc<Self> {
+    pub(crate) fn new(script: &[Step]) -> Arc<Self> {
         Self::answering(
             &script.iter().map(|&step| (step, r#"{"result":"OK"}"#)).collect::<Vec<_>>(),
         )
     }
 
-    pub fn answering(script: &[(Step, &'static str)]) -> Arc<Self> {
+    pub(crate) fn answering(script: &[(Step, &'static str)]) -> Arc<Self> {
         Arc::new(Self {
             script: Mutex::new(script.iter().copied().collect()),
             requests: Mutex::default(),
@@ -61,7 +61,7 @@ impl Server {
         })
     }
 
-    pub fn setup(self: &Arc<Self>) -> Setup {
+    pub(crate) fn setup(self: &Arc<Self>) -> Setup {
         Setup {
             settings: Settings::default(),
             defaults: Defaults::PLAIN,
@@ -79,19 +79,19 @@ impl Server {
         }
     }
 
-    pub async fn send(self: &Arc<Self>, policy: Policy, operation: Operation) -> Result<()> {
+    pub(crate) async fn send(self: &Arc<Self>, policy: Policy, operation: Operation) -> Result<()> {
         Driver::new(&self.setup().call(policy), operation).value().await.map(drop)
     }
 
-    pub fn now(&self) -> u128 {
+    pub(crate) fn now(&self) -> u128 {
         self.started.elapsed().as_millis()
     }
 
-    pub fn arrivals(&self) -> Vec<u128> {
+    pub(crate) fn arrivals(&self) -> Vec<u128> {
         self.requests.lock().iter().map(|(at, _)| *at).collect()
     }
 
-    pub fn requests(&self) -> Vec<String> {
+    pub(crate) fn requests(&self) -> Vec<String> {
         self.requests.lock().iter().map(|(_, text)| text.clone()).collect()
     }
 }

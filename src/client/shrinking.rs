@@ -12,14 +12,14 @@ use crate::protocol::guard::{self, Record};
 use crate::retry::Policy;
 
 /// The end of the process waits for the request, so the request has under a second in all.
-pub const POLICY: Policy = Policy {
+pub(super) const POLICY: Policy = Policy {
     base_delay: Duration::from_millis(50),
     deadline: Some(Duration::from_millis(900)),
     logs_retries: false,
     ..Policy::with_timeout_secs(1)
 };
 
-pub fn operation(call: &Call, record: &Record) -> Operation {
+pub(super) fn operation(call: &Call, record: &Record) -> Operation {
     let list_key = guard::list_key(call.prefix(), call.database().process.id);
     let locks_keys = call.abilities().has_shown(Ability::KeyLocking);
     let command = guard::shrink_command(&list_key, record, locks_keys);

@@ -12,17 +12,17 @@ use super::plan::part::{Guard, Part, PriorRequest};
 use crate::error::Refusal;
 use crate::protocol::{Effect, Entry, Route, Value, decode_base64};
 
-pub const UNCHECKED: &str = "a result has the character U+FFFD, which may stand for bytes that are \
+pub(super) const UNCHECKED: &str = "a result has the character U+FFFD, which may stand for bytes that are \
                              not UTF-8. To be sure, read it with { bytes: true }";
 
 /// The places of the entries that may be garbled.
-pub fn suspects(entries: &[Entry]) -> Vec<usize> {
+pub(super) fn suspects(entries: &[Entry]) -> Vec<usize> {
     let is_suspect = |at: &usize| entries[*at].as_ref().is_ok_and(Value::may_be_garbled);
     (0..entries.len()).filter(is_suspect).collect()
 }
 
 /// A part that only asks for the results that the request `answered` has recorded for `part`.
-pub fn asking_the_record(part: &Part, answered: PriorRequest) -> Part {
+pub(super) fn asking_the_record(part: &Part, answered: PriorRequest) -> Part {
     let mut guard: Guard = part.guard.clone().unwrap_or_default();
     guard.earlier.push(answered);
     Part {
@@ -37,7 +37,7 @@ pub fn asking_the_record(part: &Part, answered: PriorRequest) -> Part {
 }
 
 /// The places of the suspects that are reads, and the operation that reads them again.
-pub fn reading_again(part: &Part, suspects: &[usize]) -> (Vec<usize>, Operation) {
+pub(super) fn reading_again(part: &Part, suspects: &[usize]) -> (Vec<usize>, Operation) {
     let commands =
         suspects.iter().map(|&at| (at, part.operation.commands[part.indexes[at]].clone()));
     let (places, commands) =
@@ -52,7 +52,7 @@ fn in_base64(operation: Operation) -> Operation {
 
 /// Turns `entry` into a refusal if `exact`, the same result in base64, is not UTF-8. Returns false
 /// if `exact` is inconclusive.
-pub fn judge(entry: &mut Entry, exact: &Entry) -> bool {
+pub(super) fn judge(entry: &mut Entry, exact: &Entry) -> bool {
     let json = exact.as_ref().ok().and_then(|it| serde_json::from_str(&it.json()).ok());
     let Some(strings) = json.and_then(strings_in) else { return false };
     let Ok(texts) = strings.into_iter().map(String::from_utf8).collect::<Result<Vec<_>, _>>()

@@ -8,27 +8,27 @@ use super::text::cut;
 use super::thrown::{Cause, Thrown};
 use crate::limits::{MIB, PROXY_BODY_BYTES, PUBLISHED_BYTES, REPLY_BYTES, RESULT_NESTING};
 
-pub mod status {
-    pub const OK: u16 = 200;
-    pub const BAD_REQUEST: u16 = 400;
-    pub const FORBIDDEN: u16 = 403;
-    pub const CONTENT_TOO_LARGE: u16 = 413;
-    pub const URI_TOO_LONG: u16 = 414;
-    pub const TOO_MANY_REQUESTS: u16 = 429;
-    pub const HEADERS_TOO_LARGE: u16 = 431;
-    pub const SERVER_ERROR: u16 = 500;
+pub(crate) mod status {
+    pub(crate) const OK: u16 = 200;
+    pub(crate) const BAD_REQUEST: u16 = 400;
+    pub(crate) const FORBIDDEN: u16 = 403;
+    pub(crate) const CONTENT_TOO_LARGE: u16 = 413;
+    pub(crate) const URI_TOO_LONG: u16 = 414;
+    pub(crate) const TOO_MANY_REQUESTS: u16 = 429;
+    pub(crate) const HEADERS_TOO_LARGE: u16 = 431;
+    pub(crate) const SERVER_ERROR: u16 = 500;
 
     /// The statuses with which servers relay a command's error. worldmonitor's proxy uses 500.
-    pub fn may_be_from_redis(status: u16) -> bool {
+    pub(crate) fn may_be_from_redis(status: u16) -> bool {
         matches!(status, BAD_REQUEST | SERVER_ERROR)
     }
 
-    pub fn is_redirect(status: u16) -> bool {
+    pub(crate) fn is_redirect(status: u16) -> bool {
         matches!(status, 301 | 302 | 303 | 307 | 308)
     }
 }
 
-pub const PERMANENT_STATUSES: [u16; 8] = [400, 401, 403, 404, 410, 413, 422, 451];
+pub(crate) const PERMANENT_STATUSES: [u16; 8] = [400, 401, 403, 404, 410, 413, 422, 451];
 const QUOTED_BODY_CHARACTERS: usize = 200;
 const QUOTED_REFUSAL_CHARACTERS: usize = 500;
 

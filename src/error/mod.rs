@@ -11,13 +11,13 @@ use std::sync::Arc;
 
 use tokio_util::sync::DropGuard;
 
-pub use kind::{BadReply, ErrorKind, HttpFailure, PERMANENT_STATUSES, Wording, status};
-pub use redact::redact;
-pub use refusal::{Refusal, RefusalKind};
-pub use text::{cut, one_line};
-pub use thrown::{Cause, Thrown};
+pub(crate) use kind::{BadReply, ErrorKind, HttpFailure, PERMANENT_STATUSES, Wording, status};
+pub(crate) use redact::redact;
+pub(crate) use refusal::{Refusal, RefusalKind};
+pub(crate) use text::{cut, one_line};
+pub(crate) use thrown::{Cause, Thrown};
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with the history of the call that failed.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ const LONGEST_QUOTE: usize = 16_000;
 
 /// Makes the server's message safe to show. A gateway may echo the request's headers, and Redis
 /// echoes the arguments of a command that it does not know.
-pub fn redact(text: &str, token: &str) -> String {
+pub(crate) fn redact(text: &str, token: &str) -> String {
     // Some JSON writers escape the padding.
     let secret = token.trim_end_matches('=').as_bytes();
     let text = text.split_once(", with args beginning with").map_or(text, |(start, _)| start);

@@ -1,7 +1,7 @@
 //! Makes untrusted text safe to display.
 
 /// Escapes whatever could start a new log line or steer a terminal.
-pub fn one_line(text: String) -> String {
+pub(crate) fn one_line(text: String) -> String {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
     if !text.contains(is_unsafe) {
         return text;
@@ -14,6 +14,6 @@ pub fn one_line(text: String) -> String {
 }
 
 /// The first `characters` of `text`.
-pub fn cut(text: &str, characters: usize) -> &str {
+pub(crate) fn cut(text: &str, characters: usize) -> &str {
     text.char_indices().nth(characters).map_or(text, |(end, _)| &text[..end])
 }

@@ -16,7 +16,7 @@ use crate::retry::Policy;
 /// There is room for two waits for the longest `Retry-After`.
 const RETRY_WINDOW: Duration = Duration::from_secs(150);
 
-pub struct Fetch {
+pub(crate) struct Fetch {
     pub url: String,
     pub method: String,
     /// The headers `Authorization`, `Upstash-Encoding` and `Upstash-Response-Format`.
@@ -33,7 +33,7 @@ pub struct Fetch {
 
 /// `None` has the request sent as it is. The outer `None` means that the request was not
 /// understood, and the inner `None` that the guarded request received a redirect.
-pub fn forward(
+pub(crate) fn forward(
     mut setup: Setup,
     fetch: Fetch,
 ) -> Option<impl Future<Output = Result<Option<Answer>>>> {

@@ -5,19 +5,19 @@
 //!
 //! Each module imports only those above it in this list.
 
-pub mod common;
+pub(crate) mod common;
 
-pub mod values;
+pub(crate) mod values;
 
-pub mod seeder;
+pub(crate) mod seeder;
 
-pub mod bulk;
+pub(crate) mod bulk;
 
-pub mod jobs;
+pub(crate) mod jobs;
 
-pub mod backup;
+pub(crate) mod backup;
 
-pub mod forward;
+pub(crate) mod forward;
 
 #[cfg(test)]
 mod tests;
@@ -25,6 +25,6 @@ mod tests;
 use crate::retry::Policy;
 
 /// The default retry policy of the helpers.
-pub const STANDARD: Policy = Policy::with_timeout_secs(15);
+pub(crate) const STANDARD: Policy = Policy::with_timeout_secs(15);
 /// The policy for backups and bulk methods. Its waits add up to 63 s, so a long job survives a one-minute outage.
 const PATIENT: Policy = Policy { retries: 6, ..STANDARD };

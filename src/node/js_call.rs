@@ -31,9 +31,9 @@ use crate::helpers::common::batch::BatchOptions;
 use crate::helpers::common::progress::OnProgress;
 use crate::observer::Observer;
 
-pub type Task<T = Output> = BoxFuture<'static, Result<T>>;
+pub(super) type Task<T = Output> = BoxFuture<'static, Result<T>>;
 
-pub const BATCH_OPTIONS: [&str; 2] = ["maxBytes", "onProgress"];
+pub(super) const BATCH_OPTIONS: [&str; 2] = ["maxBytes", "onProgress"];
 
 /// The one argument of an export: a `Call` of `lib/core/call.js`.
 pub struct JsCall<'env> {
@@ -279,19 +279,19 @@ impl<'a> Inputs<'a> {
     }
 }
 
-pub fn task<T>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Task<T>> {
+pub(super) fn task<T>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Task<T>> {
     Ok(Box::pin(work))
 }
 
 /// A task that awaits `helper`, and converts a successful result with `output`.
-pub fn resolve<T>(
+pub(super) fn resolve<T>(
     helper: impl Future<Output = Result<T>> + Send + 'static,
     output: impl FnOnce(T) -> Output + Send + 'static,
 ) -> Result<Task> {
     task(helper.map(|outcome| outcome.map(output)))
 }
 
-pub fn ready(output: Output) -> Result<Task> {
+pub(super) fn ready(output: Output) -> Result<Task> {
     task(async { Ok(output) })
 }
 

@@ -59,7 +59,7 @@ impl Argument<'_> {
 }
 
 /// Whether escaping would grow `text` so much that a raw body is better. A NUL takes six bytes.
-pub fn swells_in_json(text: &str) -> bool {
+pub(super) fn swells_in_json(text: &str) -> bool {
     let added = |byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 1,
         ..0x20 => 5,

@@ -16,18 +16,18 @@ pub struct Marked {
 }
 
 /// The rule for Redis's integer replies, which callers use in arithmetic.
-pub fn is_past_safe_range(digits: &str) -> bool {
+pub(crate) fn is_past_safe_range(digits: &str) -> bool {
     !digits.parse::<u64>().is_ok_and(|integer| integer <= MAX_SAFE_INTEGER)
 }
 
 /// The rule for stored values. Any number that JavaScript itself wrote stays a number.
-pub fn would_change_as_a_number(digits: &str) -> bool {
+pub(crate) fn would_change_as_a_number(digits: &str) -> bool {
     let is_written_alike = |number: f64| number.to_string() == digits;
     digits.len() > MOST_PLAIN_DIGITS || !digits.parse().is_ok_and(is_written_alike)
 }
 
 /// `None` if no integer of `json` is big. `is_big` gets the digits without their sign.
-pub fn mark(json: &str, is_big: fn(&str) -> bool) -> Option<Marked> {
+pub(crate) fn mark(json: &str, is_big: fn(&str) -> bool) -> Option<Marked> {
     if !has_long_run_of_digits(json.as_bytes()) {
         return None;
     }

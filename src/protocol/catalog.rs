@@ -9,7 +9,7 @@ use Keys::*;
 
 /// Where a command's keys are among its arguments.
 #[derive(Clone, Copy)]
-pub enum Keys {
+pub(crate) enum Keys {
     Nowhere,
     /// The command names no key, but may touch any key.
     Anywhere,
@@ -36,7 +36,7 @@ pub enum Keys {
 }
 
 #[derive(Clone, Copy)]
-pub struct Facts {
+pub(crate) struct Facts {
     pub name: &'static str,
     /// Arguments can make a command more or less safe. See `Effect::with_flags`.
     pub effect: Effect,
@@ -147,24 +147,24 @@ fn arities_in(names: &'static str) -> impl Iterator<Item = (&'static str, i8)> {
 
 impl Facts {
     /// For a command that is not listed, such as a module's.
-    pub const UNKNOWN: Self =
+    pub(crate) const UNKNOWN: Self =
         Self { name: "", effect: NotIdempotent, keys: First, arity: 0, runs_in_scripts: true };
 
-    pub fn of(name: &str) -> Option<Self> {
+    pub(crate) fn of(name: &str) -> Option<Self> {
         BY_NAME.get(name).or_else(|| BY_NAME.get(&*name.to_ascii_uppercase())).copied()
     }
 
     /// Whether the arguments name every key that the command can touch. `SORT` may use patterns.
-    pub fn names_all_its_keys(&self) -> bool {
+    pub(crate) fn names_all_its_keys(&self) -> bool {
         !matches!(self.keys, Anywhere) && !matches!(self.name, "" | "SORT" | "SORT_RO")
     }
 
-    pub fn takes(&self, argv: usize) -> bool {
+    pub(crate) fn takes(&self, argv: usize) -> bool {
         arity_allows(self.arity, argv)
     }
 
     /// Whether every server that has the command takes this many arguments, including the name.
-    pub fn surely_takes(&self, argv: usize, subcommand: impl FnOnce() -> String) -> bool {
+    pub(crate) fn surely_takes(&self, argv: usize, subcommand: impl FnOnce() -> String) -> bool {
         match SUBCOMMANDS.iter().find(|(name, _)| *name == self.name) {
             Some((_, subcommands)) => {
                 let wanted = subcommand();
@@ -185,13 +185,13 @@ fn arity_allows(arity: i8, argv: usize) -> bool {
 }
 
 /// Whether both Upstash and Redis 7.0 have this command of the catalog.
-pub fn is_everywhere(name: &str) -> bool {
+pub(crate) fn is_everywhere(name: &str) -> bool {
     !name.contains('.') && !NOT_EVERYWHERE.split(' ').any(|rare| rare == name)
 }
 
 /// The name of each command that a script may call, and that name with each listed subcommand.
 #[cfg(test)]
-pub fn names_in_scripts() -> Vec<String> {
+pub(crate) fn names_in_scripts() -> Vec<String> {
     let plain = IN_SCRIPTS.iter().flat_map(|row| arities_in(row.2)).map(|(name, _)| name.into());
     let with_subcommands = SUBCOMMANDS.iter().flat_map(|(name, subcommands)| {
         arities_in(subcommands).map(move |(subcommand, _)| format!("{name} {subcommand}"))
@@ -200,7 +200,7 @@ pub fn names_in_scripts() -> Vec<String> {
 }
 
 /// Whether a read may give a stored integer past 2^53, which Lua would round.
-pub fn may_give_wide_integers(name: &str, arguments: &[&str]) -> bool {
+pub(crate) fn may_give_wide_integers(name: &str, arguments: &[&str]) -> bool {
     let is_wide = |get: &[&str]| get[1].get(1..).and_then(|bits| bits.parse().ok()) > Some(53_u8);
     match name {
         "BITFIELD_RO" => arguments.get(1..).unwrap_or_default().chunks_exact(3).any(is_wide),
@@ -208,19 +208,19 @@ pub fn may_give_wide_integers(name: &str, arguments: &[&str]) -> bool {
     }
 }
 
-pub fn only_adds(name: &str) -> bool {
+pub(crate) fn only_adds(name: &str) -> bool {
     name.contains("INCR")
         || name.starts_with("DECR")
         || matches!(name, "LPUSH" | "LPUSHX" | "RPUSH" | "RPUSHX" | "PFADD" | "SADD" | "XADD")
 }
 
-pub fn gives_key_names(name: &str) -> bool {
+pub(crate) fn gives_key_names(name: &str) -> bool {
     name.ends_with("MPOP")
         || matches!(name, "BLPOP" | "BRPOP" | "BZPOPMAX" | "BZPOPMIN" | "XREAD" | "XREADGROUP")
 }
 
 /// Upstash does not bill these.
-pub fn is_free(name: &str) -> bool {
+pub(crate) fn is_free(name: &str) -> bool {
     matches!(
         name,
         "AUTH" | "COMMAND" | "CONFIG" | "HELLO" | "INFO" | "PING" | "QUIT" | "RESET" | "SELECT"
@@ -229,7 +229,7 @@ pub fn is_free(name: &str) -> bool {
 
 impl Keys {
     /// The indexes of the keys among `arguments`.
-    pub fn places(self, arguments: &[&str]) -> Vec<usize> {
+    pub(crate) fn places(self, arguments: &[&str]) -> Vec<usize> {
         let all = 0..arguments.len();
         let count = |at: usize| arguments.get(at).and_then(|count| count.parse().ok()).unwrap_or(0);
         let counted = |at: usize| all.clone().skip(at + 1).take(count(at));

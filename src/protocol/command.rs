@@ -17,7 +17,7 @@ use crate::error::{Refusal, RefusalKind, Result};
 /// Replaces a non-UTF-8 argument while a command's keys and effect are worked out.
 const NOT_TEXT: &str = "\u{fffd}";
 
-pub type Key = Arc<str>;
+pub(crate) type Key = Arc<str>;
 
 #[derive(Clone)]
 pub struct Command {

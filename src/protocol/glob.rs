@@ -1,7 +1,7 @@
 //! Redis's glob patterns, for filters that one `SCAN` cannot apply.
 
 /// As in Redis, a pattern matches bytes: `*`, `?`, `[a-c]`, `[^a]`, and `\` before a literal.
-pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
+pub(crate) fn matches(pattern: &[u8], name: &[u8]) -> bool {
     let (mut here, mut after_star) = ((pattern, name), None);
     loop {
         here = match here {

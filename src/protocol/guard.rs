@@ -16,10 +16,10 @@ use super::request::Request;
 use super::script::{JOIN, KEY_LOCKING, RELEASE_LOCK, RENEW_LOCK, Script, own_script};
 use crate::limits::{KIB, PLAN_COMMAND_BYTES, PROXY_BODY_BYTES};
 
-pub const RECORD_PREFIX: &str = "seed-guard:";
-pub const RECORD_LIFE: Duration = Duration::from_secs(600);
+pub(crate) const RECORD_PREFIX: &str = "seed-guard:";
+pub(crate) const RECORD_LIFE: Duration = Duration::from_secs(600);
 /// For how long a request may be sent again, with a margin for the time that the retry takes.
-pub const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2);
+pub(crate) const RETRY_WINDOW: Duration = Duration::from_secs(RECORD_LIFE.as_secs() / 2);
 /// An upper bound on the size of the script and its fixed arguments.
 const SCRIPT_BYTES: usize = 13 * KIB;
 
@@ -36,7 +36,7 @@ static USUAL_SCRIPT_WITH_KEY_LOCKING: LazyLock<Arc<Script>> =
 
 /// The slot that holds a request's results, and the number that identifies the request there.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub struct Record {
+pub(crate) struct Record {
     pub number: u64,
     pub slot: usize,
     /// The last request known to have been recorded in this slot, or 0. While the slot still holds
@@ -45,7 +45,7 @@ pub struct Record {
 }
 
 /// The list that cancels the abandoned requests.
-pub struct AwaitedList {
+pub(crate) struct AwaitedList {
     /// The earlier requests that are still awaited.
     pub numbers: Vec<u64>,
     /// A list that was stored by this request number or a higher one already cancels every
@@ -54,7 +54,7 @@ pub struct AwaitedList {
 }
 
 /// A request's number, slot and awaited list, which order it among the requests of its process.
-pub struct Position<'a> {
+pub(crate) struct Position<'a> {
     pub list_key: &'a str,
     pub record: Record,
     /// A hedge must not run if the record of the first copy may have been evicted.
@@ -63,7 +63,7 @@ pub struct Position<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Transaction {
+pub(crate) enum Transaction {
     None,
     /// The transaction runs only if the script can check that a `MULTI` would queue each command.
     Unchecked,
@@ -73,7 +73,7 @@ pub enum Transaction {
 }
 
 /// Commands that run once, together.
-pub struct Guarded<'a> {
+pub(crate) struct Guarded<'a> {
     /// The unanswered requests that carried these commands, each with the part's place in it.
     pub earlier: Vec<(Record, usize)>,
     /// The range of results to return, counted in pieces.
@@ -87,26 +87,26 @@ pub struct Guarded<'a> {
 }
 
 /// Whether `commands` fit a proxy's limit as they are, but not inside the script.
-pub fn outgrows_proxy(commands: &[Arc<Command>]) -> bool {
+pub(crate) fn outgrows_proxy(commands: &[Arc<Command>]) -> bool {
     commands.iter().map(|command| command.bytes() + 1).sum::<usize>() <= PROXY_BODY_BYTES + 1
         && commands.iter().map(|command| bytes_of(command)).sum::<usize>() + SCRIPT_BYTES
             > PROXY_BODY_BYTES
 }
 
 /// Whether Upstash's small plans take each of `commands`, but not the one script that holds them all.
-pub fn outgrows_plan(commands: &[Arc<Command>]) -> bool {
+pub(crate) fn outgrows_plan(commands: &[Arc<Command>]) -> bool {
     commands.iter().all(|command| command.bytes() <= PLAN_COMMAND_BYTES)
         && commands.iter().map(|command| bytes_of(command)).sum::<usize>() + SCRIPT_BYTES
             > PLAN_COMMAND_BYTES
 }
 
 /// What `command` adds to a guarded request, which names its keys twice.
-pub fn bytes_of(command: &Command) -> usize {
+pub(crate) fn bytes_of(command: &Command) -> usize {
     command.bytes() + command.keys.iter().map(|key| key.len() + "\"\",".len()).sum::<usize>() + 4
 }
 
 /// The key of the list of awaited requests. Each slot's key starts with this key.
-pub fn list_key(prefix: &Prefix, process: u64) -> String {
+pub(crate) fn list_key(prefix: &Prefix, process: u64) -> String {
     prefix.before(&format!("{RECORD_PREFIX}{process:016x}"))
 }
 
@@ -115,23 +115,23 @@ fn slot_key(list_key: &str, record: &Record) -> String {
 }
 
 /// The command that cuts `record` down to its mark.
-pub fn shrink_command(list_key: &str, record: &Record, locks_keys: bool) -> Command {
+pub(crate) fn shrink_command(list_key: &str, record: &Record, locks_keys: bool) -> Command {
     let script = shebang(locks_keys) + &own_script(&[include_str!("shrink.lua")]);
     let mark = format!("{}:", record.number);
     Command::of_texts(&["EVAL", &script, "1", &slot_key(list_key, record), &mark])
 }
 
 /// The key of a backup's expiring copy of a key. It has the guard's prefix, so scans skip it.
-pub fn temporary_key(unique_id: &str) -> String {
+pub(crate) fn temporary_key(unique_id: &str) -> String {
     [RECORD_PREFIX, unique_id].concat()
 }
 
-pub fn shebang(locks_keys: bool) -> String {
+pub(crate) fn shebang(locks_keys: bool) -> String {
     if locks_keys { format!("#!lua flags={KEY_LOCKING}\n") } else { String::new() }
 }
 
 /// The guard, with the callers' scripts that `commands` run.
-pub fn script_for<'a>(
+pub(crate) fn script_for<'a>(
     commands: impl IntoIterator<Item = &'a Command>,
     locks_keys: bool,
 ) -> Arc<Script> {
@@ -144,7 +144,7 @@ pub fn script_for<'a>(
 
 /// How many billed commands the guard runs for `commands`, apart from its own reads and writes.
 /// Commands inside a caller's script cannot be counted here.
-pub fn billed_commands<'a>(commands: impl IntoIterator<Item = &'a Command>) -> usize {
+pub(crate) fn billed_commands<'a>(commands: impl IntoIterator<Item = &'a Command>) -> usize {
     let billed = commands.into_iter().filter(|it| it.script.is_none() && it.is_billed());
     billed.map(Command::piece_count).sum()
 }
@@ -167,7 +167,7 @@ fn embedded_in<'a>(commands: impl IntoIterator<Item = &'a Command>) -> Vec<&'a S
 
 /// `call` is `EVAL` and the script, or `EVALSHA` and its hash. Without `position`, the guard
 /// records nothing.
-pub fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) -> Request {
+pub(crate) fn request(call: [&str; 2], position: Option<&Position>, parts: &[Guarded]) -> Request {
     let mut records: Vec<_> = parts.iter().flat_map(|part| &part.earlier).map(|it| it.0).collect();
     records.sort_unstable();
     records.dedup();
@@ -228,7 +228,7 @@ fn own_keys(position: &Position, earlier: &[Record]) -> Vec<Argument<'static>> {
 
 /// A lone plain `SET` is recorded only after it has run, which saves a billed command. A full
 /// server refuses that `SET` as it would refuse the mark, and a repeat of the `SET` is harmless.
-pub fn needs_mark<'a>(commands: impl IntoIterator<Item = &'a Command>) -> bool {
+pub(crate) fn needs_mark<'a>(commands: impl IntoIterator<Item = &'a Command>) -> bool {
     let mut commands = commands.into_iter();
     let is_plain_set = |it: &Command| it.name == "SET" && it.effect == Effect::Repeatable;
     !commands.next().is_some_and(is_plain_set) || commands.next().is_some()

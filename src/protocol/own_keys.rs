@@ -10,7 +10,7 @@ use super::value::{Value, decode_base64};
 const ID_DIGITS: usize = 16;
 
 /// Whether `key` is a list, a slot or a temporary key, under any client's prefix.
-pub fn is_own_key(key: &str) -> bool {
+pub(crate) fn is_own_key(key: &str) -> bool {
     let Some((_, rest)) = key.rsplit_once(RECORD_PREFIX) else { return false };
     match rest.split_once(':') {
         Some((id, slot)) => {
@@ -21,18 +21,22 @@ pub fn is_own_key(key: &str) -> bool {
 }
 
 /// Whether `text` has the form of a process's id, or of an id that a process has issued.
-pub fn is_unique_id(text: &str) -> bool {
+pub(crate) fn is_unique_id(text: &str) -> bool {
     (ID_DIGITS..=2 * ID_DIGITS).contains(&text.len())
         && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// Whether a glob asks for this package's own keys.
-pub fn names_own_keys(pattern: &str) -> bool {
+pub(crate) fn names_own_keys(pattern: &str) -> bool {
     pattern.contains(RECORD_PREFIX.trim_end_matches(':'))
 }
 
 /// The result of a `KEYS` or a `SCAN` without this package's keys, or `None` if that changes nothing.
-pub fn without_own_keys(command: &Command, result: &Value, in_base64: bool) -> Option<Value> {
+pub(crate) fn without_own_keys(
+    command: &Command,
+    result: &Value,
+    in_base64: bool,
+) -> Option<Value> {
     let is_scan = command.name == "SCAN";
     let argv = (is_scan || command.name == "KEYS").then(|| command.argv())?;
     if argv.iter().any(|argument| names_own_keys(argument.as_str())) {

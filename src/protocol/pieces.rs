@@ -1,21 +1,21 @@
 //! A command with more arguments than Lua can pass on runs inside the guard as several commands.
 
 /// `unpack` ends near 5,000 values in gopher-lua, which Upstash seems to use.
-pub const MOST_ARGUMENTS_IN_A_SCRIPT: usize = 4000;
+pub(super) const MOST_ARGUMENTS_IN_A_SCRIPT: usize = 4000;
 /// The limits of `GEOADD`, in degrees.
 const LONGITUDE: f64 = 180.0;
 const LATITUDE: f64 = 85.051_128_78;
 
 /// How the results of the pieces are combined into the result of the whole command.
 #[derive(Clone, Copy)]
-pub enum Fold {
+pub(super) enum Fold {
     Sum,
     Greatest,
     Last,
 }
 
 #[derive(Clone, Copy)]
-pub struct Pieces {
+pub(super) struct Pieces {
     /// Each piece starts with this many leading arguments of the command, including its name.
     pub head: usize,
     /// The maximum number of arguments that follow the head in one piece.
@@ -27,7 +27,7 @@ pub struct Pieces {
 impl Pieces {
     /// Returns `None` if the command needs no splitting, or if splitting would change its effect.
     /// Redis checks all of a command's arguments before it writes, so no piece may be invalid.
-    pub fn of(name: &str, argv: &[&str]) -> Option<Self> {
+    pub(super) fn of(name: &str, argv: &[&str]) -> Option<Self> {
         if argv.len() <= MOST_ARGUMENTS_IN_A_SCRIPT {
             return None;
         }

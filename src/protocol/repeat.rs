@@ -9,7 +9,7 @@ use super::effect::Effect;
 
 /// Decides the effect of repeating a list of commands together and in order.
 #[derive(Default)]
-pub struct Sequence {
+pub(crate) struct Sequence {
     effect: Effect,
     keys_read: HashSet<Key>,
     /// The keys of conditional writes.
@@ -21,7 +21,7 @@ impl Sequence {
     ///
     /// A write to a key that an earlier command read makes the sequence unsafe, since the earlier
     /// command would see that write when it is repeated.
-    pub fn effect_with(&self, next: &Command) -> Effect {
+    pub(crate) fn effect_with(&self, next: &Command) -> Effect {
         // A plain `EXPIRE` neither creates nor deletes its key, and it replaces any TTL.
         let keeps_conditions = next.effect == Effect::Repeatable && is_expiry(next);
         let was_read = |key| {
@@ -33,7 +33,7 @@ impl Sequence {
         self.effect.max(next.effect)
     }
 
-    pub fn push(&mut self, next: &Command) {
+    pub(crate) fn push(&mut self, next: &Command) {
         self.effect = self.effect_with(next);
         if next.effect == Effect::Read {
             self.keys_read.extend(next.keys.iter().cloned());
@@ -43,7 +43,7 @@ impl Sequence {
     }
 }
 
-pub fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
+pub(crate) fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
     let Some((last, earlier)) = commands.split_last() else { return Effect::Read };
     let mut sequence = Sequence::default();
     earlier.iter().for_each(|command| sequence.push(command.borrow()));
@@ -54,7 +54,7 @@ pub fn effect_of_all(commands: &[impl Borrow<Command>]) -> Effect {
 ///
 /// A retried command runs after the later commands on its keys, so those commands are repeated
 /// after it. If repeating them is unsafe, the refused command is not retried.
-pub fn commands_to_repeat(commands: &[&Command], refused: &[bool]) -> Vec<bool> {
+pub(crate) fn commands_to_repeat(commands: &[&Command], refused: &[bool]) -> Vec<bool> {
     let mut repeats = vec![false; commands.len()];
     for index in (0..commands.len()).rev().filter(|&index| refused[index]) {
         let overtakers = overtakers_of(index, commands, refused);

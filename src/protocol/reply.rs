@@ -12,11 +12,11 @@ use crate::limits::RESULT_NESTING;
 type Result<T> = std::result::Result<T, BadReply>;
 
 /// One command's part of a reply: its result, or Redis's refusal.
-pub type Entry = std::result::Result<Value, Refusal>;
+pub(crate) type Entry = std::result::Result<Value, Refusal>;
 
 /// The body of a 2xx reply.
 #[derive(Clone, Copy)]
-pub struct Reply<'a> {
+pub(crate) struct Reply<'a> {
     pub body: &'a str,
     pub status: u16,
 }
@@ -42,7 +42,7 @@ fn even_if_null<'a, D: Deserializer<'a>>(
 }
 
 /// `{"result": …}` or `{"error": …}`
-pub fn entry_json(entry: Entry) -> String {
+pub(crate) fn entry_json(entry: Entry) -> String {
     entry.map_or_else(
         |refusal| serde_json::json!({ "error": refusal.text }).to_string(),
         Value::into_object,
@@ -50,7 +50,7 @@ pub fn entry_json(entry: Entry) -> String {
 }
 
 /// The `error` in the body of an HTTP failure, if it has one.
-pub fn refusal_in(body: &str) -> Option<Refusal> {
+pub(crate) fn refusal_in(body: &str) -> Option<Refusal> {
     match (Reply { body, status: 0 }).result() {
         Err(BadReply::Rejected(refusal)) => Some(refusal),
         _ => None,
@@ -59,7 +59,7 @@ pub fn refusal_in(body: &str) -> Option<Refusal> {
 
 impl<'a> Reply<'a> {
     /// The result of a single command, as JSON.
-    pub fn result(self) -> Result<&'a str> {
+    pub(crate) fn result(self) -> Result<&'a str> {
         let fields: Fields = self.parse('{')?.ok_or(BadReply::Unexpected)?;
         if let Some(error) = fields.error.map(RawValue::get) {
             let text = serde_json::from_str(error).unwrap_or_else(|_| error.to_owned());
@@ -69,23 +69,23 @@ impl<'a> Reply<'a> {
         if nesting(result) > RESULT_NESTING { Err(BadReply::TooDeep) } else { Ok(result) }
     }
 
-    pub fn value(self) -> Result<Value> {
+    pub(crate) fn value(self) -> Result<Value> {
         self.result().map(|json| Value::Json(json.to_owned()))
     }
 
-    pub fn whole_object(self) -> Result<Value> {
+    pub(crate) fn whole_object(self) -> Result<Value> {
         let result = self.result()?;
         let start = result.as_ptr().addr() - self.body.as_ptr().addr();
         Ok(Value::InObject { object: self.body.to_owned(), result: start..start + result.len() })
     }
 
     /// A stored value may be megabytes, so the usual reply is read in one pass.
-    pub fn text(self) -> Result<Value> {
+    pub(crate) fn text(self) -> Result<Value> {
         self.parse('{')?.map_or_else(|| self.value(), |Only { result }| Ok(Value::Text(result)))
     }
 
     /// Like `text`, for the list that `MGET` returns.
-    pub fn texts(self, keys: usize) -> Result<Vec<Entry>> {
+    pub(crate) fn texts(self, keys: usize) -> Result<Vec<Entry>> {
         let Some(Only::<Vec<Option<String>>> { result }) = self.parse('{')? else {
             return spread("MGET", &self.value()?, keys);
         };
@@ -94,7 +94,7 @@ impl<'a> Reply<'a> {
     }
 
     /// One entry for each command of a pipeline or a transaction.
-    pub fn entries(self, commands: usize) -> Result<Vec<Entry>> {
+    pub(crate) fn entries(self, commands: usize) -> Result<Vec<Entry>> {
         let Some(items) = self.parse::<Vec<&RawValue>>('[')? else {
             // A refused request or a discarded transaction is answered with one `{ error }`.
             self.result()?;
@@ -104,7 +104,7 @@ impl<'a> Reply<'a> {
     }
 
     /// Like `entries`, but accepts any JSON. An unreadable entry becomes a null result.
-    pub fn lenient_entries(self, commands: usize) -> Result<Vec<Entry>> {
+    pub(crate) fn lenient_entries(self, commands: usize) -> Result<Vec<Entry>> {
         let unread = Ok(Value::Json("null".into()));
         let Some(items) = self.parse::<Vec<&RawValue>>('[')? else {
             return match refusal_in(self.body) {
@@ -141,7 +141,7 @@ impl<'a> Reply<'a> {
 }
 
 /// Splits the result of a merged command into an entry per key. The first key gets a total count.
-pub fn spread(name: &str, merged: &Value, keys: usize) -> Result<Vec<Entry>> {
+pub(crate) fn spread(name: &str, merged: &Value, keys: usize) -> Result<Vec<Entry>> {
     let json = merged.json();
     let shares = match serde_json::from_str::<Vec<&RawValue>>(&json) {
         Ok(items) => of_length(keys, items)?.into_iter().map(RawValue::get).collect(),

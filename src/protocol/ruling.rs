@@ -9,7 +9,7 @@ use super::reply::Entry;
 use super::value::Value;
 use crate::error::{BadReply, Refusal, RefusalKind};
 
-pub enum Ruling {
+pub(crate) enum Ruling {
     Ran(Vec<Entry>),
     /// The part's lock is not held, or the part only asked for results and no record has them.
     NotRun,
@@ -24,14 +24,14 @@ pub enum Ruling {
 }
 
 /// Gives how many billed commands the script ran, and the rest of its result.
-pub fn split_count(result: &str) -> Result<(usize, &str), BadReply> {
+pub(crate) fn split_count(result: &str) -> Result<(usize, &str), BadReply> {
     let (count, rest): (_, &RawValue) =
         serde_json::from_str(result).or(Err(BadReply::NotTheGuards))?;
     Ok((count, rest.get()))
 }
 
 /// `wanted` has, for each part, the commands whose results it asked for.
-pub fn rulings(
+pub(crate) fn rulings(
     result: &str,
     wanted: &[Vec<&Command>],
     in_base64: bool,

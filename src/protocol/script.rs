@@ -5,14 +5,14 @@ use std::sync::Arc;
 use sha1_smol::Sha1;
 
 /// With this flag Upstash locks a script's declared keys, and not the whole database.
-pub const KEY_LOCKING: &str = "allow-key-locking";
+pub(crate) const KEY_LOCKING: &str = "allow-key-locking";
 /// These flags only relax checks, so dropping them cannot let a script do more than it asked for.
 const LENIENT_FLAGS: [&str; 4] =
     ["allow-cross-slot-keys", "allow-oom", "allow-stale", "no-cluster"];
 
-pub const RELEASE_LOCK: &str =
+pub(crate) const RELEASE_LOCK: &str =
     "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end return redis.call('DEL', KEYS[1])";
-pub const RENEW_LOCK: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end \
+pub(crate) const RENEW_LOCK: &str = "if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end \
                               return redis.call('PEXPIRE', KEYS[1], ARGV[2])";
 
 pub struct Script {
@@ -21,15 +21,15 @@ pub struct Script {
     pub hash: String,
 }
 
-pub fn hash_of(text: impl AsRef<[u8]>) -> String {
+pub(crate) fn hash_of(text: impl AsRef<[u8]>) -> String {
     Sha1::from(text).digest().to_string()
 }
 
 /// Defines the Lua function `join`, for the scripts that follow it in `own_script`.
-pub const JOIN: &str = include_str!("join.lua");
+pub(crate) const JOIN: &str = include_str!("join.lua");
 
 /// One of this package's scripts as it is sent: its sources, without comments and indentation.
-pub fn own_script(sources: &[&str]) -> String {
+pub(crate) fn own_script(sources: &[&str]) -> String {
     let lines = sources.iter().flat_map(|source| source.lines());
     let code = lines.map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
     code.collect::<Vec<_>>().join(" ")

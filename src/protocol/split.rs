@@ -1,12 +1,12 @@
 //! Cuts a long list of commands into requests that servers accept.
 
-pub const MAX_COMMANDS: usize = 1000;
+pub(crate) const MAX_COMMANDS: usize = 1000;
 /// Under `limits::PROXY_BODY_BYTES`, with room for the guard script.
-pub const DEFAULT_MAX_BYTES: usize = 1_000_000;
+pub(crate) const DEFAULT_MAX_BYTES: usize = 1_000_000;
 
 /// The size of a request that is being filled.
 #[derive(Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     commands: usize,
     /// Each command is followed by a comma or the closing bracket.
     bytes: usize,
@@ -14,24 +14,24 @@ pub struct Tally {
 
 impl Tally {
     /// An empty request has room for anything, so an oversized command is sent alone.
-    pub fn has_room(&self, commands: usize, bytes: usize, max_bytes: usize) -> bool {
+    pub(crate) fn has_room(&self, commands: usize, bytes: usize, max_bytes: usize) -> bool {
         self.commands == 0
             || (self.commands + commands <= MAX_COMMANDS
                 && "[".len() + self.bytes + bytes + commands <= max_bytes)
     }
 
-    pub fn add(&mut self, commands: usize, bytes: usize) {
+    pub(crate) fn add(&mut self, commands: usize, bytes: usize) {
         self.commands += commands;
         self.bytes += bytes + commands;
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 }
 
 /// Keeps the order.
-pub fn split<T>(
+pub(crate) fn split<T>(
     items: impl IntoIterator<Item = T>,
     max_bytes: usize,
     bytes_of: impl Fn(&T) -> usize,

@@ -11,7 +11,7 @@ const MOST_KEYS: usize = 4;
 const MOST_CHARACTERS: usize = 100;
 
 /// Such as `SET job:1, DEL a b`.
-pub fn describe(commands: &[impl Borrow<Command>]) -> String {
+pub(crate) fn describe(commands: &[impl Borrow<Command>]) -> String {
     let describe_one = |command: &Command| {
         // The first argument of an unknown command is only taken for a key, and may be a value.
         let keys = Facts::of(&command.name).map_or(&[][..], |_| &command.keys);

@@ -18,13 +18,13 @@ const URI_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
 /// Common servers refuse a request line of about 8 KB.
 const LONGEST_PATH: usize = 4096;
 
-pub fn path_of<'a>(argv: impl IntoIterator<Item = &'a str>) -> String {
+pub(super) fn path_of<'a>(argv: impl IntoIterator<Item = &'a str>) -> String {
     let segment = |argument| ["/"].into_iter().chain(utf8_percent_encode(argument, URI_COMPONENT));
     argv.into_iter().flat_map(segment).collect()
 }
 
 /// The arguments alternate as the query's names and values.
-pub fn query_of(argv: &[String]) -> String {
+pub(super) fn query_of(argv: &[String]) -> String {
     let mut query = String::new();
     for (index, argument) in argv.iter().enumerate() {
         query.push(if index == 0 { '?' } else { ['&', '='][index % 2] });
@@ -33,20 +33,20 @@ pub fn query_of(argv: &[String]) -> String {
     query
 }
 
-pub fn fits_a_path(argument: &str) -> bool {
+pub(super) fn fits_a_path(argument: &str) -> bool {
     // URL parsers resolve dots even when they are escaped.
     let length = utf8_percent_encode(argument, URI_COMPONENT).map(str::len).sum::<usize>();
     !matches!(argument, "" | "." | "..") && length <= LONGEST_PATH
 }
 
 /// Servers disagree on what an empty argument means, and read `_token` in a query as the token.
-pub fn is_ambiguous(argument: &str) -> bool {
+pub(super) fn is_ambiguous(argument: &str) -> bool {
     matches!(argument, "" | "_token")
 }
 
 /// Checks that the arguments around a raw body fit a URL. The arguments in `after` must fit a path
 /// too, because the guard repeats every key in the path.
-pub fn check_binary(before: &[String], after: &[String]) -> Result<()> {
+pub(super) fn check_binary(before: &[String], after: &[String]) -> Result<()> {
     let misfit = before.iter().chain(after).position(|argument| !fits_a_path(argument));
     let misfit =
         misfit.or_else(|| Some(before.len() + after.iter().position(|it| is_ambiguous(it))?));

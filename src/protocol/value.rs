@@ -88,7 +88,7 @@ impl Value {
 }
 
 /// Decodes a string from a base64-encoded reply.
-pub fn decode_base64(text: impl AsRef<str>) -> Result<Vec<u8>, BadReply> {
+pub(crate) fn decode_base64(text: impl AsRef<str>) -> Result<Vec<u8>, BadReply> {
     let text = text.as_ref();
     // Servers do not encode "OK", because they treat it as a status reply.
     if text == "OK" {

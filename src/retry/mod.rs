@@ -11,8 +11,8 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-pub use policy::Policy;
-pub use retry_after::parse_retry_after;
+pub(crate) use policy::Policy;
+pub(crate) use retry_after::parse_retry_after;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LONGEST_WAIT;

@@ -9,7 +9,7 @@ const LONGEST: Duration = Duration::from_secs(60);
 /// immediate retry is unlikely to help.
 const BRIEF: Duration = Duration::from_secs(1);
 
-pub fn parse_retry_after(header: &str, now: SystemTime) -> Option<Duration> {
+pub(crate) fn parse_retry_after(header: &str, now: SystemTime) -> Option<Duration> {
     let header = header.trim();
     let wait = match header.parse::<f64>() {
         Ok(seconds) if !seconds.is_finite() => return None,

@@ -8,7 +8,7 @@ use super::gateway::{Form, Request};
 use super::history::History;
 use crate::marks::mark_if;
 
-pub const RELIED_ON: [&str; 16] = [
+pub(super) const RELIED_ON: [&str; 16] = [
     "a retry is too old to trust a record",
     "a follower's record is out of date",
     "a retry only asks for results",
@@ -27,7 +27,7 @@ pub const RELIED_ON: [&str; 16] = [
     "another process writes a key between a write and its retry",
 ];
 
-pub fn mark_response(request: &Request, body: &str) {
+pub(super) fn mark_response(request: &Request, body: &str) {
     let result = &serde_json::from_str::<Json>(body).unwrap_or_default()["result"];
     if request.shrinks_a_record() {
         mark_if(*result == 1, "a record shrinks");
@@ -48,7 +48,7 @@ pub fn mark_response(request: &Request, body: &str) {
 }
 
 /// Looks at each guarded request that reached Redis with a write which an earlier one had run.
-pub fn mark_repeats(history: &History) {
+pub(super) fn mark_repeats(history: &History) {
     let steps = history.calls.iter().flat_map(|call| call.steps.iter().filter(|it| it.is_write()));
     for step in steps {
         let Some(run) = history.executions.iter().position(|it| it.words == step.words) else {

@@ -16,17 +16,17 @@ const RETRY_WINDOW: Duration = Duration::from_secs(300);
 const LONGEST_STALL: Duration = Duration::from_secs(15);
 
 impl History {
-    pub fn landing_of(&self, run: usize) -> &Landing {
+    pub(super) fn landing_of(&self, run: usize) -> &Landing {
         &self.landings[self.executions[run].landing]
     }
 
     /// The number of the request that ran it, and that request.
-    pub fn request_of(&self, run: usize) -> (usize, &SentRequest) {
+    pub(super) fn request_of(&self, run: usize) -> (usize, &SentRequest) {
         let number = self.landing_of(run).request.expect("only requests run steps");
         (number, &self.requests[number])
     }
 
-    pub fn requests_with<'a>(
+    pub(super) fn requests_with<'a>(
         &'a self,
         step: &'a Step,
     ) -> impl Iterator<Item = (usize, &'a SentRequest)> {
@@ -34,7 +34,7 @@ impl History {
         self.requests.iter().enumerate().filter(move |(_, request)| request.words.contains(mark))
     }
 
-    pub fn time_frozen(&self, from: Duration, to: Duration) -> Duration {
+    pub(super) fn time_frozen(&self, from: Duration, to: Duration) -> Duration {
         let during = self.freezes.iter().filter(|freeze| freeze.end > from && freeze.start < to);
         during.map(|freeze| freeze.end - freeze.start).sum()
     }
@@ -60,7 +60,7 @@ impl History {
     }
 
     /// Whether the request with this number had a cause to carry `step` without the guard.
-    pub fn may_lack_guard(&self, number: usize, call: &CallRecord, step: &Step) -> bool {
+    pub(super) fn may_lack_guard(&self, number: usize, call: &CallRecord, step: &Step) -> bool {
         let profile = self.profile.unwrap();
         let is_unchecked = call.is_transaction && !profile.checks_commands;
         let was_probe_refused = || {
@@ -156,7 +156,7 @@ impl History {
     }
 
     /// A lock is checked outside the script only until the server has shown that it runs one.
-    pub fn may_lack_fence(&self, run: usize, call: &CallRecord) -> bool {
+    pub(super) fn may_lack_fence(&self, run: usize, call: &CallRecord) -> bool {
         excuse(
             self.request_of(run).1.form == Form::Plain
                 && self.had_never_run_guard(call.process, call.started),
@@ -164,7 +164,7 @@ impl History {
         )
     }
 
-    pub fn may_be_half_run(&self, mut runs: impl Iterator<Item = usize>) -> bool {
+    pub(super) fn may_be_half_run(&self, mut runs: impl Iterator<Item = usize>) -> bool {
         excuse(
             runs.any(|run| self.landing_of(run).is_cut_short),
             "excuse: the server stopped a transaction's script halfway",
@@ -177,7 +177,7 @@ impl History {
     }
 
     /// Nothing can stop an older request once the keys that cancel it have been evicted.
-    pub fn may_run_twice(&self, first_run: usize, second_run: usize) -> bool {
+    pub(super) fn may_run_twice(&self, first_run: usize, second_run: usize) -> bool {
         excuse(
             self.has_evicted_between(first_run, second_run)
                 && self.request_of(second_run).0 < self.request_of(first_run).0,
@@ -186,7 +186,7 @@ impl History {
     }
 
     /// The same for an `update`, whose older copy finds the new value and reports a conflict.
-    pub fn may_misread_its_own_write(&self, step: &Step, run: usize) -> bool {
+    pub(super) fn may_misread_its_own_write(&self, step: &Step, run: usize) -> bool {
         let (number, after) =
             (self.request_of(run).0, &self.landings[self.executions[run].landing..]);
         let is_older_copy =
@@ -199,7 +199,7 @@ impl History {
     }
 
     /// For a write that is harmless to repeat.
-    pub fn may_repeat(
+    pub(super) fn may_repeat(
         &self,
         call: &CallRecord,
         step: &Step,
@@ -235,7 +235,7 @@ impl History {
     }
 
     /// Whether an abandoned request may land at `late_run`, after the write of `call` at `run`.
-    pub fn may_land_late(&self, late_run: usize, call: &CallRecord, run: usize) -> bool {
+    pub(super) fn may_land_late(&self, late_run: usize, call: &CallRecord, run: usize) -> bool {
         let ((number, write), late) = (self.request_of(run), self.request_of(late_run).1);
         let was_list_refused = || {
             let is_refused = |it: &SentRequest| it.refused == Some(Refused::ForItsRecord);

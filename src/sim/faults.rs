@@ -16,7 +16,7 @@ const GATEWAY_TEXTS: [&str; 8] = [
 
 /// What the client sees of a request that goes wrong.
 #[derive(Clone, Copy, Debug)]
-pub enum Symptom {
+pub(super) enum Symptom {
     Silence,
     Reset,
     NoConnection,
@@ -26,7 +26,7 @@ pub enum Symptom {
 
 /// What the server is like while it runs one request.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Health {
+pub(super) enum Health {
     Good,
     ReadOnly,
     Full,
@@ -45,7 +45,7 @@ pub enum Health {
 
 /// These last for a while, and are then lifted.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Limit {
+pub(super) enum Limit {
     Plan,
     Budget,
     /// Upstash's full database, which refuses scripts too.
@@ -59,7 +59,7 @@ pub enum Limit {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Fault {
+pub(super) enum Fault {
     /// It never reaches Redis.
     LostRequest(Symptom),
     /// It reaches Redis this many milliseconds after its symptom.
@@ -76,12 +76,12 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub fn loses_the_answer(self) -> bool {
+    pub(super) fn loses_the_answer(self) -> bool {
         self.stalls()
             || matches!(self, Self::LostRequest(_) | Self::LostReply(_) | Self::LateRequest(..))
     }
 
-    pub fn stalls(self) -> bool {
+    pub(super) fn stalls(self) -> bool {
         use {Fault::*, Symptom::Silence};
         matches!(
             self,
@@ -95,7 +95,7 @@ impl Fault {
     }
 
     /// A server that `evicts` is never full.
-    pub fn choose(random: &mut Rng, evicts: bool) -> Self {
+    pub(super) fn choose(random: &mut Rng, evicts: bool) -> Self {
         use Symptom::*;
         let text = random.choice(GATEWAY_TEXTS).unwrap();
         // A 503 that says LOADING has Redis's own word that nothing ran.

@@ -11,8 +11,8 @@ use super::redis::{Redis, Reply, Words, words};
 use crate::protocol::script::{KEY_LOCKING, hash_of};
 use crate::transport::HttpRequest;
 
-pub const ALL_RIGHTS: &str = "~*";
-pub const PREFIX: &str = "app:";
+pub(super) const ALL_RIGHTS: &str = "~*";
+pub(super) const PREFIX: &str = "app:";
 /// Every key of the simulation starts with one of these, and no other word does.
 const KEY_STEMS: &str = "value list count meta extra seed- doomed restored taken none missing";
 const TOO_LARGE: &str = "ERR max request size exceeded";
@@ -30,7 +30,7 @@ const PASSING_REFUSALS: [&str; 6] =
 
 /// What a server is like for a whole seed.
 #[derive(Clone, Copy, Debug)]
-pub struct Profile {
+pub(super) struct Profile {
     /// The limit on a request, and on a reply.
     pub max_bytes: usize,
     pub allows_scripts: bool,
@@ -47,7 +47,7 @@ pub struct Profile {
 
 /// How a request carries its commands.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
+pub(super) enum Form {
     Plain,
     /// In the guard script, which only checks a lock or runs an `update`.
     Script,
@@ -56,7 +56,7 @@ pub enum Form {
 
 /// How a response turns the guard down.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Refused {
+pub(super) enum Refused {
     /// In the server's own words.
     InWords,
     /// A full server, or an ACL, refuses the guard's writes.
@@ -65,24 +65,24 @@ pub enum Refused {
 
 /// What each script's hash becomes under a profile's Lua, and the text that has the new hash.
 #[derive(Default)]
-pub struct Scripts {
+pub(super) struct Scripts {
     hashes: HashMap<Vec<u8>, Vec<u8>>,
     texts: HashMap<Vec<u8>, String>,
 }
 
 #[derive(Clone)]
-pub struct Request {
+pub(super) struct Request {
     path: String,
     commands: Vec<Words>,
     pub bytes: usize,
     in_base64: bool,
 }
 
-pub fn failure(status: u16, text: &str) -> (u16, String) {
+pub(super) fn failure(status: u16, text: &str) -> (u16, String) {
     (status, json!({ "error": text }).to_string())
 }
 
-pub fn json_of(reply: &Reply, in_base64: bool) -> Json {
+pub(super) fn json_of(reply: &Reply, in_base64: bool) -> Json {
     match reply {
         Reply::Nil => Json::Null,
         Reply::Integer(number) => json!(number),
@@ -94,7 +94,7 @@ pub fn json_of(reply: &Reply, in_base64: bool) -> Json {
 }
 
 impl Request {
-    pub fn read(http: &HttpRequest) -> Self {
+    pub(super) fn read(http: &HttpRequest) -> Self {
         let (path, body) = (&*http.request.target, http.request.body.clone().unwrap_or_default());
         let word = |json: Json| json.as_str().map_or_else(|| json.to_string().into(), Vec::from);
         let command = |words: Vec<Json>| words.into_iter().map(word).collect();
@@ -119,7 +119,7 @@ impl Request {
     }
 
     /// Gives the keys that lack the prefix.
-    pub fn take_prefix_off(&mut self) -> Words {
+    pub(super) fn take_prefix_off(&mut self) -> Words {
         let mut outside = Vec::new();
         for word in self.commands.iter_mut().flatten() {
             match word.strip_prefix(PREFIX.as_bytes()) {
@@ -133,7 +133,7 @@ impl Request {
         outside
     }
 
-    pub fn form(&self) -> Form {
+    pub(super) fn form(&self) -> Form {
         let words = &self.commands[0];
         let text =
             |at: usize| words.get(at).map(|word| String::from_utf8_lossy(word)).unwrap_or_default();
@@ -149,7 +149,7 @@ impl Request {
     }
 
     /// For a guarded request: its own number, and then those of the earlier requests that it names.
-    pub fn guard_numbers(&self) -> Vec<String> {
+    pub(super) fn guard_numbers(&self) -> Vec<String> {
         let Form::Guarded = self.form() else { return Vec::new() };
         let text = |at: usize| String::from_utf8_lossy(&self.commands[0][at]).into_owned();
         let numbers = text(3 + text(2).parse::<usize>().unwrap());
@@ -157,31 +157,35 @@ impl Request {
     }
 
     /// A guarded part starts with its numbers, of which the first counts its commands.
-    pub fn has_no_commands(&self) -> bool {
+    pub(super) fn has_no_commands(&self) -> bool {
         let is_part = |word: &&Vec<u8>| word.iter().filter(|byte| **byte == b',').count() >= 6;
         self.commands[0].iter().rfind(is_part).is_some_and(|numbers| numbers.starts_with(b"0,"))
     }
 
-    pub fn is_probe(&self) -> bool {
+    pub(super) fn is_probe(&self) -> bool {
         self.commands.iter().any(|words| match &words[0][..] {
             b"EVAL" | b"EVALSHA" => words.len() == 3 || words[1] == b"return 0",
             name => [&b"EXISTS"[..], b"ACL"].contains(&name),
         })
     }
 
-    pub fn asks_for_key_locking(&self) -> bool {
+    pub(super) fn asks_for_key_locking(&self) -> bool {
         self.commands[0]
             .get(1)
             .is_some_and(|script| String::from_utf8_lossy(script).contains(KEY_LOCKING))
     }
 
-    pub fn words(&self) -> HashSet<Vec<u8>> {
+    pub(super) fn words(&self) -> HashSet<Vec<u8>> {
         self.commands.iter().flatten().cloned().collect()
     }
 
     /// Changes each script into what this profile's Lua would run. Plain Redis gets a flag that it
     /// knows in place of that for key locking.
-    pub fn rewrite_scripts(&mut self, profile: Profile, Scripts { hashes, texts }: &mut Scripts) {
+    pub(super) fn rewrite_scripts(
+        &mut self,
+        profile: Profile,
+        Scripts { hashes, texts }: &mut Scripts,
+    ) {
         for words in self.commands.iter_mut().filter(|words| words[0].starts_with(b"EVAL")) {
             let text = String::from_utf8_lossy(&words[1]).into_owned();
             let known = text
@@ -206,12 +210,12 @@ impl Request {
         dying
     }
 
-    pub fn shrinks_a_record(&self) -> bool {
+    pub(super) fn shrinks_a_record(&self) -> bool {
         matches!(&self.commands[0][..], [_, _, _, slot, mark] if slot.starts_with(b"seed-guard:") && mark.ends_with(b":"))
     }
 
     /// How this response turns the guard script down, or a command in it that would pass alone.
-    pub fn refusal_in(&self, (_, body): &(u16, String)) -> Option<Refused> {
+    pub(super) fn refusal_in(&self, (_, body): &(u16, String)) -> Option<Refused> {
         let body: Json = serde_json::from_str(body).unwrap_or_default();
         let answer = &body["result"][1];
         let is_lasting = |text: &str| !PASSING_REFUSALS.iter().any(|start| text.starts_with(start));
@@ -235,13 +239,13 @@ impl Request {
         }
     }
 
-    pub fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         let names = self.commands.iter().map(|words| String::from_utf8_lossy(&words[0]));
         format!("{} ({} bytes)", names.collect::<Vec<_>>().join(" "), self.bytes)
     }
 
     /// Gives the status and the body of the response.
-    pub fn run(
+    pub(super) fn run(
         &self,
         redis: &mut Redis,
         profile: Profile,

@@ -9,11 +9,11 @@ use serde_json::Value as Json;
 use super::gateway::{Form, Profile, Refused, json_of};
 use super::redis::{Redis, Reply, Words, words};
 
-pub const PROCESSES: usize = 2;
+pub(super) const PROCESSES: usize = 2;
 const LANDING_MARK: &str = "ECHO next-landing";
 /// Starts the name of each key that `restore` builds under another name.
-pub const RESTORED: &str = "restored";
-pub const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
+pub(super) const RESTORED: &str = "restored";
+pub(super) const READS: [&str; 3] = ["GET", "GETRANGE", "LRANGE"];
 const AGING: &str = "time";
 /// These change no data themselves. What they run is in the log too.
 const NOT_REPLAYED: &[&str] = &[
@@ -36,7 +36,7 @@ const NOT_REPLAYED: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub struct History {
+pub(super) struct History {
     pub calls: Vec<CallRecord>,
     pub landings: Vec<Landing>,
     pub executions: Vec<Execution>,
@@ -57,7 +57,7 @@ pub struct History {
 
 /// Which calls a call waits for, on its keys.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Waits {
+pub(super) enum Waits {
     #[default]
     Never,
     ForWrites,
@@ -65,7 +65,7 @@ pub enum Waits {
 }
 
 #[derive(Default)]
-pub struct CallRecord {
+pub(super) struct CallRecord {
     pub process: usize,
     pub name: &'static str,
     pub steps: Vec<Step>,
@@ -90,13 +90,13 @@ pub struct CallRecord {
     pub failure: Option<Failure>,
 }
 
-pub struct Failure {
+pub(super) struct Failure {
     pub message: String,
     pub may_have_run: bool,
 }
 
 /// A command that a call asks for. No two writes have the same words.
-pub struct Step {
+pub(super) struct Step {
     pub words: Words,
     /// No script can run it here, or a command that must share its request.
     pub is_unguardable: bool,
@@ -105,14 +105,14 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Told {
+pub(super) enum Told {
     Nothing,
     Done,
     Result(Json),
 }
 
 /// One copy of a request, and what the server really did to it.
-pub struct SentRequest {
+pub(super) struct SentRequest {
     pub process: usize,
     pub sent_at: Duration,
     pub form: Form,
@@ -135,7 +135,7 @@ pub struct SentRequest {
 
 /// A request's arrival at Redis, or something else that changed the data.
 #[derive(Default)]
-pub struct Landing {
+pub(super) struct Landing {
     pub at: Duration,
     pub name: String,
     /// Its place in `History::requests`.
@@ -148,7 +148,7 @@ pub struct Landing {
     pub status: Option<u16>,
 }
 
-pub struct Execution {
+pub(super) struct Execution {
     pub words: Words,
     pub result: Json,
     /// For the write of an `update`: what the key held.
@@ -157,44 +157,44 @@ pub struct Execution {
     pub landing: usize,
 }
 
-pub fn mark_in(write: &Words) -> &Vec<u8> {
+pub(super) fn mark_in(write: &Words) -> &Vec<u8> {
     write.iter().find(|word| has_tag(word)).expect("each write has a tag")
 }
 
 impl Step {
     /// The word with its tag.
-    pub fn mark(&self) -> &Vec<u8> {
+    pub(super) fn mark(&self) -> &Vec<u8> {
         mark_in(&self.words)
     }
 
-    pub fn is_write(&self) -> bool {
+    pub(super) fn is_write(&self) -> bool {
         !self.is_one_of(&READS)
     }
 
-    pub fn is_one_of(&self, names: &[&str]) -> bool {
+    pub(super) fn is_one_of(&self, names: &[&str]) -> bool {
         names.iter().any(|name| name.as_bytes() == self.words[0])
     }
 }
 
 impl Landing {
-    pub fn of_aging(at: Duration) -> Self {
+    pub(super) fn of_aging(at: Duration) -> Self {
         Self { at, name: AGING.into(), ..Self::default() }
     }
 }
 
 impl History {
-    pub fn note(&mut self, at: Duration, line: String) {
+    pub(super) fn note(&mut self, at: Duration, line: String) {
         self.notes.push((at, line));
     }
 
     /// Gives the command that marks its start in Redis's log.
-    pub fn begin_landing(&mut self, landing: Landing) -> Words {
+    pub(super) fn begin_landing(&mut self, landing: Landing) -> Words {
         self.landings.push(landing);
         words(LANDING_MARK)
     }
 
     /// The log has no results, so its commands are run once more on an empty database.
-    pub fn add_executions(&mut self, redis: &mut Redis) {
+    pub(super) fn add_executions(&mut self, redis: &mut Redis) {
         let (mut executions, mut commands, mut count) = (Vec::new(), vec![words("FLUSHALL")], 0);
         for command in redis.take_log() {
             if command == words(LANDING_MARK) {
@@ -220,7 +220,7 @@ impl History {
         self.executions = executions.into_iter().map(execution).collect();
     }
 
-    pub fn trace(&self) -> String {
+    pub(super) fn trace(&self) -> String {
         let mut lines = self.notes.clone();
         for (index, Landing { at, name, is_late, status, .. }) in self.landings.iter().enumerate() {
             let own = self.executions.iter().filter(|each| each.landing == index);
@@ -256,7 +256,7 @@ fn is_holder(word: &[u8]) -> bool {
     word.starts_with(b" pid=")
 }
 
-pub fn show(words: &Words) -> String {
+pub(super) fn show(words: &Words) -> String {
     let word = |word: &Vec<u8>| match is_holder(word) {
         true => "holder".into(),
         false => format!("{:.16}", String::from_utf8_lossy(word).trim_end_matches('.')),

@@ -26,7 +26,7 @@ struct Checker<'a> {
     violations: Vec<String>,
 }
 
-pub fn violations(history: &History) -> Vec<String> {
+pub(super) fn violations(history: &History) -> Vec<String> {
     let mut runs: HashMap<&Words, Vec<usize>> = HashMap::new();
     for (at, execution) in history.executions.iter().enumerate() {
         runs.entry(&execution.words).or_default().push(at);

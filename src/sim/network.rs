@@ -23,7 +23,7 @@ const FETCH_GIVES_UP: Duration = Duration::from_secs(300);
 
 /// Keys age in steps of this much virtual time, and every TTL is a multiple of it. So the little
 /// real time that a seed takes is rounded away.
-pub const AGE_STEP: Duration = Duration::from_secs(10);
+pub(super) const AGE_STEP: Duration = Duration::from_secs(10);
 const AGE_KEYS: &str = "for _, key in ipairs(redis.call('KEYS', '*')) do
     local left = redis.call('PTTL', key)
     if left > 0 then
@@ -56,7 +56,7 @@ struct InTransit {
 }
 
 #[derive(Clone)]
-pub struct Network {
+pub(super) struct Network {
     state: Arc<Mutex<State>>,
     /// The process that sends through this end.
     pub process: usize,
@@ -79,7 +79,7 @@ struct State {
 }
 
 impl Network {
-    pub fn new(mut redis: Redis, mut random: Rng) -> Self {
+    pub(super) fn new(mut redis: Redis, mut random: Rng) -> Self {
         let profile = Profile {
             max_bytes: if random.bool() { 24_000 } else { usize::MAX },
             allows_scripts: random.u8(..12) > 0,
@@ -116,22 +116,22 @@ impl Network {
         Self { state: Arc::new(Mutex::new(state)), process: 0 }
     }
 
-    pub fn for_process(&self, process: usize) -> Self {
+    pub(super) fn for_process(&self, process: usize) -> Self {
         Self { process, ..self.clone() }
     }
 
     /// Lends the history, with the time since the start.
-    pub fn record<T>(&self, write: impl FnOnce(&mut History, Duration) -> T) -> T {
+    pub(super) fn record<T>(&self, write: impl FnOnce(&mut History, Duration) -> T) -> T {
         let State { history, started, .. } = &mut *self.state.lock();
         write(history, started.elapsed())
     }
 
-    pub fn has_prefix(&self) -> bool {
+    pub(super) fn has_prefix(&self) -> bool {
         self.state.lock().profile.has_prefix
     }
 
     /// Runs a command as another process would.
-    pub fn run_elsewhere(&self, line: &str) {
+    pub(super) fn run_elsewhere(&self, line: &str) {
         let mut state = self.state.lock();
         state.catch_up();
         state.begin_landing(
@@ -142,7 +142,7 @@ impl Network {
     }
 
     /// Gives the history, once what Redis ran has been added to it.
-    pub fn finish(&self) -> (Redis, History) {
+    pub(super) fn finish(&self) -> (Redis, History) {
         let mut state = self.state.lock();
         let (mut redis, mut history) =
             (state.redis.take().unwrap(), std::mem::take(&mut state.history));

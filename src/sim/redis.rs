@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-pub type Words = Vec<Vec<u8>>;
+pub(super) type Words = Vec<Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reply {
+pub(super) enum Reply {
     Nil,
     Integer(i64),
     Text(Vec<u8>),
@@ -19,19 +19,19 @@ pub enum Reply {
     List(Vec<Reply>),
 }
 
-pub struct Redis {
+pub(super) struct Redis {
     server: Child,
     commands: BufReader<UnixStream>,
     monitor: BufReader<UnixStream>,
     _folder: TempDir,
 }
 
-pub fn words(line: &str) -> Words {
+pub(super) fn words(line: &str) -> Words {
     line.split(' ').map(Vec::from).collect()
 }
 
 impl Redis {
-    pub fn start() -> Self {
+    pub(super) fn start() -> Self {
         let folder = TempDir::new().unwrap();
         let path = folder.path().join("redis.sock");
         let server = Command::new("redis-server")
@@ -51,7 +51,7 @@ impl Redis {
         redis
     }
 
-    pub fn run(&mut self, commands: &[Words]) -> Vec<Reply> {
+    pub(super) fn run(&mut self, commands: &[Words]) -> Vec<Reply> {
         let mut request = Vec::new();
         for words in commands {
             write!(request, "*{}\r\n", words.len()).unwrap();
@@ -66,13 +66,13 @@ impl Redis {
     }
 
     /// The server with gopher-lua lacks a working `acl_check_cmd`.
-    pub fn has_acl_check(&mut self) -> bool {
+    pub(super) fn has_acl_check(&mut self) -> bool {
         let check = ["EVAL", "return redis.acl_check_cmd('PING')", "0"].map(Vec::from).into();
         self.run(&[check]) == [Reply::Integer(1)]
     }
 
     /// Every command that has run since the last call, those inside scripts too.
-    pub fn take_log(&mut self) -> Vec<Words> {
+    pub(super) fn take_log(&mut self) -> Vec<Words> {
         let end = words("ECHO end-of-log");
         self.run(std::slice::from_ref(&end));
         let next = || {

@@ -36,7 +36,7 @@ struct World {
     chances: Option<[u8; 3]>,
 }
 
-pub async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
+pub(super) async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, History) {
     let mut random = Rng::with_seed(seed);
     fastrand::seed(seed);
     let network = Network::new(redis, random.fork());

@@ -11,7 +11,7 @@ use crate::error::BadReply;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The limit counts bytes after decompression.
-pub async fn whole(
+pub(super) async fn whole(
     mut response: Response,
     limit: usize,
     download: Option<&Download>,
@@ -36,7 +36,7 @@ pub async fn whole(
 }
 
 /// Reads the start of a failure's body. If the body stalls or breaks off, returns what has arrived.
-pub async fn start(mut response: Response, bytes: usize, patience: Duration) -> String {
+pub(super) async fn start(mut response: Response, bytes: usize, patience: Duration) -> String {
     let mut body = Vec::new();
     let read = async {
         while body.len() < bytes

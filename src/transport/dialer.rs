@@ -30,9 +30,9 @@ type Lookup = Shared<BoxFuture<'static, Result<Vec<SocketAddr>, Arc<io::Error>>>
 /// Ends a connect, so that the request starts again on an address that answers.
 #[derive(Debug, thiserror::Error)]
 #[error("another address of the server answered first")]
-pub struct Redial;
+pub(super) struct Redial;
 
-pub struct Dialer {
+pub(super) struct Dialer {
     port: u16,
     /// Limits concurrent handshakes. If a pooled connection becomes free first, hyper uses it but
     /// keeps opening the new connection. With slow handshakes, each request would leave a socket.
@@ -43,10 +43,10 @@ pub struct Dialer {
 }
 
 /// The resolver that reqwest asks.
-pub struct Resolver(pub Arc<Dialer>);
+pub(super) struct Resolver(pub Arc<Dialer>);
 
 impl Dialer {
-    pub fn new(port: u16, handshakes: usize) -> Arc<Self> {
+    pub(super) fn new(port: u16, handshakes: usize) -> Arc<Self> {
         Arc::new(Self {
             port,
             handshakes: Semaphore::new(handshakes),
@@ -58,7 +58,7 @@ impl Dialer {
 
     /// Limits the handshakes of `connector`. Unlike with tower's own limit, the wait counts against
     /// the connect timeout, so the queue is bounded too.
-    pub fn around<Target, Connector>(
+    pub(super) fn around<Target, Connector>(
         self: Arc<Self>,
         connector: Connector,
     ) -> impl Service<Target, Response = Connector::Response, Error = BoxError, Future: Send> + Clone

@@ -17,17 +17,17 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub use native::NativeTransport;
-pub use proxy::ProxySettings;
-pub use tls::Trust;
+pub(crate) use native::NativeTransport;
+pub(crate) use proxy::ProxySettings;
+pub(crate) use tls::Trust;
 
 use crate::error::{BadReply, Result};
 use crate::protocol::{Endpoint, Request};
 
-pub const SYNC_TOKEN: &str = "upstash-sync-token";
-pub const RETRY_AFTER: &str = "retry-after";
+pub(crate) const SYNC_TOKEN: &str = "upstash-sync-token";
+pub(crate) const RETRY_AFTER: &str = "retry-after";
 
-pub type Header = (Cow<'static, str>, String);
+pub(crate) type Header = (Cow<'static, str>, String);
 
 pub trait Transport: Send + Sync {
     /// Sends the request once. Dropping the future abandons the request and its connection.
@@ -92,6 +92,6 @@ impl HttpRequest {
     }
 }
 
-pub fn is_header_text(text: &str) -> bool {
+pub(crate) fn is_header_text(text: &str) -> bool {
     text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
 }

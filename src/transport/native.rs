@@ -23,7 +23,7 @@ use crate::protocol::Endpoint;
 const FAILURE_BYTES: usize = 64 * KIB;
 const MOST_POOLS: usize = 64;
 
-pub struct NativeTransport {
+pub(crate) struct NativeTransport {
     tls: ClientConfig,
     proxies: ProxySettings,
     connections: usize,
@@ -33,7 +33,7 @@ pub struct NativeTransport {
 
 impl NativeTransport {
     /// `connections` is the maximum number of requests in flight to one database.
-    pub fn new(
+    pub(crate) fn new(
         trust: &Trust,
         proxies: ProxySettings,
         connections: usize,

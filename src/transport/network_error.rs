@@ -9,7 +9,7 @@ use rustls::CertificateError;
 use super::dialer::Redial;
 use crate::error::{Cause, ErrorKind};
 
-pub fn network_error(error: reqwest::Error, request_bytes: usize) -> ErrorKind {
+pub(super) fn network_error(error: reqwest::Error, request_bytes: usize) -> ErrorKind {
     let error = error.without_url();
     let chain = || chain(&error);
     let reason = chain().last().map(ToString::to_string).unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn network_error(error: reqwest::Error, request_bytes: usize) -> ErrorKind {
     ErrorKind::Network { cause, connected, request_bytes, thrown: None }
 }
 
-pub fn is_redial(error: &reqwest::Error) -> bool {
+pub(super) fn is_redial(error: &reqwest::Error) -> bool {
     chain(error).any(|error| error.is::<Redial>())
 }
 

@@ -27,7 +27,7 @@ const SHORTEST_IDLE: Duration = Duration::from_millis(5);
 /// hyper allows 100 headers by default, while Node limits only their total size.
 const MOST_HEADERS: usize = 1024;
 
-pub struct Pool {
+pub(super) struct Pool {
     pub proxy: Option<Url>,
     tls: ClientConfig,
     dialer: Arc<Dialer>,
@@ -43,14 +43,19 @@ struct State {
 }
 
 /// One reqwest client, and so one set of connections.
-pub struct Generation {
+pub(super) struct Generation {
     pub client: Client,
     created: Instant,
     idle_timeout: Duration,
 }
 
 impl Pool {
-    pub fn new(url: &Url, proxy: Option<Url>, tls: ClientConfig, connections: usize) -> Self {
+    pub(super) fn new(
+        url: &Url,
+        proxy: Option<Url>,
+        tls: ClientConfig,
+        connections: usize,
+    ) -> Self {
         let port = proxy.as_ref().unwrap_or(url).port_or_known_default().unwrap_or_default();
         // Allow more handshakes than requests, so clean-up can connect while every write stalls.
         let dialer = Dialer::new(port, 2 * connections);
@@ -60,7 +65,7 @@ impl Pool {
         Self { proxy, tls, dialer, connections, state: Mutex::new(state) }
     }
 
-    pub fn checkout(&self, needs_new_connection: bool) -> Result<Arc<Generation>> {
+    pub(super) fn checkout(&self, needs_new_connection: bool) -> Result<Arc<Generation>> {
         let mut state = self.state.lock();
         let idle_timeout = state.idle_timeout;
         state.last_used = Instant::now();
@@ -79,7 +84,7 @@ impl Pool {
 
     /// A new generation becomes current if no reply has arrived since it was created. A busy pool
     /// is kept, or each reset would cost a handshake for every connection in the pool.
-    pub fn note_answer(&self, from: &Arc<Generation>, keep_alive: Option<&str>) {
+    pub(super) fn note_answer(&self, from: &Arc<Generation>, keep_alive: Option<&str>) {
         let mut state = self.state.lock();
         if from.created > state.last_answer {
             state.current = Some(from.clone());
@@ -90,12 +95,12 @@ impl Pool {
         }
     }
 
-    pub fn has_been_idle(&self) -> bool {
+    pub(super) fn has_been_idle(&self) -> bool {
         self.state.lock().last_answer.elapsed() > SHORTEST_IDLE
     }
 
     /// Whether the pool has been unused for so long that all its connections are closed.
-    pub fn is_unused(&self) -> bool {
+    pub(super) fn is_unused(&self) -> bool {
         self.state.lock().last_used.elapsed() > 4 * LONGEST_IDLE
     }
 

@@ -7,7 +7,7 @@ use reqwest::Url;
 use crate::error::{Error, Result};
 
 #[derive(Default)]
-pub struct ProxySettings {
+pub(crate) struct ProxySettings {
     pub http: Option<String>,
     pub https: Option<String>,
     pub no_proxy: Option<String>,

@@ -19,7 +19,7 @@ use crate::observer::Observer;
 
 type Verdict<T> = Result<T, rustls::Error>;
 
-pub struct Trust {
+pub(crate) struct Trust {
     /// The path in `NODE_EXTRA_CA_CERTS`.
     pub extra_roots: Option<String>,
     pub uses_system_roots: bool,

@@ -22,7 +22,7 @@ struct InParts {
     pause: Option<JoinHandle<()>>,
 }
 
-pub fn body(bytes: Bytes) -> reqwest::Body {
+pub(super) fn body(bytes: Bytes) -> reqwest::Body {
     if bytes.len() <= PART_BYTES {
         return bytes.into();
     }

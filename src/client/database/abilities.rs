@@ -41,11 +41,11 @@ pub enum Ability {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct AbilitySet(u16);
+pub(crate) struct AbilitySet(u16);
 
 /// What is known at one moment.
 #[derive(Clone, Default)]
-pub struct Abilities {
+pub(crate) struct Abilities {
     shown: AbilitySet,
     lacking: AbilitySet,
     /// The server has run the guard for this process, under any token or prefix.
@@ -53,7 +53,7 @@ pub struct Abilities {
 }
 
 #[derive(Default)]
-pub struct Knowledge {
+pub(crate) struct Knowledge {
     state: Mutex<State>,
     /// The time of the latest probe. Calls that are refused together share a probe through this
     /// lock.
@@ -67,7 +67,7 @@ struct State {
     loaded: HashSet<String>,
 }
 
-pub fn is_fresh(learned_at: Instant) -> bool {
+pub(crate) fn is_fresh(learned_at: Instant) -> bool {
     learned_at.elapsed() < LACKS_FOR
 }
 
@@ -84,60 +84,60 @@ impl FromIterator<Ability> for AbilitySet {
 }
 
 impl Abilities {
-    pub fn lacks(&self, ability: Ability) -> bool {
+    pub(crate) fn lacks(&self, ability: Ability) -> bool {
         self.lacking.has(ability)
     }
 
-    pub fn has_shown(&self, ability: Ability) -> bool {
+    pub(crate) fn has_shown(&self, ability: Ability) -> bool {
         self.shown.has(ability)
     }
 
-    pub fn is_unknown(&self, ability: Ability) -> bool {
+    pub(crate) fn is_unknown(&self, ability: Ability) -> bool {
         !self.has_shown(ability) && !self.lacks(ability)
     }
 
-    pub fn has_shown_all(&self, needs: AbilitySet) -> bool {
+    pub(crate) fn has_shown_all(&self, needs: AbilitySet) -> bool {
         needs.0 & !self.shown.0 == 0
     }
 
     /// Whether a request with these needs cannot have run, now or earlier.
-    pub fn rule_out(&self, needs: AbilitySet) -> bool {
+    pub(crate) fn rule_out(&self, needs: AbilitySet) -> bool {
         needs.0 & self.lacking.0 & !self.shown.0 != 0
     }
 }
 
 impl Knowledge {
-    pub fn abilities(&self, has_run_guard: bool) -> Abilities {
+    pub(crate) fn abilities(&self, has_run_guard: bool) -> Abilities {
         let State { shown, lacking_since, .. } = &mut *self.state.lock();
         lacking_since.retain(|(_, since)| is_fresh(*since));
         let lacking = lacking_since.iter().map(|(ability, _)| *ability).collect();
         Abilities { shown: *shown, lacking, has_run_guard }
     }
 
-    pub fn note(&self, ability: Ability, has: bool) {
+    pub(crate) fn note(&self, ability: Ability, has: bool) {
         match has {
             true => self.note_shown([ability].into_iter().collect()),
             false => self.note_lacking(ability),
         }
     }
 
-    pub fn note_shown(&self, abilities: AbilitySet) {
+    pub(crate) fn note_shown(&self, abilities: AbilitySet) {
         let mut state = self.state.lock();
         state.shown.0 |= abilities.0;
         state.lacking_since.retain(|(ability, _)| !abilities.has(*ability));
     }
 
-    pub fn note_lacking(&self, ability: Ability) {
+    pub(crate) fn note_lacking(&self, ability: Ability) {
         let lacking_since = &mut self.state.lock().lacking_since;
         lacking_since.retain(|(other, _)| *other != ability);
         lacking_since.push((ability, Instant::now()));
     }
 
-    pub fn is_loaded(&self, hash: &str) -> bool {
+    pub(crate) fn is_loaded(&self, hash: &str) -> bool {
         self.state.lock().loaded.contains(hash)
     }
 
-    pub fn note_loaded(&self, hash: &str) {
+    pub(crate) fn note_loaded(&self, hash: &str) {
         let loaded = &mut self.state.lock().loaded;
         if loaded.len() >= MOST_HASHES {
             loaded.clear();
@@ -146,7 +146,7 @@ impl Knowledge {
     }
 
     /// Forgets every loaded script, since a restart or a `SCRIPT FLUSH` removes them all.
-    pub fn note_unloaded(&self) {
+    pub(crate) fn note_unloaded(&self) {
         self.state.lock().loaded.clear();
     }
 }

@@ -13,15 +13,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::silence::Silence;
 
-pub const CONNECTIONS: usize = 128;
+pub(crate) const CONNECTIONS: usize = 128;
 /// Further connections for locks and TTLs, so that clean-up never queues behind stalled writes.
 const SPARE_CONNECTIONS: usize = 16;
 
 /// The right to have one request in flight.
-pub type Permit = Option<OwnedSemaphorePermit>;
+pub(crate) type Permit = Option<OwnedSemaphorePermit>;
 
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Priority {
+pub(crate) enum Priority {
     Normal,
     /// For locks and TTLs, which may expire, or whose process may be killed, during a wait. Such a
     /// request may use a spare connection, and is sent even during a pause.
@@ -32,12 +32,12 @@ pub enum Priority {
 
 /// The time that one attempt has.
 #[derive(Clone, Copy)]
-pub struct Clock {
+pub(crate) struct Clock {
     pub queued_at: Instant,
     pub timeout: Duration,
 }
 
-pub struct Admission {
+pub(crate) struct Admission {
     pub silence: Silence,
     permits: Arc<Semaphore>,
     spare_permits: Arc<Semaphore>,
@@ -55,7 +55,7 @@ impl Default for Admission {
 
 impl Admission {
     /// Waits for a connection, and for the end of any pause.
-    pub async fn admit(&self, priority: Priority) -> Permit {
+    pub(crate) async fn admit(&self, priority: Priority) -> Permit {
         if priority == Priority::Unlimited {
             return None;
         }
@@ -76,7 +76,7 @@ impl Admission {
 
     /// Starts a pause, unless a pause is active. It lasts until `end` or the `DropGuard` is
     /// dropped.
-    pub fn pause_until(&self, end: Instant) -> Option<Arc<DropGuard>> {
+    pub(crate) fn pause_until(&self, end: Instant) -> Option<Arc<DropGuard>> {
         self.latest_pause().is_none_or(|(end, _)| end <= Instant::now()).then(|| {
             let lifted = CancellationToken::new();
             *self.pause.lock() = Some((end, lifted.clone()));
@@ -86,7 +86,11 @@ impl Admission {
 
     /// When an attempt times out. A queued call does not time out while the database is answering
     /// other calls, or is paused. A request that is sent late still gets an eighth of its timeout.
-    pub fn due(&self, Clock { queued_at, timeout }: Clock, sent_at: Option<Instant>) -> Instant {
+    pub(crate) fn due(
+        &self,
+        Clock { queued_at, timeout }: Clock,
+        sent_at: Option<Instant>,
+    ) -> Instant {
         let now = Instant::now();
         let paused_until = self.latest_pause().map_or(queued_at, |(end, _)| end.min(now));
         let due = self.silence.since().unwrap_or(now).max(queued_at).max(paused_until) + timeout;

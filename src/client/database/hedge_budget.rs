@@ -7,7 +7,7 @@ const REQUESTS_PER_HEDGE: u32 = 10;
 const FULL: u32 = 10 * REQUESTS_PER_HEDGE;
 
 /// A token bucket that each request adds to, with a capacity of ten hedges.
-pub struct HedgeBudget {
+pub(crate) struct HedgeBudget {
     credit: Mutex<u32>,
     last_spent: Mutex<Option<Instant>>,
 }
@@ -19,19 +19,19 @@ impl Default for HedgeBudget {
 }
 
 impl HedgeBudget {
-    pub fn count_request(&self) {
+    pub(crate) fn count_request(&self) {
         let mut credit = self.credit.lock();
         *credit = FULL.min(*credit) + 1;
     }
 
-    pub fn try_spend(&self) -> bool {
+    pub(crate) fn try_spend(&self) -> bool {
         let mut credit = self.credit.lock();
         let Some(left) = credit.checked_sub(REQUESTS_PER_HEDGE) else { return false };
         (*credit, *self.last_spent.lock()) = (left, Some(Instant::now()));
         true
     }
 
-    pub fn last_spent(&self) -> Option<Instant> {
+    pub(crate) fn last_spent(&self) -> Option<Instant> {
         *self.last_spent.lock()
     }
 }

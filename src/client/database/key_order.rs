@@ -22,7 +22,7 @@ use crate::protocol::{Key, MAX_COMMANDS};
 const INSIDE_UPDATE: &str = "\0inside an update\0";
 
 #[derive(Default)]
-pub struct KeyOrder(Mutex<Queues>);
+pub(crate) struct KeyOrder(Mutex<Queues>);
 
 #[derive(Default)]
 struct Queues {
@@ -52,7 +52,7 @@ struct Waiter {
 }
 
 /// A place in the queue of each of a call's keys. Dropping the ticket leaves the queues.
-pub struct KeyTicket {
+pub(crate) struct KeyTicket {
     order: Arc<KeyOrder>,
     pub number: u64,
     written: Vec<Key>,
@@ -63,7 +63,7 @@ pub struct KeyTicket {
 impl KeyOrder {
     /// A ticket waits for earlier writes to its keys. With `waits_for_reads`, a write also waits
     /// for earlier reads.
-    pub fn reserve<'a>(
+    pub(crate) fn reserve<'a>(
         self: &Arc<Self>,
         written: impl Iterator<Item = &'a Key>,
         read: impl Iterator<Item = &'a Key>,
@@ -72,7 +72,7 @@ impl KeyOrder {
         self.reserve_in(&mut self.0.lock(), written, read, waits_for_reads)
     }
 
-    pub fn reserve_update(self: &Arc<Self>, key: Key, waits_for_reads: bool) -> KeyTicket {
+    pub(crate) fn reserve_update(self: &Arc<Self>, key: Key, waits_for_reads: bool) -> KeyTicket {
         let queues = &mut *self.0.lock();
         let ticket = self.reserve_in(queues, [key].iter(), [].iter(), waits_for_reads);
         queues.updates.insert(ticket.number);
@@ -80,7 +80,7 @@ impl KeyOrder {
     }
 
     /// As `reserve`, for a call that an update's function makes.
-    pub fn reserve_inside_update<'a>(
+    pub(crate) fn reserve_inside_update<'a>(
         self: &Arc<Self>,
         written: impl Iterator<Item = &'a Key>,
         read: impl Iterator<Item = &'a Key>,
@@ -97,7 +97,7 @@ impl KeyOrder {
     }
 
     /// As `reserve`, but a long list takes only eight bytes a key.
-    pub fn reserve_reads<'a>(
+    pub(crate) fn reserve_reads<'a>(
         self: &Arc<Self>,
         keys: impl ExactSizeIterator<Item = &'a str> + Clone,
     ) -> KeyTicket {
@@ -145,7 +145,7 @@ impl KeyOrder {
     }
 
     #[cfg(test)]
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         let Queues { writes, reads, waiting, wide_reads, .. } = &*self.0.lock();
         writes.is_empty() && reads.is_empty() && waiting.is_empty() && wide_reads.is_empty()
     }
@@ -179,18 +179,18 @@ fn hash_of(key: &str) -> u64 {
 }
 
 impl KeyTicket {
-    pub fn is_first(&self) -> bool {
+    pub(crate) fn is_first(&self) -> bool {
         self.is_first.as_ref().is_none_or(CancellationToken::is_cancelled)
     }
 
-    pub async fn wait_for_turn(&self) {
+    pub(crate) async fn wait_for_turn(&self) {
         if let Some(is_first) = &self.is_first {
             is_first.cancelled().await;
         }
     }
 
     /// The tickets that are next on a key once this ticket's write has ended.
-    pub fn successors(&self) -> Vec<u64> {
+    pub(crate) fn successors(&self) -> Vec<u64> {
         let Queues { writes, reads, .. } = &*self.order.0.lock();
         let on_key = |key| {
             let next = between(writes.get(key), self.number, None).next();
@@ -201,7 +201,7 @@ impl KeyTicket {
 
     /// Whether this ticket waits for no read, and `is_included` accepts each write just ahead of
     /// it.
-    pub fn waits_only_for(&self, is_included: impl Fn(u64) -> bool) -> bool {
+    pub(crate) fn waits_only_for(&self, is_included: impl Fn(u64) -> bool) -> bool {
         let Queues { writes, reads, .. } = &*self.order.0.lock();
         let previous = |queue: Option<&VecDeque<u64>>| {
             queue?

@@ -11,17 +11,17 @@ const SLOW_FACTOR: f64 = 1.5;
 const SLOW_LINK_BYTES_A_MILLISECOND: usize = 250;
 
 #[derive(Default)]
-pub struct Latency(Mutex<VecDeque<Duration>>);
+pub(crate) struct Latency(Mutex<VecDeque<Duration>>);
 
 impl Latency {
-    pub fn note(&self, took: Duration, bytes: usize) {
+    pub(crate) fn note(&self, took: Duration, bytes: usize) {
         let mut samples = self.0.lock();
         samples.truncate(SAMPLES - 1);
         samples.push_front(took.saturating_sub(time_to_carry(bytes)));
     }
 
     /// Uses the median, so that one stall does not delay the next hedge.
-    pub fn hedge_delay(&self, shortest: Duration, request_bytes: usize) -> Duration {
+    pub(crate) fn hedge_delay(&self, shortest: Duration, request_bytes: usize) -> Duration {
         let mut samples = Vec::from(self.0.lock().clone());
         samples.sort_unstable();
         let usual = samples.get(samples.len().saturating_sub(1) / 2).copied().unwrap_or_default();

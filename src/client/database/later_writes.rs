@@ -12,7 +12,7 @@ use super::process::RequestId;
 use crate::protocol::{Command, Key};
 
 #[derive(Default)]
-pub struct LaterWrites(Mutex<State>);
+pub(crate) struct LaterWrites(Mutex<State>);
 
 /// Writes are numbered as they begin.
 #[derive(Default)]
@@ -40,19 +40,22 @@ struct Footprint {
     flushes: bool,
 }
 
-pub struct Watch {
+pub(crate) struct Watch {
     writes: Arc<LaterWrites>,
     footprint: Arc<Footprint>,
 }
 
 impl LaterWrites {
     /// Notes the writes of an operation that is about to be sent.
-    pub fn note<'a>(&self, writes: impl Iterator<Item = &'a Command>) {
+    pub(crate) fn note<'a>(&self, writes: impl Iterator<Item = &'a Command>) {
         self.0.lock().note(writes);
     }
 
     /// As `note`, and watches the keys from then on.
-    pub fn watch<'a>(self: &Arc<Self>, writes: impl Iterator<Item = &'a Command> + Clone) -> Watch {
+    pub(crate) fn watch<'a>(
+        self: &Arc<Self>,
+        writes: impl Iterator<Item = &'a Command> + Clone,
+    ) -> Watch {
         let state = &mut *self.0.lock();
         let keys_of = |it: &'a Command| it.keys.iter().map(|key| (key.clone(), it.only_adds()));
         let keys: Vec<_> = writes.clone().flat_map(keys_of).collect();
@@ -107,16 +110,16 @@ impl State {
 
 impl Watch {
     /// Whether a repeat could undo a later write. Two writes that only add may run in either order.
-    pub fn is_overtaken(&self) -> bool {
+    pub(crate) fn is_overtaken(&self) -> bool {
         self.writes.0.lock().has_later(&self.footprint, true)
     }
 
-    pub fn has_any_later_write(&self) -> bool {
+    pub(crate) fn has_any_later_write(&self) -> bool {
         self.writes.0.lock().has_later(&self.footprint, false)
     }
 
     /// A write that overtakes the watched one will cancel `retry`.
-    pub fn note_retry(&self, retry: &Arc<RequestId>) {
+    pub(crate) fn note_retry(&self, retry: &Arc<RequestId>) {
         self.writes.0.lock().retries.push((self.footprint.clone(), Arc::downgrade(retry)));
     }
 }

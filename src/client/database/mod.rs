@@ -1,17 +1,17 @@
 //! What all calls to one database share, across the clients and the threads of a process.
 
-pub mod abilities;
-pub mod admission;
-pub mod hedge_budget;
-pub mod key_order;
-pub mod latency;
-pub mod later_writes;
-pub mod process;
-pub mod rejected_writes;
-pub mod renewals;
-pub mod silence;
-pub mod stray_writes;
-pub mod sync_token;
+pub(super) mod abilities;
+pub(super) mod admission;
+pub(super) mod hedge_budget;
+pub(super) mod key_order;
+pub(super) mod latency;
+pub(super) mod later_writes;
+pub(super) mod process;
+pub(super) mod rejected_writes;
+pub(super) mod renewals;
+pub(super) mod silence;
+pub(super) mod stray_writes;
+pub(super) mod sync_token;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use crate::protocol::Prefix;
 
 #[derive(Default)]
-pub struct Database {
+pub(super) struct Database {
     pub process: Arc<process::Process>,
     pub admission: admission::Admission,
     pub key_order: Arc<key_order::KeyOrder>,
@@ -40,7 +40,7 @@ pub struct Database {
 
 /// State that the guarantees depend on, which is kept even while no call uses the database.
 #[derive(Default)]
-pub struct Lasting {
+pub(super) struct Lasting {
     pub sync_token: sync_token::SyncToken,
     pub has_run_guard: AtomicBool,
     pub stray_writes: stray_writes::StrayWrites,
@@ -52,21 +52,21 @@ type Access = (Arc<str>, Prefix);
 
 impl Lasting {
     /// Each prefix has its own list and slots.
-    pub fn guard_history(&self, prefix: &Prefix) -> Arc<process::GuardHistory> {
+    pub(super) fn guard_history(&self, prefix: &Prefix) -> Arc<process::GuardHistory> {
         self.guard_histories.lock().entry(prefix.clone()).or_default().clone()
     }
 }
 
 impl Database {
-    pub fn new(process: Arc<process::Process>, lasting: Arc<Lasting>) -> Self {
+    pub(super) fn new(process: Arc<process::Process>, lasting: Arc<Lasting>) -> Self {
         Self { process, lasting, ..Self::default() }
     }
 
-    pub fn knowledge_for(&self, access: Access) -> Arc<abilities::Knowledge> {
+    pub(super) fn knowledge_for(&self, access: Access) -> Arc<abilities::Knowledge> {
         self.knowledge.lock().entry(access).or_default().clone()
     }
 
-    pub fn is_new_warning(&self, warning: &str) -> bool {
+    pub(super) fn is_new_warning(&self, warning: &str) -> bool {
         self.warnings.lock().insert(warning.into())
     }
 }

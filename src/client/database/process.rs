@@ -14,7 +14,7 @@ use crate::protocol::guard::{AwaitedList, RECORD_LIFE, Record};
 use crate::protocol::script::Script;
 
 #[derive(Default)]
-pub struct Process {
+pub(crate) struct Process {
     pub id: u64,
     issued: AtomicU64,
     requests: Mutex<Requests>,
@@ -32,7 +32,7 @@ struct Requests {
 
 /// What became of the guarded requests to one URL, under one prefix.
 #[derive(Default)]
-pub struct GuardHistory(Mutex<History>);
+pub(crate) struct GuardHistory(Mutex<History>);
 
 #[derive(Default)]
 struct History {
@@ -47,7 +47,7 @@ struct History {
 }
 
 /// The identity of a guarded request and its hedges. The slot stays reserved until this is dropped.
-pub struct RequestId {
+pub(crate) struct RequestId {
     pub record: Record,
     /// Set while an abandoned request to this database may still arrive.
     pub list: Option<AwaitedList>,
@@ -62,15 +62,15 @@ pub struct RequestId {
 }
 
 impl Process {
-    pub fn new(id: u64) -> Arc<Self> {
+    pub(crate) fn new(id: u64) -> Arc<Self> {
         Arc::new(Self { id, ..Self::default() })
     }
 
-    pub fn unique_id(&self) -> String {
+    pub(crate) fn unique_id(&self) -> String {
         format!("{:016x}{:x}", self.id, self.issued.fetch_add(1, Relaxed))
     }
 
-    pub fn begin_request(self: &Arc<Self>, history: &Arc<GuardHistory>) -> Arc<RequestId> {
+    pub(crate) fn begin_request(self: &Arc<Self>, history: &Arc<GuardHistory>) -> Arc<RequestId> {
         let Requests { awaited, slots, free_slots } = &mut *self.requests.lock();
         let History { abandoned, latest_answered, last_recorded } = &*history.0.lock();
         // A stored list can be evicted or flushed, so requests keep carrying a list for
@@ -100,7 +100,7 @@ impl Process {
     }
 
     /// The cache is cleared when it passes its limit, since a program may generate scripts forever.
-    pub fn remember(&self, script: &Arc<Script>) {
+    pub(crate) fn remember(&self, script: &Arc<Script>) {
         let (by_hash, bytes) = &mut *self.scripts.lock();
         if !by_hash.contains_key(&script.hash) {
             if *bytes > REMEMBERED_SCRIPT_BYTES {
@@ -111,19 +111,19 @@ impl Process {
         }
     }
 
-    pub fn script(&self, hash: &str) -> Option<Arc<Script>> {
+    pub(crate) fn script(&self, hash: &str) -> Option<Arc<Script>> {
         self.scripts.lock().0.get(hash).cloned()
     }
 
     #[cfg(test)]
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         let requests = self.requests.lock();
         requests.awaited.is_empty() && requests.free_slots.len() == requests.slots
     }
 }
 
 impl GuardHistory {
-    pub fn has_request_to_cancel(&self) -> bool {
+    pub(crate) fn has_request_to_cancel(&self) -> bool {
         let history = self.0.lock();
         history.abandoned.is_some_and(|(_, first)| first > history.latest_answered)
     }
@@ -131,7 +131,7 @@ impl GuardHistory {
 
 impl RequestId {
     /// Unless this request has ended, makes the next guarded request tell Redis not to run it.
-    pub fn abandon(&self) {
+    pub(crate) fn abandon(&self) {
         let awaited = &mut self.process.requests.lock().awaited;
         if awaited.remove(&self.record.number) {
             let next_number = self.process.issued.load(Relaxed) + 1;
@@ -142,19 +142,23 @@ impl RequestId {
     }
 
     /// Notes that the guard accepted this request, and so has stored its list if one was needed.
-    pub fn note_answer(&self) {
+    pub(crate) fn note_answer(&self) {
         let mut history = self.history.0.lock();
         history.latest_answered = history.latest_answered.max(self.record.number);
         history.last_recorded.insert(self.record.slot, self.record.number);
     }
 
     /// Notes that no copy of this request can run any more.
-    pub fn end(&self) {
+    pub(crate) fn end(&self) {
         self.process.requests.lock().awaited.remove(&self.record.number);
     }
 
     /// Marks the later results on `keys` as outdated, because the part at `place` has run again.
-    pub fn distrust_results_after<'a>(&self, place: usize, keys: impl Iterator<Item = &'a Key>) {
+    pub(crate) fn distrust_results_after<'a>(
+        &self,
+        place: usize,
+        keys: impl Iterator<Item = &'a Key>,
+    ) {
         let first_repeated = &mut *self.first_repeated.lock();
         for key in keys {
             let first = first_repeated.entry(key.clone()).or_insert(place);
@@ -162,7 +166,7 @@ impl RequestId {
         }
     }
 
-    pub fn has_outdated_result<'a>(
+    pub(crate) fn has_outdated_result<'a>(
         &self,
         place: usize,
         mut keys: impl Iterator<Item = &'a Key>,
@@ -171,19 +175,19 @@ impl RequestId {
         keys.any(|key| first_repeated.get(key).is_some_and(|&first| place > first))
     }
 
-    pub fn note_reply(&self, bytes: usize) {
+    pub(crate) fn note_reply(&self, bytes: usize) {
         self.reply_bytes.fetch_add(bytes, Relaxed);
     }
 
     /// For a large record, gives a token that is cancelled once no call needs the record. Only the
     /// first caller gets the token.
-    pub fn claim_shrinking(&self) -> Option<CancellationToken> {
+    pub(crate) fn claim_shrinking(&self) -> Option<CancellationToken> {
         let released =
             (self.reply_bytes.load(Relaxed) > LARGE_BYTES).then(CancellationToken::new)?;
         self.shrinking.set(released.clone().drop_guard()).is_ok().then_some(released)
     }
 
-    pub fn is_awaited(&self) -> bool {
+    pub(crate) fn is_awaited(&self) -> bool {
         self.process.requests.lock().awaited.contains(&self.record.number)
     }
 }

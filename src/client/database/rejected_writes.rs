@@ -19,7 +19,7 @@ use crate::protocol::Request;
 /// A later call is taken for a new write.
 const KEPT_FOR: Duration = Duration::from_secs(10);
 
-pub struct RejectedWrite {
+pub(crate) struct RejectedWrite {
     pub request: Request,
     pub watch: Arc<Watch>,
     /// The unanswered requests that carried the write.
@@ -28,10 +28,10 @@ pub struct RejectedWrite {
 
 /// Each write is paired with the task that forgets it.
 #[derive(Default)]
-pub struct RejectedWrites(Mutex<HashMap<Identity, (RejectedWrite, AbortOnDropHandle<()>)>>);
+pub(crate) struct RejectedWrites(Mutex<HashMap<Identity, (RejectedWrite, AbortOnDropHandle<()>)>>);
 
 impl RejectedWrites {
-    pub fn keep(self: &Arc<Self>, identity: Identity, write: RejectedWrite) {
+    pub(crate) fn keep(self: &Arc<Self>, identity: Identity, write: RejectedWrite) {
         let writes = self.clone();
         let expiry = tokio::spawn(async move {
             sleep(KEPT_FOR).await;
@@ -41,7 +41,7 @@ impl RejectedWrites {
     }
 
     /// If `request` is the program's retry of a rejected write, gives that write's earlier requests.
-    pub fn take(&self, identity: Identity, request: &Request) -> Option<Vec<PriorRequest>> {
+    pub(crate) fn take(&self, identity: Identity, request: &Request) -> Option<Vec<PriorRequest>> {
         let (write, _) = self.0.lock().remove(&identity)?;
         let is_same =
             (&write.request.target, &write.request.body) == (&request.target, &request.body);

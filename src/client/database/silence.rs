@@ -14,7 +14,7 @@ const FROZEN_FOR: Duration = Duration::from_millis(50);
 const LONGEST_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Silence(Mutex<State>);
+pub(crate) struct Silence(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -24,23 +24,23 @@ struct State {
 }
 
 /// A request that awaits its answer.
-pub struct Awaited<'a>(&'a Silence);
+pub(crate) struct Awaited<'a>(&'a Silence);
 
 impl Silence {
-    pub fn note_request(&self) -> Awaited<'_> {
+    pub(crate) fn note_request(&self) -> Awaited<'_> {
         let mut state = self.0.lock();
         state.in_flight += 1;
         state.since.get_or_insert_with(Instant::now);
         Awaited(self)
     }
 
-    pub fn since(&self) -> Option<Instant> {
+    pub(crate) fn since(&self) -> Option<Instant> {
         self.0.lock().since
     }
 }
 
 impl Awaited<'_> {
-    pub fn note_answer(self) {
+    pub(crate) fn note_answer(self) {
         let mut state = self.0.0.lock();
         state.since = (state.in_flight > 1).then(Instant::now);
     }
@@ -53,7 +53,7 @@ impl Drop for Awaited<'_> {
 }
 
 /// Waits until the time that `due` returns, which may move later during the wait.
-pub async fn expiry(due: impl Fn() -> Option<Instant>) {
+pub(crate) async fn expiry(due: impl Fn() -> Option<Instant>) {
     let mut had_grace = false;
     loop {
         let Some(at) = due() else { return pending().await };

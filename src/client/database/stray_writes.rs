@@ -15,14 +15,14 @@ use crate::protocol::guard::RECORD_LIFE;
 
 /// A short hash of each key bounds the memory. A collision only makes a write more careful.
 #[derive(Default)]
-pub struct StrayWrites(Mutex<HashMap<u16, Instant>>);
+pub(crate) struct StrayWrites(Mutex<HashMap<u16, Instant>>);
 
 impl StrayWrites {
-    pub fn note<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+    pub(crate) fn note<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
         self.0.lock().extend(keys.map(|key| (hash_of(key), Instant::now())));
     }
 
-    pub fn has_any<'a>(&self, mut keys: impl Iterator<Item = &'a Key>) -> bool {
+    pub(crate) fn has_any<'a>(&self, mut keys: impl Iterator<Item = &'a Key>) -> bool {
         let noted = self.0.lock();
         keys.any(|key| noted.get(&hash_of(key)).is_some_and(|at| at.elapsed() < RECORD_LIFE))
     }

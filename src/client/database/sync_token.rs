@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use crate::transport::is_header_text;
 
 #[derive(Default)]
-pub struct SyncToken(Mutex<State>);
+pub(crate) struct SyncToken(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -17,13 +17,13 @@ struct State {
 }
 
 impl SyncToken {
-    pub fn get(&self) -> Option<String> {
+    pub(crate) fn get(&self) -> Option<String> {
         self.0.lock().token.clone()
     }
 
     /// Tokens cannot be ordered, so the token of a slow reply must not replace a possibly newer
     /// token.
-    pub fn offer(&self, token: String, sent_at: Instant, is_write: bool) {
+    pub(crate) fn offer(&self, token: String, sent_at: Instant, is_write: bool) {
         let mut state = self.0.lock();
         let newest_rival = if is_write { state.latest_write_sent_at } else { state.received_at };
         // A token that cannot be sent back as a header would fail every later request.
@@ -39,7 +39,7 @@ impl SyncToken {
     }
 
     /// The server found a request's headers too large with a token of this length.
-    pub fn refuse(&self, length: usize) {
+    pub(crate) fn refuse(&self, length: usize) {
         let mut state = self.0.lock();
         state.refused_length = Some(length);
         state.token.take_if(|token| token.len() >= length);

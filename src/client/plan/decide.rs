@@ -16,7 +16,7 @@ const MOST_RESENDS: u32 = 32;
 const MOST_GUARDED_RESENDS: u32 = MOST_RESENDS - 4;
 
 /// The inputs of a decision, apart from the ledger.
-pub struct Situation {
+pub(crate) struct Situation {
     pub abilities: Abilities,
     /// How often the part has been sent again at no cost in attempts.
     pub resends: u32,
@@ -25,7 +25,7 @@ pub struct Situation {
     pub is_in_outage: bool,
 }
 
-pub enum Next {
+pub(crate) enum Next {
     /// This part is finished. The operation may have more parts.
     Done,
     /// Nothing went wrong with the call itself, so this costs it no attempt and no wait.
@@ -36,7 +36,7 @@ pub enum Next {
 }
 
 /// Call this after `Ledger::take` has processed `event`.
-pub fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, LedgerChange) {
+pub(crate) fn decide(ledger: &Ledger, event: Event, situation: &Situation) -> (Next, LedgerChange) {
     let failed = |problem| Next::Fail(Error::reply(&ledger.operation.label, problem));
     let (next, change) = match event.outcome {
         Outcome::Answered { repeats_in_chain, .. } => after_answer(ledger, repeats_in_chain),

@@ -5,13 +5,13 @@ use crate::client::database::abilities::AbilitySet;
 use crate::error::{Error, Refusal, RefusalKind, status};
 use crate::protocol::Entry;
 
-pub struct Event {
+pub(crate) struct Event {
     pub outcome: Outcome,
     pub evidence: Evidence,
     pub was_in_script: bool,
 }
 
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// An entry for each command. For a joined single command, `repeats_in_chain` says whether it
     /// must be sent again, as judged together with the other commands on its key.
     Answered {
@@ -36,7 +36,7 @@ pub enum Outcome {
 
 /// What may have run, beyond what the outcome says.
 #[derive(Clone)]
-pub enum Evidence {
+pub(crate) enum Evidence {
     /// This attempt ran nothing beyond its outcome. Earlier attempts may still have run.
     Nothing,
     /// A copy of this request has no answer, so it may have run or may still run.
@@ -47,7 +47,7 @@ pub enum Evidence {
 }
 
 #[derive(Clone)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub error: Error,
     /// How many parts shared the request.
     pub parts: usize,
@@ -58,7 +58,7 @@ pub struct Failure {
 
 /// Which aspect of a request's form the server rejected.
 #[derive(Clone, Copy)]
-pub enum Rejected {
+pub(crate) enum Rejected {
     /// A header, a path, a script hash or a script flag, which the next request leaves out.
     Detail,
     /// The server would not store the guard's record, so nothing ran.
@@ -73,14 +73,14 @@ pub enum Rejected {
 
 impl Failure {
     /// A 500 is more likely a gateway's transient failure than a failure of the script.
-    pub fn has_broken_the_guard(&self) -> bool {
+    pub(crate) fn has_broken_the_guard(&self) -> bool {
         matches!(self.rejected, Some(Rejected::Crash(_) | Rejected::Answer))
             && self.error.kind.status() != Some(status::SERVER_ERROR)
     }
 
     /// Whether the server has said in its own words why it turned the request down. Gateways send
     /// a 403 or a 500 with any words, so with those statuses the words must be known ones.
-    pub fn is_evidence(&self) -> bool {
+    pub(crate) fn is_evidence(&self) -> bool {
         let kind = &self.error.kind;
         let may_be_a_gateways =
             matches!(kind.status(), Some(status::FORBIDDEN | status::SERVER_ERROR));
@@ -92,21 +92,21 @@ impl Failure {
 }
 
 impl Outcome {
-    pub fn answered(entries: Vec<Entry>) -> Self {
+    pub(crate) fn answered(entries: Vec<Entry>) -> Self {
         Self::Answered { entries, repeats_in_chain: None }
     }
 }
 
 impl Event {
     /// Whether this attempt may have run a command that is harmless to repeat.
-    pub fn may_have_run(&self) -> bool {
+    pub(crate) fn may_have_run(&self) -> bool {
         match &self.outcome {
             Outcome::Answered { entries, .. } => entries.iter().any(Result::is_ok),
             _ => matches!(self.evidence, Evidence::Unanswered(_)),
         }
     }
 
-    pub fn failed(error: Error, parts: usize, evidence: Evidence) -> Self {
+    pub(crate) fn failed(error: Error, parts: usize, evidence: Evidence) -> Self {
         let may_have_run = matches!(evidence, Evidence::Unanswered(_));
         Self {
             outcome: Outcome::Failed(Failure { error, parts, may_have_run, rejected: None }),
@@ -115,7 +115,7 @@ impl Event {
         }
     }
 
-    pub fn unsent(outcome: Outcome) -> Self {
+    pub(crate) fn unsent(outcome: Outcome) -> Self {
         Self { outcome, evidence: Evidence::Nothing, was_in_script: false }
     }
 }

@@ -11,7 +11,7 @@ use crate::limits::KIB;
 use crate::protocol::{MAX_COMMANDS, Tally, commands_to_repeat, guard};
 
 /// A joined request must not time out on a slow link where the calls alone would not.
-pub const REQUEST_BYTES: usize = 256 * KIB;
+pub(crate) const REQUEST_BYTES: usize = 256 * KIB;
 
 /// An upper bound on the bytes that name one earlier request. Counting these bytes also keeps the
 /// records few enough for one `MGET` in Lua.
@@ -19,7 +19,7 @@ const EARLIER_REQUEST_BYTES: usize = 100;
 
 /// What the parts of one request add up to.
 #[derive(Default)]
-pub struct RequestSize {
+pub(crate) struct RequestSize {
     pub tally: Tally,
     parts: usize,
     most_parts: Option<usize>,
@@ -27,7 +27,7 @@ pub struct RequestSize {
     has_unrepeatable_result: bool,
 }
 
-pub fn may_join(part: &Part) -> bool {
+pub(crate) fn may_join(part: &Part) -> bool {
     part.most_joined > 1
         && part.operation.may_be_split()
         && !part.operation.in_base64
@@ -39,7 +39,7 @@ pub fn may_join(part: &Part) -> bool {
 }
 
 impl RequestSize {
-    pub fn has_room_for(&self, part: &Part) -> bool {
+    pub(crate) fn has_room_for(&self, part: &Part) -> bool {
         // Returned data can make the reply too large, and every part that ran is then sent again.
         let clashes = (self.has_unrepeatable_result && part.returns_data())
             || (self.returns_data && !part.has_repeatable_result());
@@ -48,7 +48,7 @@ impl RequestSize {
             && self.tally.has_room(part.commands.len(), bytes_of(part), REQUEST_BYTES)
     }
 
-    pub fn add(&mut self, part: &Part) {
+    pub(crate) fn add(&mut self, part: &Part) {
         self.tally.add(part.commands.len(), bytes_of(part));
         self.parts += 1;
         self.most_parts = Some(self.most_parts.unwrap_or(usize::MAX).min(part.most_joined));
@@ -65,7 +65,7 @@ fn bytes_of(part: &Part) -> usize {
     )
 }
 
-pub fn have_a_key_in_common(parts: &[Arc<Part>]) -> bool {
+pub(crate) fn have_a_key_in_common(parts: &[Arc<Part>]) -> bool {
     let mut places = HashMap::default();
     let mut is_anothers = |place, key| *places.entry(key).or_insert(place) != place;
     parts.len() > 1
@@ -77,7 +77,7 @@ pub fn have_a_key_in_common(parts: &[Arc<Part>]) -> bool {
 
 /// Decides the retries of joined single commands together, as for a pipeline, so that commands on
 /// the same key keep their order.
-pub fn judge_chain(parts: &[Arc<Part>], outcomes: &mut [Outcome]) {
+pub(crate) fn judge_chain(parts: &[Arc<Part>], outcomes: &mut [Outcome]) {
     let (mut commands, mut refused, mut verdicts) = (Vec::new(), Vec::new(), Vec::new());
     for (part, outcome) in parts.iter().zip(outcomes) {
         if let (Outcome::Answered { entries, repeats_in_chain }, [command]) =

@@ -18,7 +18,7 @@ use crate::protocol::guard::outgrows_plan;
 use crate::protocol::{Command, Effect, Entry, Route, Value};
 
 #[derive(Clone, Debug)]
-pub enum CommandState {
+pub(crate) enum CommandState {
     Unsent,
     MayHaveRun,
     Ran(Value),
@@ -34,7 +34,7 @@ pub enum CommandState {
 
 /// How the next part is to differ from the last.
 #[derive(Debug, PartialEq)]
-pub enum LedgerChange {
+pub(crate) enum LedgerChange {
     None,
     /// Of the last part's commands, only these are sent again.
     Keep(Vec<usize>),
@@ -66,7 +66,7 @@ enum Stage {
     FetchingSlices,
 }
 
-pub struct Ledger {
+pub(crate) struct Ledger {
     pub operation: Arc<Operation>,
     pub fence: Option<Arc<Fence>>,
     exactly_once: ExactlyOnce,
@@ -91,7 +91,7 @@ pub struct Ledger {
 
 impl CommandState {
     /// Whether the command may have run without its result being known.
-    pub fn is_in_doubt(&self) -> bool {
+    pub(crate) fn is_in_doubt(&self) -> bool {
         match self {
             Self::Unsent | Self::Ran(_) => false,
             Self::MayHaveRun => true,
@@ -100,15 +100,15 @@ impl CommandState {
         }
     }
 
-    pub fn may_have_run(&self) -> bool {
+    pub(crate) fn may_have_run(&self) -> bool {
         self.is_in_doubt() || matches!(self, Self::Ran(_))
     }
 
-    pub fn refusal(&self) -> Option<&Refusal> {
+    pub(crate) fn refusal(&self) -> Option<&Refusal> {
         if let Self::Refused { refusal, .. } = self { Some(refusal) } else { None }
     }
 
-    pub fn into_entry(self) -> Option<Entry> {
+    pub(crate) fn into_entry(self) -> Option<Entry> {
         match self {
             Self::Ran(value) => Some(Ok(value)),
             Self::Refused { refusal, .. } => Some(Err(refusal)),
@@ -117,13 +117,13 @@ impl CommandState {
     }
 
     /// Whether the guard script could not call the command.
-    pub fn is_malformed(&self) -> bool {
+    pub(crate) fn is_malformed(&self) -> bool {
         self.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::NotInScript)
     }
 }
 
 impl Ledger {
-    pub fn new(
+    pub(crate) fn new(
         operation: Arc<Operation>,
         exactly_once: ExactlyOnce,
         fence: Option<Arc<Fence>>,
@@ -153,7 +153,7 @@ impl Ledger {
 
     /// `link_allows` caps the number of commands, since a slow link may allow fewer than the
     /// server.
-    pub fn next_part(&mut self, link_allows: usize, abilities: &Abilities) -> Part {
+    pub(crate) fn next_part(&mut self, link_allows: usize, abilities: &Abilities) -> Part {
         let operation = self.operation.clone();
         let outage = outage(abilities, self.needs_script());
         self.choose(link_allows, Some(abilities).filter(|_| outage.is_none()));
@@ -240,30 +240,30 @@ impl Ledger {
     }
 
     /// Whether the operation's writes depend on a check that only a script can make atomically.
-    pub fn needs_script(&self) -> bool {
+    pub(crate) fn needs_script(&self) -> bool {
         self.fence.is_some() || self.operation.needs_script
     }
 
     /// Whether the part still runs in the script, for the check of `needs_script`, when no record
     /// can be stored. A transaction does not, because a full Redis could run only half of it.
-    pub fn keeps_script(&self, why: Unguarded) -> bool {
+    pub(crate) fn keeps_script(&self, why: Unguarded) -> bool {
         self.needs_script() && why == Unguarded::NoRecord && !self.operation.is_atomic()
     }
 
     /// From now on, parts only ask for recorded results. Returns whether there is a record to ask for.
-    pub fn only_ask(&mut self) -> bool {
+    pub(crate) fn only_ask(&mut self) -> bool {
         self.only_asks = true;
         self.can_ask_guard()
     }
 
     /// The unanswered requests that carried the whole operation.
-    pub fn unsettled(&self) -> Option<Vec<PriorRequest>> {
+    pub(crate) fn unsettled(&self) -> Option<Vec<PriorRequest>> {
         let whole = self.recorded.as_ref().filter(|it| it.indexes.len() == self.states.len());
         whole.map(|recorded| recorded.guard.earlier.clone())
     }
 
     /// Takes up where an equal operation ended, whose `unsettled` gave `earlier`.
-    pub fn resume(&mut self, earlier: Vec<PriorRequest>) {
+    pub(crate) fn resume(&mut self, earlier: Vec<PriorRequest>) {
         let guard = Guard { earlier, skipped: 0 };
         self.recorded =
             Some(Recorded { indexes: self.pending.clone(), guard, stage: Stage::Resending });
@@ -272,7 +272,7 @@ impl Ledger {
     // What the ledger learns
 
     /// Updates the commands' states from `event`, and moves the entries out of the event.
-    pub fn take(&mut self, event: &mut Event) {
+    pub(crate) fn take(&mut self, event: &mut Event) {
         self.was_answered = matches!(event.outcome, Outcome::Answered { .. });
         self.was_in_script = event.was_in_script;
         // Without a record the guard runs a harmless write again, so a refusal may be that of a repeat.
@@ -321,7 +321,7 @@ impl Ledger {
         }
     }
 
-    pub fn apply(&mut self, change: LedgerChange) {
+    pub(crate) fn apply(&mut self, change: LedgerChange) {
         match change {
             LedgerChange::None | LedgerChange::NoteFailedGuard => {}
             LedgerChange::Keep(kept) => {
@@ -346,7 +346,7 @@ impl Ledger {
     /// Stops trying the latest part, and returns `error` if that ends the whole operation. A
     /// refused command in a list does not end the operation, nor does an oversized command in a
     /// batch.
-    pub fn abandon_part(&mut self, error: Error) -> Option<Error> {
+    pub(crate) fn abandon_part(&mut self, error: Error) -> Option<Error> {
         // The commands after a slice may already have run, so they must not be sent as new.
         let stands_alone = !self.fetches_in_slices();
         self.stop_asking();
@@ -375,12 +375,12 @@ impl Ledger {
     }
 
     /// Returns the result and resets the ledger, since `Call::retry` may run this step again.
-    pub fn take_value_and_restart(&mut self) -> Option<Value> {
+    pub(crate) fn take_value_and_restart(&mut self) -> Option<Value> {
         self.pending = vec![0];
         std::mem::replace(&mut self.states[0], CommandState::Unsent).into_entry()?.ok()
     }
 
-    pub fn into_states(self) -> Vec<CommandState> {
+    pub(crate) fn into_states(self) -> Vec<CommandState> {
         self.states
     }
 
@@ -437,16 +437,16 @@ impl Ledger {
 
     // What the ledger knows
 
-    pub fn is_done(&self) -> bool {
+    pub(crate) fn is_done(&self) -> bool {
         self.pending.is_empty()
     }
 
-    pub fn may_have_run(&self) -> bool {
+    pub(crate) fn may_have_run(&self) -> bool {
         self.recorded.is_some() || self.states.iter().any(CommandState::may_have_run)
     }
 
     /// The commands of the latest part, with their indexes.
-    pub fn latest(
+    pub(crate) fn latest(
         &self,
     ) -> impl ExactSizeIterator<Item = (usize, &Command, &CommandState)> + Clone {
         self.latest
@@ -455,26 +455,26 @@ impl Ledger {
     }
 
     /// False once the part has been set to go in a request of its own.
-    pub fn may_be_joined(&self) -> bool {
+    pub(crate) fn may_be_joined(&self) -> bool {
         self.most_joined > 1
     }
 
-    pub fn was_in_script(&self) -> bool {
+    pub(crate) fn was_in_script(&self) -> bool {
         self.was_in_script
     }
 
     /// Whether the guard can still tell what became of the commands in doubt.
-    pub fn can_ask_guard(&self) -> bool {
+    pub(crate) fn can_ask_guard(&self) -> bool {
         self.recorded.is_some()
     }
 
     /// Whether the guard is being asked for results a few at a time.
-    pub fn fetches_in_slices(&self) -> bool {
+    pub(crate) fn fetches_in_slices(&self) -> bool {
         self.recorded.as_ref().is_some_and(|it| it.stage == Stage::FetchingSlices)
     }
 
     /// Whether the unfinished commands in doubt could run once more and do no harm.
-    pub fn is_harmless_to_repeat(&self) -> bool {
+    pub(crate) fn is_harmless_to_repeat(&self) -> bool {
         if self.operation.is_atomic() && self.pending.len() < self.states.len() {
             return false;
         }
@@ -490,13 +490,13 @@ impl Ledger {
     }
 
     /// Half the latest part, if it can be made smaller.
-    pub fn half(&self) -> Option<usize> {
+    pub(crate) fn half(&self) -> Option<usize> {
         let may_be_split = self.operation.may_be_split() || self.can_ask_guard();
         Some(self.latest.len() / 2)
             .filter(|half| may_be_split && (1..self.most_commands).contains(half))
     }
 
-    pub fn doubt(&self) -> Option<&Error> {
+    pub(crate) fn doubt(&self) -> Option<&Error> {
         self.doubt.as_ref()
     }
 }

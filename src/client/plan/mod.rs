@@ -1,10 +1,10 @@
 //! What to send next, and what follows from an event. Nothing here awaits, locks or reads a clock.
 
-pub mod decide;
-pub mod event;
-pub mod join;
-pub mod ledger;
-pub mod obstacle;
-pub mod part;
+pub(super) mod decide;
+pub(super) mod event;
+pub(super) mod join;
+pub(super) mod ledger;
+pub(super) mod obstacle;
+pub(super) mod part;
 #[cfg(test)]
 mod tests;

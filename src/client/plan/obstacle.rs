@@ -9,7 +9,7 @@ use crate::protocol::catalog::is_everywhere;
 use crate::protocol::script::KEY_LOCKING;
 
 /// A script with a flag that the server lacks is sent unguarded, so that the server refuses it.
-pub fn fits_guard(command: &Command, abilities: &Abilities) -> bool {
+pub(crate) fn fits_guard(command: &Command, abilities: &Abilities) -> bool {
     command.runs_in_scripts
         && !(asks_for_key_locking(command) && abilities.lacks(Ability::KeyLocking))
 }
@@ -20,7 +20,7 @@ fn asks_for_key_locking(command: &Command) -> bool {
 
 /// Why the guard is unavailable to every command for now. A write that `needs_script` has no
 /// fallback, so it keeps trying a server that has ever run a script.
-pub fn outage(abilities: &Abilities, needs_script: bool) -> Option<Unguarded> {
+pub(crate) fn outage(abilities: &Abilities, needs_script: bool) -> Option<Unguarded> {
     if abilities.lacks(Ability::Scripts) {
         let keeps_trying = needs_script && abilities.has_shown(Ability::Scripts);
         return (!keeps_trying).then_some(Unguarded::ScriptsRefused);
@@ -29,7 +29,7 @@ pub fn outage(abilities: &Abilities, needs_script: bool) -> Option<Unguarded> {
     (has_failed && !needs_script).then_some(Unguarded::GuardFailed)
 }
 
-pub fn obstacle(
+pub(crate) fn obstacle(
     commands: &[Arc<Command>],
     is_atomic: bool,
     abilities: &Abilities,
@@ -51,7 +51,7 @@ pub fn obstacle(
 
 /// Whether a `MULTI` would queue all of the commands or none. A server or an ACL refuses commands
 /// with the same name together.
-pub fn is_vouched_for(commands: &[Arc<Command>], abilities: &Abilities) -> bool {
+pub(crate) fn is_vouched_for(commands: &[Arc<Command>], abilities: &Abilities) -> bool {
     let are_allowed = || {
         abilities.has_shown(Ability::EveryCommand)
             && commands.iter().all(|command| is_everywhere(&command.name))
@@ -62,12 +62,12 @@ pub fn is_vouched_for(commands: &[Arc<Command>], abilities: &Abilities) -> bool 
 
 impl Unguarded {
     /// The plain request is expected to be refused too, and then no guarantee was lost.
-    pub fn expects_a_refusal(self) -> bool {
+    pub(crate) fn expects_a_refusal(self) -> bool {
         matches!(self, Self::Refused | Self::Malformed)
     }
 
     /// Completes the message "exactlyOnce is off".
-    pub fn reason(self, commands: &[Arc<Command>]) -> String {
+    pub(crate) fn reason(self, commands: &[Arc<Command>]) -> String {
         let name_of = |fault: fn(&Command) -> bool| {
             let culprit = commands.iter().find(|command| fault(command)).or(commands.first());
             culprit.map_or("a command", |command| &command.name)

@@ -17,7 +17,7 @@ pub enum ExactlyOnce {
     On,
 }
 
-pub struct Part {
+pub(crate) struct Part {
     pub operation: Arc<Operation>,
     /// The commands as sent. They may be merged into one, or absent if the part only asks for
     /// results.
@@ -37,7 +37,7 @@ pub struct Part {
 }
 
 #[derive(Clone, Default)]
-pub struct Guard {
+pub(crate) struct Guard {
     /// The unanswered requests that carried these commands.
     pub earlier: Vec<PriorRequest>,
     /// How many results have been fetched already, counted in pieces.
@@ -46,7 +46,7 @@ pub struct Guard {
 
 /// A request with a record, and a part's place in it.
 #[derive(Clone)]
-pub struct PriorRequest {
+pub(crate) struct PriorRequest {
     pub request: Arc<RequestId>,
     pub place: usize,
     /// Some of the request's parts had a key in common.
@@ -55,7 +55,7 @@ pub struct PriorRequest {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unguarded {
+pub(crate) enum Unguarded {
     ScriptsRefused,
     /// The server has failed the guard's script.
     GuardFailed,
@@ -74,59 +74,59 @@ pub enum Unguarded {
 
 impl PriorRequest {
     /// Whether the record is sure to last until a request that is sent `now` has been answered.
-    pub fn is_recent(&self, now: Moment) -> bool {
+    pub(crate) fn is_recent(&self, now: Moment) -> bool {
         now.since(self.sent_at) < RETRY_WINDOW
     }
 }
 
 impl Part {
     /// The unanswered requests that carried these commands.
-    pub fn earlier(&self) -> impl Iterator<Item = &PriorRequest> {
+    pub(crate) fn earlier(&self) -> impl Iterator<Item = &PriorRequest> {
         self.guard.iter().flat_map(|guard| &guard.earlier)
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.commands.iter().map(|command| command.bytes() + 1).sum()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Key> {
         self.commands.iter().flat_map(|command| &command.keys)
     }
 
-    pub fn is_whole_operation(&self) -> bool {
+    pub(crate) fn is_whole_operation(&self) -> bool {
         self.indexes.len() == self.operation.commands.len()
     }
 
     /// Whether the part depends on a check that only a script can make atomically with the write.
-    pub fn needs_script(&self) -> bool {
+    pub(crate) fn needs_script(&self) -> bool {
         self.fence.is_some() || self.operation.needs_script
     }
 
-    pub fn is_write(&self) -> bool {
+    pub(crate) fn is_write(&self) -> bool {
         self.effect != Effect::Read
     }
 
     /// Whether the part could be sent again after a lost reply.
-    pub fn survives_a_lost_reply(&self) -> bool {
+    pub(crate) fn survives_a_lost_reply(&self) -> bool {
         self.guard.is_some() || self.effect.is_harmless_to_repeat()
     }
 
     /// Like `survives_a_lost_reply`, when the commands of `earlier` are sent again before this
     /// part.
-    pub fn is_safe_to_repeat_after(&self, earlier: &Sequence) -> bool {
+    pub(crate) fn is_safe_to_repeat_after(&self, earlier: &Sequence) -> bool {
         let effect = |next| earlier.effect_with(next).declared(self.operation.declared_effect);
         self.guard.is_some()
             || self.commands.iter().all(|next| effect(next).is_harmless_to_repeat())
     }
 
     /// Whether sending it again would also give the same results.
-    pub fn has_repeatable_result(&self) -> bool {
+    pub(crate) fn has_repeatable_result(&self) -> bool {
         self.guard.is_some() || self.effect.repeats_its_results()
     }
 
     /// Whether the part may share a request with earlier writes to its keys. A retry would briefly
     /// put the earlier write after the later write, so `Order::Strict` requires the guard.
-    pub fn may_follow(&self) -> bool {
+    pub(crate) fn may_follow(&self) -> bool {
         let Operation { order, commands, .. } = &*self.operation;
         (*order == Order::WhenPipelined || (*order == Order::Strict && self.guard.is_some()))
             && commands.len() == 1
@@ -134,11 +134,11 @@ impl Part {
     }
 
     /// Only the guard keeps the slower copy of a write from undoing a later write.
-    pub fn may_be_hedged(&self) -> bool {
+    pub(crate) fn may_be_hedged(&self) -> bool {
         self.guard.is_some() || !self.is_write()
     }
 
-    pub fn returns_data(&self) -> bool {
+    pub(crate) fn returns_data(&self) -> bool {
         self.commands.iter().any(|command| command.returns_data())
     }
 }

@@ -16,7 +16,7 @@ use crate::client::wire::destination::Destination;
 use crate::client::wire::verbatim::Relayed;
 use crate::error::Error;
 
-pub struct Attempt {
+pub(crate) struct Attempt {
     pub part: Arc<Part>,
     pub destination: Arc<Destination>,
     pub number: u32,
@@ -31,7 +31,7 @@ pub struct Attempt {
     pub relayed: Mutex<Option<Relayed>>,
 }
 
-pub struct Sent {
+pub(crate) struct Sent {
     pub at: Instant,
     pub parts: usize,
     /// Set if the request is guarded.
@@ -42,7 +42,7 @@ pub struct Sent {
 
 impl Attempt {
     /// `None` once the request's own timer has taken over.
-    pub fn due(&self, database: &Database) -> Option<Instant> {
+    pub(crate) fn due(&self, database: &Database) -> Option<Instant> {
         match &*self.sent.lock() {
             Some(sent) if !sent.ends_sooner => None,
             sent => Some(database.admission.due(self.clock, sent.as_ref().map(|sent| sent.at))),
@@ -50,23 +50,23 @@ impl Attempt {
     }
 
     /// What is known about the attempt if no answer comes.
-    pub fn unanswered(&self) -> Evidence {
+    pub(crate) fn unanswered(&self) -> Evidence {
         let sent = self.sent.lock();
         sent.as_ref().map_or(Evidence::Nothing, |sent| Evidence::Unanswered(sent.prior.clone()))
     }
 
-    pub fn recorded_request(&self) -> Option<PriorRequest> {
+    pub(crate) fn recorded_request(&self) -> Option<PriorRequest> {
         self.sent.lock().as_ref()?.prior.clone()
     }
 
     /// The event for an attempt that the client ended, such as by a timeout or an abort.
-    pub fn cut_short(&self, error: Error) -> Event {
+    pub(crate) fn cut_short(&self, error: Error) -> Event {
         let parts = self.sent.lock().as_ref().map_or(1, |sent| sent.parts);
         Event::failed(error, parts, self.unanswered())
     }
 
     /// Abandons the attempt's guarded request, unless the request has ended.
-    pub fn leave(&self) {
+    pub(crate) fn leave(&self) {
         if let Some(Sent { prior: Some(prior), .. }) = self.sent.lock().take() {
             prior.request.abandon();
         }

@@ -22,7 +22,7 @@ use crate::protocol::Sequence;
 /// Limits the joined requests in flight, so that together they do not time out on a slow link.
 const BYTES_IN_FLIGHT: usize = 4 * REQUEST_BYTES;
 
-pub struct Dispatcher {
+pub(crate) struct Dispatcher {
     pub database: Arc<Database>,
     ready: Mutex<Vec<Queued>>,
     /// By ticket number, the commands that wait for earlier writes to their keys and may follow
@@ -44,7 +44,7 @@ struct Group {
 }
 
 impl Dispatcher {
-    pub fn new(database: Database) -> Arc<Self> {
+    pub(crate) fn new(database: Database) -> Arc<Self> {
         Arc::new(Self {
             database: Arc::new(database),
             ready: Mutex::default(),
@@ -53,13 +53,13 @@ impl Dispatcher {
         })
     }
 
-    pub async fn send_alone(&self, attempt: &Arc<Attempt>, permit: Permit) -> Event {
+    pub(crate) async fn send_alone(&self, attempt: &Arc<Attempt>, permit: Permit) -> Event {
         Box::pin(exchange(vec![attempt.clone()], &self.database, permit)).await.remove(0)
     }
 
     /// Sends the attempt with the other ready attempts once its turn has come. It may be sent
     /// sooner, in the same request as the writes that it waits for.
-    pub async fn join(self: &Arc<Self>, attempt: &Arc<Attempt>) -> Event {
+    pub(crate) async fn join(self: &Arc<Self>, attempt: &Arc<Attempt>) -> Event {
         let (reply, mut event) = oneshot::channel();
         let queued = Queued { attempt: attempt.clone(), reply };
         let queued = match attempt.ticket.upgrade().filter(|ticket| !ticket.is_first()) {
@@ -182,7 +182,7 @@ impl Dispatcher {
     }
 
     #[cfg(test)]
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.ready.lock().is_empty()
             && self.followers.lock().is_empty()
             && self.bytes_in_flight.available_permits() == BYTES_IN_FLIGHT

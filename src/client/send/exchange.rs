@@ -39,7 +39,7 @@ struct Exchange {
 }
 
 /// Gives an event for each attempt.
-pub async fn exchange(
+pub(super) async fn exchange(
     attempts: Vec<Arc<Attempt>>,
     database: &Arc<Database>,
     permit: Permit,

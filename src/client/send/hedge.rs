@@ -6,7 +6,7 @@ use futures_util::stream::FuturesUnordered;
 /// A hedge that fails while the first copy still hangs is replaced.
 const MOST_HEDGES: usize = 3;
 
-pub struct Race<T, E> {
+pub(super) struct Race<T, E> {
     pub success: Option<T>,
     pub failures: Vec<E>,
     /// A copy was still unanswered, and has been dropped.
@@ -15,14 +15,14 @@ pub struct Race<T, E> {
 
 /// What follows the failure of one copy.
 #[derive(PartialEq)]
-pub enum OnCopyFailure {
+pub(super) enum OnCopyFailure {
     AnotherCopy,
     WaitForTheOther,
     End,
 }
 
 /// `hedge` waits until another copy is due, and returns the copy if it may be sent.
-pub async fn race<Copy, Hedge, T, E>(
+pub(super) async fn race<Copy, Hedge, T, E>(
     first: Copy,
     hedge: impl Fn() -> Hedge,
     on_copy_failure: impl Fn(&E) -> OnCopyFailure,

@@ -1,7 +1,7 @@
 //! Gets a part to the server once, and brings back the event.
 
-pub mod attempt;
-pub mod dispatcher;
+pub(super) mod attempt;
+pub(super) mod dispatcher;
 mod exchange;
 mod hedge;
 mod receipt;

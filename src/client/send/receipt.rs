@@ -16,7 +16,7 @@ use crate::protocol::{describe, guard};
 use crate::transport::HttpResponse;
 
 /// The totals are recorded on drop, so that an abandoned request counts too.
-pub struct Receipt<'a> {
+pub(super) struct Receipt<'a> {
     attempts: &'a [Arc<Attempt>],
     wire: &'a Wire,
     is_hedge: bool,
@@ -29,7 +29,7 @@ pub struct Receipt<'a> {
 }
 
 impl<'a> Receipt<'a> {
-    pub fn open(attempts: &'a [Arc<Attempt>], wire: &'a Wire, is_hedge: bool) -> Self {
+    pub(super) fn open(attempts: &'a [Arc<Attempt>], wire: &'a Wire, is_hedge: bool) -> Self {
         let receipt = Self {
             attempts,
             wire,
@@ -49,12 +49,12 @@ impl<'a> Receipt<'a> {
         receipt
     }
 
-    pub fn note_response(&mut self, response: &HttpResponse) {
+    pub(super) fn note_response(&mut self, response: &HttpResponse) {
         (self.status, self.response_bytes) = (response.status, response.bytes());
     }
 
     /// `inner_commands` is the number of billed commands that the guard says it ran.
-    pub fn close(
+    pub(super) fn close(
         mut self,
         outcomes: &Result<Vec<Outcome>, Failure>,
         inner_commands: Option<usize>,

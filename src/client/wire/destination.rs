@@ -23,7 +23,7 @@ pub struct Link {
 }
 
 /// Where the requests of one call go.
-pub struct Destination {
+pub(crate) struct Destination {
     pub endpoint: Arc<Endpoint>,
     pub token: Arc<str>,
     pub prefix: Prefix,
@@ -39,15 +39,15 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn may_share_with(&self, other: &Self) -> bool {
+    pub(crate) fn may_share_with(&self, other: &Self) -> bool {
         self.link.id == other.link.id && self.token == other.token && self.prefix == other.prefix
     }
 
-    pub fn abilities(&self) -> Abilities {
+    pub(crate) fn abilities(&self) -> Abilities {
         self.knowledge.abilities(self.lasting.has_run_guard.load(Relaxed))
     }
 
-    pub fn redacted(&self, refusal: Refusal) -> Refusal {
+    pub(crate) fn redacted(&self, refusal: Refusal) -> Refusal {
         Refusal { text: redact(&refusal.text, &self.token), ..refusal }
     }
 }

@@ -19,7 +19,7 @@ use crate::protocol::script::Script;
 use crate::protocol::{Command, Request};
 
 /// How one request uses the guard script.
-pub struct ScriptUse {
+pub(super) struct ScriptUse {
     /// `None` if the script only checks a lock.
     pub id: Option<Arc<RequestId>>,
     list_key: String,
@@ -30,7 +30,7 @@ pub struct ScriptUse {
 }
 
 impl ScriptUse {
-    pub fn new(parts: &[Arc<Part>], database: &Database, destination: &Destination) -> Self {
+    pub(super) fn new(parts: &[Arc<Part>], database: &Database, destination: &Destination) -> Self {
         let (process, Destination { knowledge, guard_history, prefix, .. }) =
             (&database.process, destination);
         let id = parts[0].guard.as_ref().map(|_| process.begin_request(guard_history));
@@ -48,7 +48,7 @@ impl ScriptUse {
         Self { id, list_key, script, abilities, locks_keys, is_by_hash }
     }
 
-    pub fn request(&self, parts: &[Arc<Part>], is_hedge: bool) -> Request {
+    pub(super) fn request(&self, parts: &[Arc<Part>], is_hedge: bool) -> Request {
         let Self { id, list_key, script, .. } = self;
         let position = id.as_ref().map(|id| Position {
             list_key,
@@ -62,7 +62,7 @@ impl ScriptUse {
     }
 
     /// Sets `inner_commands` to the number of billed commands that the script ran.
-    pub fn read(
+    pub(super) fn read(
         &self,
         reply: Reply,
         parts: &[Arc<Part>],
@@ -98,7 +98,7 @@ impl ScriptUse {
 
     /// Returns `None` for a failure that is not specific to the script. Servers have no common
     /// message for refusing a script, so the probe has to explain most refusals.
-    pub fn rejection(&self, error: &Error, knowledge: &Knowledge) -> Option<Rejected> {
+    pub(super) fn rejection(&self, error: &Error, knowledge: &Knowledge) -> Option<Rejected> {
         let (kind, refused) = (&*error.kind, Rejected::Script(self.needs()));
         let no_record = if self.id.is_some() { Rejected::Record } else { refused };
         let Some(refusal) = kind.refusal_by_redis() else {

@@ -1,9 +1,9 @@
 //! Turns parts into a request, and its response into an outcome for each part.
 
-pub mod destination;
+pub(super) mod destination;
 mod guarded;
 mod plain;
-pub mod verbatim;
+pub(super) mod verbatim;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,7 +25,7 @@ use crate::retry::parse_retry_after;
 use crate::transport::{Header, HttpResponse, SYNC_TOKEN};
 
 /// One HTTP request, however many copies of it are sent.
-pub struct Wire {
+pub(super) struct Wire {
     pub parts: Vec<Arc<Part>>,
     pub destination: Arc<Destination>,
     pub database: Arc<Database>,
@@ -35,7 +35,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(
+    pub(super) fn new(
         parts: Vec<Arc<Part>>,
         destination: Arc<Destination>,
         database: Arc<Database>,
@@ -51,38 +51,38 @@ impl Wire {
     }
 
     /// The request's id, if the request is guarded.
-    pub fn id(&self) -> Option<&Arc<RequestId>> {
+    pub(super) fn id(&self) -> Option<&Arc<RequestId>> {
         self.script.as_ref()?.id.as_ref()
     }
 
-    pub fn is_in_script(&self) -> bool {
+    pub(super) fn is_in_script(&self) -> bool {
         self.script.is_some()
     }
 
-    pub fn request_for(&self, is_hedge: bool) -> Request {
+    pub(super) fn request_for(&self, is_hedge: bool) -> Request {
         match self.script.as_ref().filter(|_| is_hedge) {
             Some(script) => script.request(&self.parts, true),
             None => self.request.clone(),
         }
     }
 
-    pub fn is_write(&self) -> bool {
+    pub(super) fn is_write(&self) -> bool {
         self.parts.iter().any(|part| part.is_write())
     }
 
     /// Whether this is a forwarded request, sent exactly as the caller wrote it.
-    pub fn is_verbatim(&self) -> bool {
+    pub(super) fn is_verbatim(&self) -> bool {
         let lead = &self.parts[0];
         lead.operation.forwarded.is_some() && self.script.is_none() && lead.is_whole_operation()
     }
 
     /// Whether the request only prepares a call, or has a form that the server has yet to accept.
-    pub fn is_tentative(&self) -> bool {
+    pub(super) fn is_tentative(&self) -> bool {
         self.parts[0].operation.is_auxiliary
             || (self.is_in_script() && !self.destination.lasting.has_run_guard.load(Relaxed))
     }
 
-    pub fn headers(&self) -> Vec<Header> {
+    pub(super) fn headers(&self) -> Vec<Header> {
         let operation = &self.parts[0].operation;
         // A program's own request has its own token.
         let token =
@@ -101,7 +101,7 @@ impl Wire {
 
     /// Returns an outcome for each part, or the failure of the whole request. For a request in the
     /// guard script, also sets `inner_commands` to the number of billed commands that ran.
-    pub fn read(
+    pub(super) fn read(
         &self,
         response: HttpResponse,
         inner_commands: &mut Option<usize>,
@@ -132,7 +132,7 @@ impl Wire {
     }
 
     /// Works out whether the commands may have run, and which aspect of the request was rejected.
-    pub fn failure(&self, mut error: Error) -> Failure {
+    pub(super) fn failure(&self, mut error: Error) -> Failure {
         if let Some(refusal) = error.kind.refusal_mut() {
             *refusal = self.destination.redacted(refusal.clone());
         }
@@ -163,7 +163,7 @@ impl Wire {
 
     /// If the server temporarily refused the record, it would have refused each write too, so every
     /// command is given that refusal.
-    pub fn outcomes_of(&self, failure: Failure) -> Vec<Outcome> {
+    pub(super) fn outcomes_of(&self, failure: Failure) -> Vec<Outcome> {
         let outcome = |part: &Arc<Part>| match &*failure.error.kind {
             ErrorKind::Reply { problem: BadReply::Unrecorded(refusal), .. }
                 if failure.rejected.is_none() =>

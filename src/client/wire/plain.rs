@@ -11,7 +11,7 @@ use crate::error::BadReply;
 use crate::protocol::reply::{self, Reply};
 use crate::protocol::{Entry, Request, Route};
 
-pub fn request(parts: &[Arc<Part>], destination: &Destination) -> Request {
+pub(super) fn request(parts: &[Arc<Part>], destination: &Destination) -> Request {
     let commands: Vec<_> =
         parts.iter().flat_map(|part| &part.commands).map(|each| &**each).collect();
     let [part] = parts else { return Request::list(Route::Pipeline, &commands) };
@@ -27,7 +27,7 @@ pub fn request(parts: &[Arc<Part>], destination: &Destination) -> Request {
     }
 }
 
-pub fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply> {
+pub(super) fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply> {
     let [part] = parts else {
         let mut entries =
             reply.entries(parts.iter().map(|part| part.commands.len()).sum())?.into_iter();
@@ -47,7 +47,7 @@ pub fn read(reply: Reply, parts: &[Arc<Part>]) -> Result<Vec<Outcome>, BadReply>
 }
 
 /// `entries` match the commands as sent, so the entry of a merged command is split up here.
-pub fn answer(part: &Part, entries: Vec<Entry>) -> Result<Outcome, BadReply> {
+pub(super) fn answer(part: &Part, entries: Vec<Entry>) -> Result<Outcome, BadReply> {
     Ok(Outcome::answered(match (part.operation.form, &entries[..]) {
         (Form::Merged(name), [Ok(merged)]) => reply::spread(name, merged, part.indexes.len())?,
         (Form::Merged(_), [refused]) => vec![refused.clone(); part.indexes.len()],

@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, Refusal, Result, status};
 use crate::protocol::{Effect, Route, entry_json};
 use crate::transport::HttpResponse;
 
-pub struct Answer {
+pub(crate) struct Answer {
     pub response: HttpResponse,
     /// The status and the body are ours. Otherwise the program gets the response as it came.
     pub is_rewritten: bool,
@@ -14,7 +14,7 @@ pub struct Answer {
 
 /// The latest response to a forwarded operation.
 #[derive(Clone)]
-pub struct Relayed {
+pub(crate) struct Relayed {
     /// If the guard answered, the body is removed, because the guard's format is no use to the
     /// caller.
     pub response: HttpResponse,
@@ -25,14 +25,14 @@ pub struct Relayed {
 
 /// What a response tells the caller, which a later attempt may have made untrue.
 #[derive(Clone, Copy)]
-pub enum Claim {
+pub(crate) enum Claim {
     Results,
     NothingRan,
     None,
 }
 
 /// What the server would have answered, had the request been sent once and as it was.
-pub fn answer_for(
+pub(crate) fn answer_for(
     operation: &Operation,
     states: Vec<CommandState>,
     failure: Option<Error>,

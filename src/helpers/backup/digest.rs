@@ -10,10 +10,10 @@ use crate::helpers::bulk::paging::{Collection, Member, PAGE_BYTES};
 
 /// Upstash gives an expiry back up to 35 ms early or 22 ms late, so two readings of one expiry
 /// differ. Expiries that are closer than this many milliseconds count as the same.
-pub const EXPIRY_TOLERANCE: u64 = 500;
+pub(super) const EXPIRY_TOLERANCE: u64 = 500;
 
 #[derive(Default)]
-pub struct Digest {
+pub(super) struct Digest {
     kind: String,
     pub expires_at: Option<u64>,
     in_order: Box<Sha1>,
@@ -26,7 +26,7 @@ pub struct Digest {
 }
 
 impl Digest {
-    pub fn add(&mut self, row: &Row) {
+    pub(super) fn add(&mut self, row: &Row) {
         (self.kind, self.expires_at) = (row.content.kind().into(), row.expires_at);
         match &row.content {
             Content::Json(text) if row.is_first() && row.is_last() && text.len() <= PAGE_BYTES => {
@@ -82,7 +82,7 @@ impl Digest {
         self.in_any_order = self.in_any_order.wrapping_add(hash);
     }
 
-    pub fn has_the_contents_of(&self, other: &Self) -> bool {
+    pub(super) fn has_the_contents_of(&self, other: &Self) -> bool {
         (&self.kind, self.in_any_order, &self.repeated)
             == (&other.kind, other.in_any_order, &other.repeated)
             && self.in_order.digest() == other.in_order.digest()
@@ -99,7 +99,7 @@ impl PartialEq for Digest {
     }
 }
 
-pub fn is_same_expiry(one: Option<u64>, other: Option<u64>) -> bool {
+pub(super) fn is_same_expiry(one: Option<u64>, other: Option<u64>) -> bool {
     one.zip(other).map_or(one == other, |(one, other)| one.abs_diff(other) < EXPIRY_TOLERANCE)
 }
 

@@ -26,7 +26,7 @@ const GROUP_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 /// factor by which a group may grow.
 const FIRST_GROUP_KEYS: usize = 16;
 
-pub struct DumpError {
+pub(crate) struct DumpError {
     pub error: Error,
     /// All rows before this cursor have been delivered.
     pub cursor: String,
@@ -51,7 +51,7 @@ struct Delivery<Deliver> {
 
 /// Ends early once `deliver` returns false. A page with no matching key is delivered as an empty
 /// list. Returns the number of locks and records that were left out.
-pub fn dump<Deliver, Delivered>(
+pub(crate) fn dump<Deliver, Delivered>(
     setup: &Setup,
     mut cursor: String,
     filter: Filter,

@@ -15,19 +15,19 @@ use crate::helpers::bulk::scan::{Filter, read_page_of_type};
 
 const LONG_PAGE: usize = 100;
 
-pub struct KeyTypes {
+pub(super) struct KeyTypes {
     /// The most common type on the latest page comes first.
     kinds: [&'static str; 6],
     was_page_long: bool,
 }
 
 impl KeyTypes {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { kinds: [STRING, "hash", "list", "set", "zset", "stream"], was_page_long: false }
     }
 
     /// After a long page, the scan for the likely type runs beside the page's own, to save a round trip.
-    pub async fn scan_early(
+    pub(super) async fn scan_early(
         &self,
         call: &Arc<Call>,
         cursor: &str,
@@ -40,7 +40,7 @@ impl KeyTypes {
     }
 
     /// A key that no scan has shown gets no shape. Scans at one cursor need not agree.
-    pub async fn learn(
+    pub(super) async fn learn(
         &mut self,
         call: &Arc<Call>,
         cursor: &str,

@@ -23,7 +23,7 @@ const RENEW_AFTER: Duration = Duration::from_secs(30);
 /// The limit on reads of one page's details. The reads keep differing only if the key is changing.
 const MOST_READS: usize = 8;
 
-pub struct LargeKey<'a> {
+pub(super) struct LargeKey<'a> {
     pieces: PieceReader<'a>,
     check: Check,
 }
@@ -49,7 +49,7 @@ struct PieceReader<'a> {
 
 impl<'a> LargeKey<'a> {
     /// Returns `None` if the key no longer exists.
-    pub async fn open(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
+    pub(super) async fn open(reader: &'a Reader, key: &str) -> Result<Option<Self>> {
         if has_room_for_a_copy(reader).await? {
             match PieceReader::of_copy(reader, key).await {
                 Err(error) if is_refusal(&error) => {}
@@ -65,13 +65,13 @@ impl<'a> LargeKey<'a> {
     }
 
     /// Deletes the copy when the consumer stops early. If the deletion fails, the copy expires.
-    pub async fn abandon(self) {
+    pub(super) async fn abandon(self) {
         if let Check::Copy { .. } = self.check {
             self.pieces.reader.write(Command::on_key("UNLINK", &self.pieces.source)).await.ok();
         }
     }
 
-    pub async fn next(&mut self) -> Result<Option<Row>> {
+    pub(super) async fn next(&mut self) -> Result<Option<Row>> {
         let Some(row) = self.pieces.next().await? else { return Ok(None) };
         let PieceReader { reader, key, source, .. } = &self.pieces;
         match &mut self.check {
@@ -103,7 +103,7 @@ impl<'a> LargeKey<'a> {
 }
 
 /// `None` if the key is missing.
-pub async fn digest_in_place(reader: &Reader, key: &str) -> Result<Option<Digest>> {
+pub(super) async fn digest_in_place(reader: &Reader, key: &str) -> Result<Option<Digest>> {
     let Some(mut pieces) = PieceReader::in_place(reader, key).await? else { return Ok(None) };
     let mut digest = Digest::default();
     while let Some(row) = pieces.next().await? {

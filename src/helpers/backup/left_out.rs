@@ -8,20 +8,20 @@ use crate::helpers::jobs::locks::{Holder, LOCK_PREFIX};
 use crate::helpers::jobs::{RUN_PREFIX, has_record_fields};
 use crate::protocol::own_keys::is_unique_id;
 
-pub struct LeftOut {
+pub(super) struct LeftOut {
     locks: bool,
     records: bool,
 }
 
 impl LeftOut {
     /// A pattern that names such keys asks for them.
-    pub fn unless_named_in(selection: &Selection) -> Self {
+    pub(super) fn unless_named_in(selection: &Selection) -> Self {
         let [locks, records] = [LOCK_PREFIX, RUN_PREFIX].map(|name| !selection.names(name));
         Self { locks, records }
     }
 
     /// Under another client's prefix, only the value tells such a key from a user's own.
-    pub fn has(&self, Row { key, content, .. }: &Row) -> bool {
+    pub(super) fn has(&self, Row { key, content, .. }: &Row) -> bool {
         // Before 0.5.0, the holder was only an id.
         let is_holder = |text: &str| Holder::parse(text).is_some() || is_unique_id(text);
         match content {

@@ -14,7 +14,7 @@ const TIMES_IN_SECONDS: std::ops::Range<u64> = 1_000_000_000..10_000_000_000;
 #[derive(Clone, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Text<Bytes = Vec<u8>>(pub Bytes);
 
-pub struct Base64<'a>(pub &'a [u8]);
+pub(super) struct Base64<'a>(pub &'a [u8]);
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -39,17 +39,17 @@ pub struct Pending {
 
 /// Bytes with a NUL do not count as text. A bitmap can be valid UTF-8, but each NUL would take six
 /// bytes in JSON.
-pub fn as_text(bytes: &[u8]) -> Option<&str> {
+pub(super) fn as_text(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
 }
 
 /// Whether `time` looks like milliseconds since 1970, and not like seconds.
-pub fn is_time(time: u64) -> bool {
+pub(crate) fn is_time(time: u64) -> bool {
     !TIMES_IN_SECONDS.contains(&time)
 }
 
 /// The error is the index of the first bad member, and the form that a member must have.
-pub fn members_in(
+pub(crate) fn members_in(
     collection: Collection,
     list: Vec<Json>,
 ) -> Result<Vec<Member>, (usize, &'static str)> {
@@ -63,7 +63,7 @@ pub fn members_in(
     list.into_iter().enumerate().map(member).collect()
 }
 
-pub fn groups_in(list: Json) -> Option<Vec<ConsumerGroup>> {
+pub(crate) fn groups_in(list: Json) -> Option<Vec<ConsumerGroup>> {
     serde_json::from_value(list).ok()
 }
 

@@ -16,9 +16,9 @@ mod steps;
 mod store;
 mod verify;
 
-pub use self::dump::{DumpError, dump};
-pub use self::members::{groups_in, is_time, members_in};
-pub use self::restore::Restore;
-pub use self::row::{Content, JSON, Piece, Row, STRING, Stream};
-pub use self::sequence::{Choices, RowFilter};
-pub use self::verify::{Expectations, Expected, count_existing, verify};
+pub(crate) use self::dump::{DumpError, dump};
+pub(crate) use self::members::{groups_in, is_time, members_in};
+pub(crate) use self::restore::Restore;
+pub(crate) use self::row::{Content, JSON, Piece, Row, STRING, Stream};
+pub(crate) use self::sequence::{Choices, RowFilter};
+pub(crate) use self::verify::{Expectations, Expected, count_existing, verify};

@@ -15,7 +15,7 @@ use crate::protocol::{Command, Decoded, Route, Value};
 
 /// A larger reply is dropped and requested in parts, which bounds memory use even if the server has
 /// no limit on replies.
-pub const WANTED_REPLY_BYTES: usize = 8 * MIB;
+pub(super) const WANTED_REPLY_BYTES: usize = 8 * MIB;
 const FIRST_SLICE_BYTES: usize = 4 * MIB;
 const WITHOUT_TRANSACTIONS: &str = "the server refuses transactions, so a key that is replaced \
                                     during this dump may be saved with its other expiry";
@@ -23,7 +23,7 @@ const WITHOUT_TRANSACTIONS: &str = "the server refuses transactions, so a key th
 static SCRIPT: LazyLock<String> =
     LazyLock::new(|| own_script(&[JOIN, include_str!("hex.lua"), include_str!("read.lua")]));
 
-pub struct Reader {
+pub(super) struct Reader {
     pub call: Arc<Call>,
     /// The name that starts each error message, such as `dump`.
     purpose: &'static str,
@@ -32,14 +32,14 @@ pub struct Reader {
 }
 
 /// A command on one key, whose other arguments may be any bytes.
-pub struct Read {
+pub(super) struct Read {
     /// Such as `HPEXPIRETIME` or `XINFO GROUPS`.
     pub name: &'static str,
     pub arguments: Vec<Vec<u8>>,
 }
 
 impl Reader {
-    pub fn new(setup: &Setup, purpose: &'static str) -> Self {
+    pub(super) fn new(setup: &Setup, purpose: &'static str) -> Self {
         Self { call: setup.call(PATIENT), purpose, asking: Mutex::default() }
     }
 
@@ -60,7 +60,7 @@ impl Reader {
         Ok(call.has_shown(Ability::Base64))
     }
 
-    pub async fn has_field_expiries(&self, hash: &str) -> Result<bool> {
+    pub(super) async fn has_field_expiries(&self, hash: &str) -> Result<bool> {
         let _asking = self.asking.lock().await;
         if self.call.is_unknown(Ability::FieldExpiries) {
             let question = Command::of_texts(&["HPEXPIRETIME", hash, "FIELDS", "1", "field"]);
@@ -71,7 +71,7 @@ impl Reader {
     }
 
     /// Runs the commands in one transaction, or in a pipeline if the server refuses transactions.
-    pub async fn at_once(&self, commands: Vec<Command>) -> Result<Vec<Result<Decoded>>> {
+    pub(super) async fn at_once(&self, commands: Vec<Command>) -> Result<Vec<Result<Decoded>>> {
         if !self.call.lacks(Ability::Transactions) {
             match self.decoded(Route::Transaction, commands.clone(), WANTED_REPLY_BYTES).await {
                 // The pipeline below shows whether one command or every transaction is refused.
@@ -88,7 +88,7 @@ impl Reader {
     }
 
     /// Fails as a whole if any result is too large.
-    pub async fn decoded(
+    pub(super) async fn decoded(
         &self,
         route: Route,
         commands: Vec<Command>,
@@ -109,7 +109,7 @@ impl Reader {
     }
 
     /// Runs one read, and fetches the result in slices if it is too large for one reply.
-    pub async fn of_any_size(&self, key: &str, read: &Read) -> Result<Decoded> {
+    pub(super) async fn of_any_size(&self, key: &str, read: &Read) -> Result<Decoded> {
         match self.alone(read.command(key), REPLY_BYTES).await {
             Err(too_large) if too_large.kind.is_too_large() => {
                 self.in_slices(key, read).await.map_err(|error| match error.kind.refusal_kind() {
@@ -121,19 +121,19 @@ impl Reader {
         }
     }
 
-    pub async fn alone(&self, command: Command, reply_limit: usize) -> Result<Decoded> {
+    pub(super) async fn alone(&self, command: Command, reply_limit: usize) -> Result<Decoded> {
         self.decoded(Route::Pipeline, vec![command], reply_limit).await?.remove(0)
     }
 
     /// `INFO` names no key, so it is safe to send from a client with a prefix.
-    pub async fn info(&self) -> Result<String> {
+    pub(super) async fn info(&self) -> Result<String> {
         let info =
             Operation { has_prefix: true, ..Operation::command(Command::of_texts(&["INFO"])) };
         let (text, _) = Driver::new(&self.call, info.auxiliary()).value().await?;
         Ok(Decoded::of_value(&text, false)?.text()?)
     }
 
-    pub async fn write(&self, command: Command) -> Result<()> {
+    pub(super) async fn write(&self, command: Command) -> Result<()> {
         Driver::new(&self.call, Operation::command(command).auxiliary()).value().await.map(drop)
     }
 
@@ -161,16 +161,16 @@ impl Reader {
         report.failure.take().map_or_else(|| Ok(report.take_results()), Err)
     }
 
-    pub fn changed(&self, key: &str) -> Error {
+    pub(super) fn changed(&self, key: &str) -> Error {
         self.unreadable(key, "the key changed while it was read, and the server would not copy it")
     }
 
-    pub fn unreadable(&self, key: &str, why: &str) -> Error {
+    pub(super) fn unreadable(&self, key: &str, why: &str) -> Error {
         self.about(key, ErrorKind::Unsupported(why.into()).into())
     }
 
     /// Adds the key's name to the error, and a hint on how to exclude the key.
-    pub fn about(&self, key: &str, mut error: Error) -> Error {
+    pub(super) fn about(&self, key: &str, mut error: Error) -> Error {
         let label = format!(
             "{} of the key {key} (to leave it out, use exclude or --exclude)",
             self.purpose
@@ -187,7 +187,7 @@ impl Reader {
 
 /// Whether the server refused the request's commands. A temporary refusal, a quota, a size limit
 /// and a bad token do not count.
-pub fn is_refusal(error: &Error) -> bool {
+pub(super) fn is_refusal(error: &Error) -> bool {
     error.kind.refusal().is_some_and(|it| !it.is_about_any_request())
         && error.kind.status() != Some(401)
 }
@@ -197,18 +197,18 @@ fn is_forbidden<T>(result: &Result<T>) -> bool {
 }
 
 impl Read {
-    pub fn new(
+    pub(super) fn new(
         name: &'static str,
         arguments: impl IntoIterator<Item = impl Into<Vec<u8>>>,
     ) -> Self {
         Self { name, arguments: arguments.into_iter().map(Into::into).collect() }
     }
 
-    pub fn bare(name: &'static str) -> Self {
+    pub(super) fn bare(name: &'static str) -> Self {
         Self { name, arguments: Vec::new() }
     }
 
-    pub fn command(&self, key: &str) -> Command {
+    pub(super) fn command(&self, key: &str) -> Command {
         let arguments = self.arguments.iter().map(|argument| str::from_utf8(argument).ok());
         let argv = self.name.split(' ').chain([key]).map(Some).chain(arguments);
         match argv.collect::<Option<Vec<_>>>() {

@@ -12,14 +12,14 @@ use crate::client::Setup;
 use crate::helpers::bulk::feed::{Demand, Feed, Plan, Work};
 use crate::helpers::common::batch::{Batch, BatchOptions};
 
-pub struct Restore {
+pub(crate) struct Restore {
     pub feed: Arc<Feed>,
     planner: Mutex<Planner>,
     unsent: Arc<Mutex<VecDeque<Steps>>>,
 }
 
 impl Restore {
-    pub fn new(
+    pub(crate) fn new(
         setup: &Setup,
         keeps_existing: bool,
         options: BatchOptions,
@@ -36,7 +36,7 @@ impl Restore {
     }
 
     /// `row` is `None` for a skipped row.
-    pub fn offer(&self, row: Option<Row>) -> Demand {
+    pub(crate) fn offer(&self, row: Option<Row>) -> Demand {
         let Some(row) = row else { return self.feed.skip() };
         let (is_last, writes) = (row.is_last(), self.planner.lock().writes_for(row));
         let work = writes.into_iter().map(|write| match write {

@@ -7,8 +7,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::members::{Base64, ConsumerGroup, as_text};
 use crate::helpers::bulk::paging::{Collection, Member, StreamId};
 
-pub const STRING: &str = "string";
-pub const JSON: &str = "json";
+pub(crate) const STRING: &str = "string";
+pub(crate) const JSON: &str = "json";
 
 pub struct Row {
     pub key: String,

@@ -9,13 +9,13 @@ use crate::helpers::bulk::paging::Member;
 use crate::helpers::bulk::scan::Selection;
 
 #[derive(Default)]
-pub struct Choices {
+pub(crate) struct Choices {
     pub selection: Selection,
     pub drops_expiries: bool,
 }
 
 #[derive(Default)]
-pub struct RowFilter {
+pub(crate) struct RowFilter {
     choices: Choices,
     unfinished: Option<Unfinished>,
     counts: Counts,
@@ -23,7 +23,7 @@ pub struct RowFilter {
 
 /// How many keys were selected, how many of them had expired, and how many were not selected.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Counts {
+pub(crate) struct Counts {
     pub keys: usize,
     pub expired: usize,
     pub unselected: usize,
@@ -38,12 +38,12 @@ struct Unfinished {
 }
 
 impl RowFilter {
-    pub fn new(choices: Choices) -> Self {
+    pub(crate) fn new(choices: Choices) -> Self {
         Self { choices, ..Self::default() }
     }
 
     /// Returns `None` for a row that is not selected, or has expired by `now`.
-    pub fn admit(&mut self, mut row: Row, now: u64) -> Result<Option<Row>> {
+    pub(crate) fn admit(&mut self, mut row: Row, now: u64) -> Result<Option<Row>> {
         if self.choices.drops_expiries {
             row.expires_at = None;
         }
@@ -72,7 +72,7 @@ impl RowFilter {
         Ok((counts && !has_lost_all_fields).then_some(row))
     }
 
-    pub fn finish(&self) -> Result<Counts> {
+    pub(crate) fn finish(&self) -> Result<Counts> {
         match &self.unfinished {
             Some(Unfinished { key, pieces, .. }) => Err(missing_piece(key, pieces + 1)),
             None => Ok(self.counts),

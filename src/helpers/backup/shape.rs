@@ -14,7 +14,7 @@ use crate::limits::LARGE_BYTES;
 use crate::protocol::{Decoded, split};
 
 #[derive(Clone, PartialEq)]
-pub enum Shape {
+pub(super) enum Shape {
     /// For a string, a bookmark's start and count are in bytes.
     String,
     Json,
@@ -24,7 +24,7 @@ pub enum Shape {
     Other(String),
 }
 
-pub struct Page {
+pub(super) struct Page {
     pub content: Content,
     /// `None` after the last page.
     pub next: Option<Bookmark>,
@@ -32,7 +32,7 @@ pub struct Page {
 
 impl Shape {
     /// `name` is what `TYPE` gives. Returns `None` for a missing key.
-    pub fn of_type(name: &str) -> Option<Self> {
+    pub(super) fn of_type(name: &str) -> Option<Self> {
         Some(match (name, Collection::named(name)) {
             (_, Some(collection)) => Self::Collection(collection, Vec::new()),
             ("none", _) => return None,
@@ -42,11 +42,11 @@ impl Shape {
         })
     }
 
-    pub fn is_hash(&self) -> bool {
+    pub(super) fn is_hash(&self) -> bool {
         matches!(self, Self::Collection(Collection::Hash, _))
     }
 
-    pub fn page_read(&self, bookmark: &Bookmark) -> Read {
+    pub(super) fn page_read(&self, bookmark: &Bookmark) -> Read {
         match self {
             Self::String => {
                 Read::new("GETRANGE", [bookmark.start.clone(), bookmark.last_index().to_string()])
@@ -61,7 +61,7 @@ impl Shape {
     }
 
     /// `reply` answers the `page_read` for `bookmark`.
-    pub fn page_in(&self, reply: Decoded, bookmark: &Bookmark) -> Result<Page, BadReply> {
+    pub(super) fn page_in(&self, reply: Decoded, bookmark: &Bookmark) -> Result<Page, BadReply> {
         let (content, next) = match self {
             Self::String => {
                 let mut bytes = reply.bytes()?;
@@ -87,7 +87,7 @@ impl Shape {
     }
 
     /// Wraps `bytes` as content. The shape must not be a collection.
-    pub fn blob(&self, bytes: Vec<u8>) -> Content {
+    pub(super) fn blob(&self, bytes: Vec<u8>) -> Content {
         match self {
             Self::Json => Content::Json(bytes),
             Self::Other(kind) => Content::Dump { kind: kind.clone(), payload: bytes },
@@ -97,7 +97,7 @@ impl Shape {
 
     /// The reads for the details that a page lacks: a hash's field expiries, or a stream's last id
     /// and groups.
-    pub fn detail_reads(&self, bookmark: &Bookmark) -> Vec<Read> {
+    pub(super) fn detail_reads(&self, bookmark: &Bookmark) -> Vec<Read> {
         match self {
             Self::Collection(Collection::Hash, fields) => {
                 let read = |fields: Vec<&Vec<u8>>| {
@@ -121,7 +121,7 @@ impl Shape {
 
     /// Completes `page` from the results of `detail_reads`. If this shape lacked a field or group
     /// name, returns a corrected shape instead, with which to read again.
-    pub fn add_details(
+    pub(super) fn add_details(
         &self,
         page: &mut Page,
         details: Vec<Result<Decoded>>,
@@ -143,7 +143,7 @@ impl Shape {
 }
 
 /// Where to cut `bytes` so that no UTF-8 character is split.
-pub fn end_of_characters(bytes: &[u8]) -> usize {
+pub(super) fn end_of_characters(bytes: &[u8]) -> usize {
     match str::from_utf8(bytes) {
         Err(error) if error.error_len().is_none() && error.valid_up_to() > 0 => error.valid_up_to(),
         _ => bytes.len(),

@@ -15,7 +15,7 @@ use crate::helpers::common::too_large::halve;
 use crate::limits::KIB;
 use crate::protocol::{Command, Decoded, Route};
 
-pub const FIRST_COUNT: usize = 256;
+pub(super) const FIRST_COUNT: usize = 256;
 const COUNT_GROWTH: usize = 8;
 /// A collection that is still incomplete after this many bytes is read in pieces.
 const SMALL_BYTES: usize = 256 * KIB;
@@ -23,10 +23,10 @@ const SMALL_BYTES: usize = 256 * KIB;
 const MOST_READS: u8 = 8;
 
 /// Keys that are yet to be read.
-pub struct Queue(VecDeque<Wanted>);
+pub(super) struct Queue(VecDeque<Wanted>);
 
 #[derive(Default)]
-pub struct ReadKeys {
+pub(super) struct ReadKeys {
     /// A key that no longer exists has no row.
     pub rows: Vec<Row>,
     pub large_keys: Vec<String>,
@@ -51,7 +51,7 @@ enum Outcome {
 
 impl Queue {
     /// `guess` has the field names that a hash is likely to have.
-    pub fn new(
+    pub(super) fn new(
         keys: impl IntoIterator<Item = (String, Option<Shape>)>,
         guess: Option<Shape>,
     ) -> Self {
@@ -63,12 +63,12 @@ impl Queue {
         Self(keys.into_iter().map(wanted).collect())
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Reads the queued keys, and stops early once the rows reach `WANTED_REPLY_BYTES`.
-    pub async fn harvest(&mut self, reader: &Reader) -> Result<ReadKeys> {
+    pub(super) async fn harvest(&mut self, reader: &Reader) -> Result<ReadKeys> {
         let (mut harvest, mut bytes, mut most_keys) = (ReadKeys::default(), 0, usize::MAX);
         let mut last_hash = None;
         while !self.is_empty() && bytes < WANTED_REPLY_BYTES {

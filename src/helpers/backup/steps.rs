@@ -21,7 +21,7 @@ const BYTES_AROUND_AN_ARGUMENT: usize = 5;
 /// An estimate for a part's header: the numbers and the ending that precede its commands.
 const BYTES_OF_A_HEAD: usize = 32;
 
-pub enum RowWrite {
+pub(super) enum RowWrite {
     /// A string that is text, and fits one request.
     Set(Command),
     Steps(Steps),
@@ -29,7 +29,7 @@ pub enum RowWrite {
 
 /// The commands for one part of a key, as `restore.lua` takes them.
 #[derive(Default)]
-pub struct Steps {
+pub(super) struct Steps {
     pub key: String,
     /// The temporary key and the scratch key. `None` for a key with only one part, which uses the
     /// request's shared temporary key.
@@ -44,7 +44,7 @@ pub struct Steps {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Ending {
+pub(super) enum Ending {
     #[default]
     More,
     Last {
@@ -52,7 +52,7 @@ pub enum Ending {
     },
 }
 
-pub struct Planner {
+pub(super) struct Planner {
     call: Arc<Call>,
     max_bytes: usize,
     keeps_existing: bool,
@@ -77,7 +77,7 @@ struct KeyProgress {
 
 impl Steps {
     /// Each key counts twice, because the guard's request contains its name twice.
-    pub fn bytes_in_request(&self, prefix: &Prefix) -> usize {
+    pub(super) fn bytes_in_request(&self, prefix: &Prefix) -> usize {
         let keys = [&self.key].into_iter().chain(self.own_keys.iter().flatten());
         self.bytes
             + keys.map(|key| 2 * (prefix.len() + bytes_of(key.as_bytes()))).sum::<usize>()
@@ -86,12 +86,12 @@ impl Steps {
 }
 
 impl Planner {
-    pub fn new(call: Arc<Call>, max_bytes: usize, keeps_existing: bool) -> Self {
+    pub(super) fn new(call: Arc<Call>, max_bytes: usize, keeps_existing: bool) -> Self {
         let (key, part, full_parts) = Default::default();
         Self { call, max_bytes, keeps_existing, key, part, full_parts }
     }
 
-    pub fn writes_for(&mut self, row: Row) -> Vec<RowWrite> {
+    pub(super) fn writes_for(&mut self, row: Row) -> Vec<RowWrite> {
         let plain = self.plain_command(&row);
         if let (Content::String(_), Some(set)) = (&row.content, &plain)
             && !set.is_binary()

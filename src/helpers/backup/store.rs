@@ -28,7 +28,7 @@ struct Store {
 
 /// Returns, for each part, whether the part stored its key. The list ends at the first failure. The
 /// keys are reserved before this function returns, which keeps the parts of one key in order.
-pub fn store(
+pub(super) fn store(
     call: &Arc<Call>,
     pace: &Arc<Pace>,
     parts: Vec<Steps>,

@@ -22,14 +22,14 @@ use crate::protocol::{Command, DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
 
 /// The keys whose rows have been read but not yet compared with the database.
 #[derive(Default)]
-pub struct Expectations {
+pub(crate) struct Expectations {
     keys: Vec<Expected>,
     bytes: usize,
     unfinished: Option<Expected>,
 }
 
 #[derive(Default)]
-pub struct Expected {
+pub(crate) struct Expected {
     key: String,
     shape: Option<Shape>,
     digest: Digest,
@@ -41,13 +41,13 @@ pub struct Expected {
 }
 
 #[derive(Serialize)]
-pub struct Difference {
+pub(crate) struct Difference {
     key: String,
     pub problem: &'static str,
 }
 
 impl Expectations {
-    pub fn add(&mut self, row: Row) {
+    pub(crate) fn add(&mut self, row: Row) {
         let mut expected = self.unfinished.take().unwrap_or_default();
         expected.digest.add(&row);
         expected.bytes += row.bytes();
@@ -72,11 +72,11 @@ impl Expectations {
     }
 
     /// Whether enough keys are waiting to keep several requests busy.
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.keys.len() >= 2 * Pace::REQUESTS * MAX_COMMANDS || self.bytes >= 8 * MIB
     }
 
-    pub fn take(&mut self) -> Vec<Expected> {
+    pub(crate) fn take(&mut self) -> Vec<Expected> {
         self.bytes = 0;
         take(&mut self.keys)
     }
@@ -97,7 +97,7 @@ fn shape_of(Row { content, piece, .. }: &Row) -> Option<Shape> {
 }
 
 /// How many of the keys are in the database.
-pub async fn count_existing(setup: Setup, keys: Vec<Expected>) -> Result<usize> {
+pub(crate) async fn count_existing(setup: Setup, keys: Vec<Expected>) -> Result<usize> {
     let (call, mut count) = (setup.call(PATIENT), 0);
     for keys in split(keys, LARGE_BYTES, |expected| expected.key.len()) {
         let words = ["EXISTS"].into_iter().chain(keys.iter().map(|expected| &*expected.key));
@@ -109,7 +109,7 @@ pub async fn count_existing(setup: Setup, keys: Vec<Expected>) -> Result<usize> 
 }
 
 /// Writes nothing, except a temporary key for each version 1 row that holds a `DUMP`.
-pub fn verify(
+pub(crate) fn verify(
     setup: &Setup,
     keys: Vec<Expected>,
 ) -> impl Future<Output = Result<Vec<Difference>>> + use<> {

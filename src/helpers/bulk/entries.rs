@@ -14,7 +14,7 @@ use crate::protocol::{Command, Decoded};
 
 /// The collection's type and the position from which to read the next page.
 #[derive(Deserialize, Serialize)]
-pub struct NextPage(Collection, Bookmark);
+pub(crate) struct NextPage(Collection, Bookmark);
 
 struct Reader {
     call: Arc<Call>,
@@ -24,7 +24,7 @@ struct Reader {
 }
 
 /// Gives some members, and the position of the rest if there are more.
-pub fn entries_page(
+pub(crate) fn entries_page(
     setup: &Setup,
     key: String,
     position: Option<NextPage>,

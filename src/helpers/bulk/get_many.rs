@@ -12,13 +12,13 @@ use crate::protocol::{Command, DEFAULT_MAX_BYTES, Key, Stored, Tally};
 
 /// A list of keys that share one buffer, since there may be millions of keys.
 #[derive(Default)]
-pub struct KeyList {
+pub(crate) struct KeyList {
     text: String,
     ends: Vec<usize>,
 }
 
 impl KeyList {
-    pub fn push(&mut self, key: &str) {
+    pub(crate) fn push(&mut self, key: &str) {
         self.text.push_str(key);
         self.ends.push(self.text.len());
     }
@@ -46,7 +46,7 @@ impl KeyList {
 
 /// Passes each group of values to `take` as it arrives, with the index of its first key. A group is
 /// parsed while later groups are in flight, so all the text is never in memory at once.
-pub fn get_many<Take, Taken>(
+pub(crate) fn get_many<Take, Taken>(
     setup: &Setup,
     keys: KeyList,
     take: Take,

@@ -1,7 +1,7 @@
 //! Reads and writes of any number of keys or members, in bounded memory.
 
-pub mod entries;
-pub mod feed;
-pub mod get_many;
-pub mod paging;
-pub mod scan;
+pub(crate) mod entries;
+pub(crate) mod feed;
+pub(crate) mod get_many;
+pub(crate) mod paging;
+pub(crate) mod scan;

@@ -10,11 +10,11 @@ use super::scan::FIRST_AND_LAST_CURSOR;
 use crate::error::BadReply;
 use crate::protocol::{DEFAULT_MAX_BYTES, Decoded};
 
-pub const PAGE_BYTES: usize = DEFAULT_MAX_BYTES / 2;
+pub(crate) const PAGE_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 const MOST_MEMBERS: usize = 4000;
 /// The first page is small because the members' size is unknown. This number is also the largest
 /// factor by which a page may grow.
-pub const FIRST_MEMBERS: usize = 16;
+pub(crate) const FIRST_MEMBERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub enum Collection {
@@ -69,7 +69,7 @@ pub struct Bookmark {
 }
 
 /// Some members, and where the next page starts if there is one.
-pub type Page = (Vec<Member>, Option<Bookmark>);
+pub(crate) type Page = (Vec<Member>, Option<Bookmark>);
 
 impl Collection {
     /// `name` is what `TYPE` gives.

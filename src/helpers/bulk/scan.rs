@@ -12,9 +12,9 @@ use crate::protocol::{Argument, Command, decode_base64, glob};
 
 /// Redis's own default of 10 would spend a round trip on every few keys.
 const DEFAULT_COUNT: usize = 1000;
-pub const FIRST_AND_LAST_CURSOR: &str = "0";
+pub(crate) const FIRST_AND_LAST_CURSOR: &str = "0";
 
-pub struct Filter {
+pub(crate) struct Filter {
     pub selection: Selection,
     pub kind: Option<String>,
     pub count: Option<usize>,
@@ -23,13 +23,13 @@ pub struct Filter {
 /// Selects the keys that match any of `patterns`, or all keys if there are no patterns. Keys that
 /// match `excluded` are left out.
 #[derive(Default)]
-pub struct Selection {
+pub(crate) struct Selection {
     pub patterns: Vec<String>,
     pub excluded: Vec<String>,
 }
 
 #[derive(Default, serde::Serialize)]
-pub struct Page {
+pub(crate) struct Page {
     pub keys: Vec<String>,
     /// `None` after the last page.
     pub cursor: Option<String>,
@@ -41,7 +41,7 @@ pub struct Page {
     pub own_keys: usize,
 }
 
-pub fn scan_page(
+pub(crate) fn scan_page(
     setup: &Setup,
     cursor: String,
     filter: Filter,
@@ -57,12 +57,12 @@ pub fn scan_page(
 }
 
 /// Key names are requested in base64, since a text reply would garble names that are not UTF-8.
-pub async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
+pub(crate) async fn read_page(call: &Arc<Call>, cursor: &str, filter: &Filter) -> Result<Page> {
     read_page_of_type(call, cursor, filter, filter.kind.as_deref()).await
 }
 
 /// `kind` replaces that of the filter.
-pub async fn read_page_of_type(
+pub(crate) async fn read_page_of_type(
     call: &Arc<Call>,
     cursor: &str,
     filter: &Filter,
@@ -129,17 +129,17 @@ async fn request(
     cursor.zip(keys).ok_or_else(unexpected)
 }
 
-pub fn is_cursor(text: &str) -> bool {
+pub(crate) fn is_cursor(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 impl Selection {
-    pub fn admits(&self, key: &[u8]) -> bool {
+    pub(crate) fn admits(&self, key: &[u8]) -> bool {
         (self.patterns.is_empty() || matches_any(&self.patterns, key)) && !self.excludes(key)
     }
 
     /// Whether a pattern asks for keys with `text` in their names.
-    pub fn names(&self, text: &str) -> bool {
+    pub(crate) fn names(&self, text: &str) -> bool {
         self.patterns.iter().any(|pattern| pattern.contains(text))
     }
 

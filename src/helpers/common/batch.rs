@@ -16,7 +16,7 @@ pub struct BatchOptions {
     pub on_progress: Option<OnProgress>,
 }
 
-pub struct Batch {
+pub(crate) struct Batch {
     pub call: Arc<Call>,
     pub pace: Arc<Pace>,
     pub max_bytes: usize,
@@ -24,18 +24,18 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(call: Arc<Call>, options: BatchOptions, total: Option<usize>) -> Self {
+    pub(crate) fn new(call: Arc<Call>, options: BatchOptions, total: Option<usize>) -> Self {
         let max_bytes = options.max_bytes.unwrap_or(DEFAULT_MAX_BYTES);
         let progress = Progress::new(options.on_progress, total);
         Self { call, pace: Pace::new(), max_bytes, progress }
     }
 
-    pub fn prepare(&self, operation: Operation) -> Driver {
+    pub(crate) fn prepare(&self, operation: Operation) -> Driver {
         Driver::new(&self.call, Operation { pace: Some(self.pace.clone()), ..operation })
     }
 
     /// `operation` builds the operation that sends one group of the commands.
-    pub fn prepare_all(
+    pub(crate) fn prepare_all(
         &self,
         commands: impl IntoIterator<Item = Command>,
         operation: impl Fn(Vec<Command>) -> Operation,
@@ -45,12 +45,12 @@ impl Batch {
     }
 
     /// An exception from `onProgress` stops the batch.
-    pub async fn advance(&self, count: usize, resume_at: Option<usize>) {
+    pub(crate) async fn advance(&self, count: usize, resume_at: Option<usize>) {
         self.progress.advance(count, resume_at).await.unwrap_or_else(|error| self.pace.stop(error));
     }
 
     /// Returns a result for each command. A failed command does not stop the other commands.
-    pub async fn run_all(&self, drivers: Vec<Driver>) -> Vec<Result<Value>> {
+    pub(crate) async fn run_all(&self, drivers: Vec<Driver>) -> Vec<Result<Value>> {
         let run = async |driver: Driver| {
             let mut report = driver.report().await;
             let results = report.take_results();
@@ -62,7 +62,7 @@ impl Batch {
 }
 
 /// Removes all but the last command for each key. Each command must replace one whole key.
-pub fn keep_last_for_each_key<T>(items: &mut Vec<T>, command_of: fn(&T) -> &Command) {
+pub(crate) fn keep_last_for_each_key<T>(items: &mut Vec<T>, command_of: fn(&T) -> &Command) {
     let mut seen = HashSet::default();
     items.reverse();
     items.retain(|item| seen.insert(command_of(item).keys[0].clone()));

@@ -1,5 +1,5 @@
 //! What several helpers are built from.
 
-pub mod batch;
-pub mod progress;
-pub mod too_large;
+pub(crate) mod batch;
+pub(crate) mod progress;
+pub(crate) mod too_large;

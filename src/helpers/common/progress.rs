@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use crate::error::{Error, Result};
 
-pub type OnProgress = Box<dyn Fn(Status) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+pub(crate) type OnProgress = Box<dyn Fn(Status) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 #[serde_with::skip_serializing_none]
 #[derive(serde::Serialize)]
@@ -18,7 +18,7 @@ pub struct Status {
     pub resume_at: Option<usize>,
 }
 
-pub struct Progress {
+pub(crate) struct Progress {
     listener: Option<OnProgress>,
     done: AtomicUsize,
     total: Option<usize>,
@@ -26,12 +26,12 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(listener: Option<OnProgress>, total: Option<usize>) -> Self {
+    pub(crate) fn new(listener: Option<OnProgress>, total: Option<usize>) -> Self {
         Self { listener, done: AtomicUsize::new(0), total, exception: OnceLock::new() }
     }
 
     /// Once the listener has thrown, this always fails with the listener's exception.
-    pub async fn advance(&self, count: usize, resume_at: Option<usize>) -> Result<()> {
+    pub(crate) async fn advance(&self, count: usize, resume_at: Option<usize>) -> Result<()> {
         if let Some(listener) = &self.listener
             && count > 0
             && self.exception.get().is_none()

@@ -8,14 +8,14 @@ use crate::protocol::script::hash_of;
 const SMALLEST_SLICE: usize = KIB;
 
 /// Some bytes of a long text, with the length and the SHA-1 of the whole text.
-pub struct Slice {
+pub(crate) struct Slice {
     pub bytes: Vec<u8>,
     pub length: usize,
     pub hash: String,
 }
 
 /// Halves `count` if `error` says that so many items were too large. Returns whether to ask again.
-pub fn halve(count: &mut usize, error: &Error) -> bool {
+pub(crate) fn halve(count: &mut usize, error: &Error) -> bool {
     let is_halved = error.kind.is_too_large() && *count > 1;
     if is_halved {
         *count /= 2;
@@ -25,7 +25,7 @@ pub fn halve(count: &mut usize, error: &Error) -> bool {
 
 /// `read` is given the position of a slice's first byte, and the slice's size. Returns `None` if
 /// the text changed between the reads.
-pub async fn read_in_slices<Read>(
+pub(crate) async fn read_in_slices<Read>(
     mut size: usize,
     read: impl Fn(usize, usize) -> Read,
 ) -> Result<Option<Vec<u8>>>

@@ -8,7 +8,7 @@ use crate::client::{Driver, Operation, Priority, Setup};
 use crate::protocol::{Command, Route};
 use crate::retry::Policy;
 
-pub const RUN_PREFIX: &str = "seed-run:";
+pub(crate) const RUN_PREFIX: &str = "seed-run:";
 const VERSION: &str = "1";
 const LIFE: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 const FIELDS: [&str; 7] =
@@ -32,20 +32,20 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, Copy)]
-pub struct Ending {
+pub(crate) struct Ending {
     pub at: i64,
     pub exit_code: i64,
     pub timed_out: bool,
 }
 
 /// Every record has all the fields but the last.
-pub fn has_record_fields(names: &[&[u8]]) -> bool {
+pub(crate) fn has_record_fields(names: &[&[u8]]) -> bool {
     FIELDS[..FIELDS.len() - 1].iter().all(|field| names.contains(&field.as_bytes()))
 }
 
 /// The write depends on the setup's lock, so a run that has lost the lock cannot overwrite the
 /// next run's record. A failure is only logged.
-pub async fn store_run(setup: Setup, name: String, started_at: i64, ending: Option<Ending>) {
+pub(crate) async fn store_run(setup: Setup, name: String, started_at: i64, ending: Option<Ending>) {
     let (call, key) = (setup.call(CONTRACT), [RUN_PREFIX, &name].concat());
     let of_ending =
         |field: fn(Ending) -> i64| ending.map_or(String::new(), |it| field(it).to_string());
@@ -71,12 +71,12 @@ pub async fn store_run(setup: Setup, name: String, started_at: i64, ending: Opti
 }
 
 impl Record {
-    pub fn read_command(name: &str) -> Command {
+    pub(super) fn read_command(name: &str) -> Command {
         Command::of_texts(&[&["HMGET", &[RUN_PREFIX, name].concat()], &FIELDS[..]].concat())
     }
 
     /// `json` answers the `read_command`. Returns `None` if that is no record of this version.
-    pub fn parse(json: &str) -> Option<Self> {
+    pub(super) fn parse(json: &str) -> Option<Self> {
         let [version, holder, numbers @ ..]: [Option<String>; 7] =
             serde_json::from_str(json).ok()?;
         let [started_at, ended_at, exit_code, timed_out, succeeded_at] =

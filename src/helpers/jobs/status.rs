@@ -24,7 +24,7 @@ struct Found {
 }
 
 /// `names` selects jobs by their names, and not by their keys.
-pub async fn status(
+pub(crate) async fn status(
     setup: Setup,
     names: Selection,
     max_age: Option<Duration>,

@@ -17,7 +17,7 @@ pub(super) struct Facts {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum State {
+pub(super) enum State {
     Ok,
     Running,
     Failed,
@@ -28,7 +28,7 @@ pub enum State {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Failure {
+pub(super) enum Failure {
     Exit,
     Timeout,
     Killed,
@@ -37,7 +37,7 @@ pub enum Failure {
 /// index.d.ts describes the fields.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct JobStatus {
+pub(crate) struct JobStatus {
     name: String,
     state: State,
     pub(super) failure: Option<Failure>,
@@ -53,7 +53,7 @@ pub struct JobStatus {
 
 impl Facts {
     /// Returns `None` if the job's keys have gone since the scan.
-    pub fn verdict(self, name: String, now: i64, max_age: Option<i64>) -> Option<JobStatus> {
+    pub(super) fn verdict(self, name: String, now: i64, max_age: Option<i64>) -> Option<JobStatus> {
         let Self { holder, record, fetched_at, record_count, problems } = self;
         let is_known = holder.is_some() || record.is_some() || fetched_at.is_some();
         let last_success_at = record.as_ref().and_then(|it| it.succeeded_at).or(fetched_at);

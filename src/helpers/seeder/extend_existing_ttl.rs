@@ -10,7 +10,7 @@ use crate::protocol::{Argument, Command, Effect, Route, Ttl, Value};
 use crate::retry::Policy;
 
 const CONTRACT: Policy = Policy::with_timeout_secs(10);
-pub const DEFAULT_TTL: Ttl = Ttl::new(600);
+pub(crate) const DEFAULT_TTL: Ttl = Ttl::new(600);
 
 /// The results of `TTL` that are not a number of seconds.
 const NO_EXPIRY: f64 = -1.0;
@@ -18,7 +18,7 @@ const NO_SUCH_KEY: f64 = -2.0;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Extension {
+pub(crate) struct Extension {
     pub all_extended: bool,
     pub extended_keys: Vec<String>,
     pub missing_keys: Vec<String>,
@@ -32,7 +32,7 @@ enum KeyState {
     Unconfirmed,
 }
 
-pub fn extend_ttl(
+pub(crate) fn extend_ttl(
     setup: &Setup,
     keys: Vec<String>,
     ttl: Ttl,
@@ -76,12 +76,12 @@ pub fn extend_ttl(
 }
 
 /// The report of a call that confirmed nothing.
-pub fn failed(observer: &dyn Observer, keys: Vec<String>, error: &Error) -> Extension {
+pub(crate) fn failed(observer: &dyn Observer, keys: Vec<String>, error: &Error) -> Extension {
     log_failure(observer, error);
     Extension { unconfirmed_keys: keys, ..Extension::default() }
 }
 
-pub fn log_failure(observer: &dyn Observer, error: &Error) {
+pub(crate) fn log_failure(observer: &dyn Observer, error: &Error) {
     let line = match *error.kind {
         ErrorKind::MissingCredentials => "Cannot extend TTL: missing Redis credentials".into(),
         _ => format!("TTL extension failed: {error}"),

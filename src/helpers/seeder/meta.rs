@@ -9,12 +9,15 @@ use crate::observer::Observer;
 use crate::protocol::Ttl;
 use crate::retry::Policy;
 
-pub const META_PREFIX: &str = "seed-meta:";
-pub const ONE_WEEK: Ttl = Ttl::new(7 * 24 * 60 * 60);
+pub(crate) const META_PREFIX: &str = "seed-meta:";
+pub(crate) const ONE_WEEK: Ttl = Ttl::new(7 * 24 * 60 * 60);
 const SEED_META_CONTRACT: Policy = Policy::with_timeout_secs(5);
 
 /// Returns false if the server answered with an HTTP error.
-pub fn write_seed_meta(setup: &Setup, meta: Write) -> impl Future<Output = Result<bool>> + use<> {
+pub(crate) fn write_seed_meta(
+    setup: &Setup,
+    meta: Write,
+) -> impl Future<Output = Result<bool>> + use<> {
     let (call, label) = (setup.call(SEED_META_CONTRACT), format!("seed-meta {}", meta.key));
     let stored = store(&call, meta.into_command(), label.clone());
     async move {
@@ -30,7 +33,7 @@ pub fn write_seed_meta(setup: &Setup, meta: Write) -> impl Future<Output = Resul
 }
 
 /// Both calls start now, so one deadline bounds the two writes.
-pub fn write_extra_key_with_meta(
+pub(crate) fn write_extra_key_with_meta(
     setup: &Setup,
     write: Write,
     meta: Write,
@@ -42,14 +45,19 @@ pub fn write_extra_key_with_meta(
     }
 }
 
-pub fn write_freshness_metadata(
+pub(crate) fn write_freshness_metadata(
     setup: &Setup,
     meta: Write,
 ) -> impl Future<Output = Result<()>> + use<> {
     store(&setup.call(STANDARD), meta.into_command(), "Redis SET".into())
 }
 
-pub fn warn_of_stale_meta(observer: &dyn Observer, domain: &str, resource: &str, error: &Error) {
+pub(crate) fn warn_of_stale_meta(
+    observer: &dyn Observer,
+    domain: &str,
+    resource: &str,
+    error: &Error,
+) {
     observer.warn(format_args!(
         "WARNING: seed-meta write for {domain}:{resource} failed after retries ({error}) — \
          continuing; seed-meta will age and /api/health STALE_SEED is the alarm if this persists"
@@ -57,19 +65,19 @@ pub fn warn_of_stale_meta(observer: &dyn Observer, domain: &str, resource: &str,
     observer.explain_refusal(error);
 }
 
-pub fn freshness_key(domain: &str, resource: &str) -> String {
+pub(crate) fn freshness_key(domain: &str, resource: &str) -> String {
     format!("{META_PREFIX}{domain}:{resource}")
 }
 
 /// Returns `seed-meta:` followed by the data's key, without any trailing `:v<digits>`.
-pub fn meta_key_of(key: &str) -> String {
+pub(crate) fn meta_key_of(key: &str) -> String {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let versioned = key.rsplit_once(":v").filter(|(_, version)| is_number(version));
     [META_PREFIX, versioned.map_or(key, |(name, _)| name)].concat()
 }
 
 /// The meta key outlives its data, so a health check can tell stale data from data never seeded.
-pub fn a_week_or_longer(seconds: f64) -> Ttl {
+pub(crate) fn a_week_or_longer(seconds: f64) -> Ttl {
     Ttl::new(ONE_WEEK.amount.max(seconds.ceil() as u64))
 }
 

@@ -3,10 +3,10 @@
 //! `writeExtraKey` and `extendExistingTtl` each have a file. `redisCommand` is `values/command.rs`,
 //! which a client's `command` shares. `acquireLock` and `releaseLock` are in `jobs/locks/`.
 
-pub mod extend_existing_ttl;
-pub mod write_extra_key;
+pub(crate) mod extend_existing_ttl;
+pub(crate) mod write_extra_key;
 
-pub mod meta;
-pub mod publish;
-pub mod read;
-pub mod write_extra_keys;
+pub(crate) mod meta;
+pub(crate) mod publish;
+pub(crate) mod read;
+pub(crate) mod write_extra_keys;

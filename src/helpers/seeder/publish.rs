@@ -14,18 +14,18 @@ use crate::protocol::{Command, Ttl};
 const STAGING_TTL: Ttl = Ttl::new(300);
 
 /// A publisher is created before the hooks run, so that the deadline covers the hooks too.
-pub struct Publisher {
+pub(crate) struct Publisher {
     pub call: Arc<Call>,
     is_staged: bool,
 }
 
 impl Publisher {
-    pub fn new(setup: &Setup) -> Self {
+    pub(crate) fn new(setup: &Setup) -> Self {
         let is_staged = setup.settings.staging.unwrap_or(setup.defaults.staging);
         Self { call: setup.call(STANDARD), is_staged }
     }
 
-    pub fn publish(self, write: Write) -> Result<impl Future<Output = Result<()>> + use<>> {
+    pub(crate) fn publish(self, write: Write) -> Result<impl Future<Output = Result<()>> + use<>> {
         let (Self { call, is_staged }, Write { key, value, ttl }) = (self, write);
         if value.len() > PUBLISHED_BYTES {
             return Err(ErrorKind::PayloadTooLarge { bytes: value.len() }.into());

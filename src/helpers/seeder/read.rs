@@ -10,7 +10,7 @@ const SEED_CONTRACT: Policy = Policy::with_timeout_secs(5);
 const SNAPSHOT: &str = "Redis snapshot read";
 
 /// `None` means that the server refused the read. The refusal has been logged.
-pub fn read_canonical_value(
+pub(crate) fn read_canonical_value(
     setup: &Setup,
     key: String,
 ) -> impl Future<Output = Result<Option<Found>>> + use<> {
@@ -30,17 +30,23 @@ pub fn read_canonical_value(
     }
 }
 
-pub fn read_envelope(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + use<> {
+pub(crate) fn read_envelope(
+    setup: &Setup,
+    key: String,
+) -> impl Future<Output = Result<Found>> + use<> {
     find_by_path(setup, format!("Canonical meta GET {key}"), key)
 }
 
-pub fn read_snapshot(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + use<> {
+pub(crate) fn read_snapshot(
+    setup: &Setup,
+    key: String,
+) -> impl Future<Output = Result<Found>> + use<> {
     let found = find_by_path(setup, SNAPSHOT.into(), key);
     async move { found.await.map_err(Error::final_if_retried) }
 }
 
 /// Logs the error of a reader that returns null instead of failing.
-pub fn log_hidden_failure(observer: &dyn Observer, error: &Error) {
+pub(crate) fn log_hidden_failure(observer: &dyn Observer, error: &Error) {
     match *error.kind {
         ErrorKind::BadInput(_) => {
             observer.warn(format_args!("WARNING: Redis read skipped: {error}"))
@@ -58,6 +64,6 @@ fn find_by_path(
     find(setup, SEED_CONTRACT, get, key)
 }
 
-pub fn bad_snapshot(found: &Found, problem: BadReply) -> Error {
+pub(crate) fn bad_snapshot(found: &Found, problem: BadReply) -> Error {
     Error::reply(SNAPSHOT, problem).after(found.attempts)
 }

@@ -8,7 +8,10 @@ use crate::retry::Policy;
 
 pub(super) const EXTRA_KEY_CONTRACT: Policy = Policy::with_timeout_secs(10);
 
-pub fn write_extra_key(setup: &Setup, write: Write) -> impl Future<Output = Result<()>> + use<> {
+pub(crate) fn write_extra_key(
+    setup: &Setup,
+    write: Write,
+) -> impl Future<Output = Result<()>> + use<> {
     let (call, label) = (setup.call(EXTRA_KEY_CONTRACT), extra_key_label(&write.key));
     let stored = store(&call, write.into_command(), label.clone());
     async move {
@@ -18,6 +21,6 @@ pub fn write_extra_key(setup: &Setup, write: Write) -> impl Future<Output = Resu
     }
 }
 
-pub fn extra_key_label(key: &str) -> String {
+pub(crate) fn extra_key_label(key: &str) -> String {
     ["Extra key ", key].concat()
 }

@@ -8,14 +8,14 @@ use crate::observer::Level;
 use crate::protocol::{Command, Key, Route, Tally};
 
 #[derive(Debug)]
-pub struct ExtraKeysError {
+pub(crate) struct ExtraKeysError {
     pub error: Error,
     pub written: Vec<Key>,
     pub failures: Vec<(Key, Error)>,
 }
 
 /// `sets` are plain `SET`s.
-pub fn write_extra_keys(
+pub(crate) fn write_extra_keys(
     setup: &Setup,
     mut sets: Vec<Command>,
     atomic: bool,

@@ -11,11 +11,11 @@ use crate::helpers::STANDARD;
 use crate::protocol::{Command, Decoded, Stored, Ttl, Value, decode_base64};
 
 /// A stored value could itself be base64, so echoing a known string shows if the server encodes.
-pub const PROBE: &str = "bytes?";
+pub(crate) const PROBE: &str = "bytes?";
 const RAW_BODY: &str = "takes a value as a raw body";
 const BASE64: &str = "allows ECHO and obeys Upstash-Encoding: base64";
 
-pub fn set_bytes(
+pub(crate) fn set_bytes(
     setup: &Setup,
     key: String,
     bytes: Bytes,
@@ -39,7 +39,7 @@ pub fn set_bytes(
 }
 
 /// Checks once that the server can reply in base64. `feature` is named in the error if it cannot.
-pub async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
+pub(crate) async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
     if call.has_shown(Ability::Base64) {
         return Ok(());
     }
@@ -50,13 +50,13 @@ pub async fn confirm_base64(call: &Arc<Call>, feature: &str) -> Result<()> {
 
 /// Notes whether the server encodes. `answer` was asked for in base64, and is `PROBE` or the name of
 /// a type. Neither of those is itself the base64 of a text.
-pub fn note_base64(call: &Call, answer: &Value) -> bool {
+pub(crate) fn note_base64(call: &Call, answer: &Value) -> bool {
     let is_encoded = Decoded::of_value(answer, true).and_then(Decoded::text).is_ok();
     call.note(Ability::Base64, is_encoded);
     is_encoded
 }
 
-pub fn require_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
+pub(crate) fn require_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result<()> {
     match echo {
         Ok(echo) if note_base64(call, &echo) => Ok(()),
         Err(error) if error.kind.refusal_kind() != Some(RefusalKind::Forbidden) => Err(error),
@@ -65,7 +65,7 @@ pub fn require_base64(call: &Call, feature: &str, echo: Result<Value>) -> Result
 }
 
 /// Asks the server once whether it takes a raw body.
-pub async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Result<()> {
+pub(crate) async fn confirm_raw_bodies(call: &Arc<Call>, feature: &str) -> Result<()> {
     if call.has_shown(Ability::RawBodies) {
         return Ok(());
     }
@@ -89,7 +89,7 @@ fn lacks_raw_bodies(error: &Error) -> bool {
 }
 
 /// Reports missing support for raw bodies, if that is why a well-formed binary command failed.
-pub fn explain_raw_body(feature: &str, error: Error) -> Error {
+pub(crate) fn explain_raw_body(feature: &str, error: Error) -> Error {
     let Some(message) = error.kind.server_message().filter(|_| lacks_raw_bodies(&error)) else {
         return error;
     };
@@ -97,7 +97,7 @@ pub fn explain_raw_body(feature: &str, error: Error) -> Error {
 }
 
 /// If a base64 read was refused as too large, makes the error mention the encoding.
-pub fn explain_size(mut error: Error) -> Error {
+pub(crate) fn explain_size(mut error: Error) -> Error {
     if let Some(refusal) = error.kind.refusal().filter(|it| it.kind == RefusalKind::TooLarge)
         && let ErrorKind::Reply { label, .. } = &*error.kind
     {
@@ -108,12 +108,12 @@ pub fn explain_size(mut error: Error) -> Error {
 }
 
 /// In a reply that is not base64, U+FFFD replaces any bytes that are not valid UTF-8.
-pub fn may_be_garbled(text: &str) -> bool {
+pub(crate) fn may_be_garbled(text: &str) -> bool {
     text.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// `None` is a missing key.
-pub fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
+pub(crate) fn bytes_in(value: Value) -> Result<Option<Vec<u8>>, BadReply> {
     match value.into_stored() {
         Stored::Missing => Ok(None),
         Stored::Text(text) => decode_base64(text).map(Some),

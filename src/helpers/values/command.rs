@@ -11,12 +11,12 @@ use crate::protocol::{Command, Decoded, Effect, Value};
 const WITH_BYTES: &str = "A command with a Buffer";
 
 #[derive(Default)]
-pub struct CommandOptions {
+pub(crate) struct CommandOptions {
     pub label: Option<String>,
     pub declared_effect: Option<Effect>,
 }
 
-pub fn run_command(
+pub(crate) fn run_command(
     setup: &Setup,
     command: Command,
     options: CommandOptions,
@@ -25,7 +25,7 @@ pub fn run_command(
 }
 
 /// Gives the strings of the result as bytes.
-pub fn run_command_for_bytes(
+pub(crate) fn run_command_for_bytes(
     setup: &Setup,
     command: Command,
     options: CommandOptions,

@@ -14,7 +14,7 @@ pub struct Found {
     pub attempts: u32,
 }
 
-pub fn get(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + use<> {
+pub(crate) fn get(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + use<> {
     let get = Operation::command(Command::on_key("GET", &key));
     let label = ["Redis GET ", &key].concat();
     find(
@@ -25,7 +25,7 @@ pub fn get(setup: &Setup, key: String) -> impl Future<Output = Result<Found>> + 
     )
 }
 
-pub fn find(
+pub(crate) fn find(
     setup: &Setup,
     contract: Policy,
     get: Operation,

@@ -19,7 +19,7 @@ struct Reader {
     key: String,
 }
 
-pub fn get_bytes(
+pub(crate) fn get_bytes(
     setup: &Setup,
     key: String,
 ) -> impl Future<Output = Result<Option<Vec<u8>>>> + use<> {

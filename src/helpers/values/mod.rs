@@ -1,9 +1,9 @@
 //! Single values, commands and pipelines.
 
-pub mod bytes;
-pub mod command;
-pub mod get;
-pub mod get_bytes;
-pub mod pipeline;
-pub mod set;
-pub mod update;
+pub(crate) mod bytes;
+pub(crate) mod command;
+pub(crate) mod get;
+pub(crate) mod get_bytes;
+pub(crate) mod pipeline;
+pub(crate) mod set;
+pub(crate) mod update;

@@ -12,7 +12,7 @@ use crate::helpers::common::progress::Progress;
 use crate::protocol::{Command, DEFAULT_MAX_BYTES, Effect, Entry, Route, effect_of_all, split};
 
 #[derive(Default)]
-pub struct PipelineOptions {
+pub(crate) struct PipelineOptions {
     pub command: CommandOptions,
     pub batch: BatchOptions,
     pub atomic: bool,
@@ -21,7 +21,7 @@ pub struct PipelineOptions {
 
 /// The commands with `results` come first, then the `unconfirmed`, then the `unsent` commands.
 #[derive(Debug)]
-pub struct PipelineError {
+pub(crate) struct PipelineError {
     pub error: Error,
     pub results: Vec<Entry>,
     pub unconfirmed: usize,
@@ -36,7 +36,7 @@ struct Pipeline {
     progress: Progress,
 }
 
-pub fn run_pipeline(
+pub(crate) fn run_pipeline(
     setup: &Setup,
     commands: Vec<Command>,
     options: PipelineOptions,

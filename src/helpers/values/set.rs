@@ -10,19 +10,19 @@ use crate::helpers::STANDARD;
 use crate::protocol::{Command, Ttl};
 
 /// A value to store, as it was at the moment of the call.
-pub struct Write {
+pub(crate) struct Write {
     pub key: String,
     pub value: String,
     pub ttl: Option<Ttl>,
 }
 
 impl Write {
-    pub fn into_command(self) -> Command {
+    pub(crate) fn into_command(self) -> Command {
         Command::set(&self.key, &self.value, self.ttl)
     }
 }
 
-pub fn store(
+pub(crate) fn store(
     call: &Arc<Call>,
     set: Command,
     label: String,
@@ -32,7 +32,7 @@ pub fn store(
     async move { driver.value().await.map(drop) }
 }
 
-pub fn set(setup: &Setup, write: Write) -> impl Future<Output = Result<()>> + use<> {
+pub(crate) fn set(setup: &Setup, write: Write) -> impl Future<Output = Result<()>> + use<> {
     let label = ["Redis SET ", &write.key].concat();
     // Like other commands, joined `set`s of one key share a request even without the guard.
     let order = if setup.settings.auto_pipeline == Some(true) {

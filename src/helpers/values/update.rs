@@ -23,7 +23,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// `change` returns the text to store, and the result of the call.
-pub fn update<T, Change, Changed>(
+pub(crate) fn update<T, Change, Changed>(
     setup: &Setup,
     key: String,
     change: Change,

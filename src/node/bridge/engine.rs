@@ -18,12 +18,12 @@ use crate::observer::Level;
 use crate::protocol::big_integers::Marked;
 
 /// Reads `native`, the only member of `Call` that is needed before a scope exists.
-pub fn native_client<'env>(env: Env, call: Unknown<'env>) -> napi::Result<Unknown<'env>> {
+pub(crate) fn native_client<'env>(env: Env, call: Unknown<'env>) -> napi::Result<Unknown<'env>> {
     property(env, call, c"native")
 }
 
 /// Returns the value that a promise resolved to, or its rejection as an error.
-pub fn settlement(report: Js) -> Result<Js> {
+pub(crate) fn settlement(report: Js) -> Result<Js> {
     if report.field(c"failed")?.is_truthy() {
         return Err(report.scope.thrown(report.field(c"thrown")?));
     }

@@ -35,7 +35,7 @@ const NEVER_CONNECTED: [&str; 13] = [
 /// A program's request has no timeout of ours, so its reply is hedged if the body takes this long.
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(15);
 
-pub struct FetchTransport {
+pub(crate) struct FetchTransport {
     pub channel: Arc<JsChannel>,
     /// The `Carrier` of a program's own request. Without one, `globalThis.fetch` sends.
     pub carrier: Option<Arc<Kept>>,

@@ -15,7 +15,7 @@ use super::js_channel::JsChannel;
 /// The unfinished tasks of one JavaScript thread, by the id of their call. A worker that ends drops
 /// its tasks, which abandons their requests.
 #[derive(Default)]
-pub struct LocalTasks(Mutex<HashMap<u32, BoxFuture<'static, ()>>>);
+pub(super) struct LocalTasks(Mutex<HashMap<u32, BoxFuture<'static, ()>>>);
 
 struct Wakeup {
     tasks: Weak<LocalTasks>,
@@ -25,7 +25,7 @@ struct Wakeup {
 }
 
 impl LocalTasks {
-    pub fn start(
+    pub(super) fn start(
         self: &Arc<Self>,
         channel: Arc<JsChannel>,
         task: BoxFuture<'static, ()>,

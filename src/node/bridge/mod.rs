@@ -1,13 +1,13 @@
 //! The two threads, and what passes between them.
 
-pub mod engine;
-pub mod fetch;
-pub mod js_channel;
+pub(super) mod engine;
+pub(super) mod fetch;
+pub(super) mod js_channel;
 mod local_tasks;
-pub mod mailbox;
+pub(super) mod mailbox;
 mod raw;
-pub mod runtime;
-pub mod scope;
-pub mod thread;
-pub mod threadsafe_function;
-pub mod value;
+pub(super) mod runtime;
+pub(super) mod scope;
+pub(super) mod thread;
+pub(super) mod threadsafe_function;
+pub(super) mod value;

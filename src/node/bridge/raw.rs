@@ -6,7 +6,11 @@ use std::ptr::null_mut;
 use napi::bindgen_prelude::{FnArgs, FromNapiValue, JsValuesTupleIntoVec, Unknown};
 use napi::{Env, JsValue, check_status, sys};
 
-pub fn property<'env>(env: Env, object: Unknown<'env>, name: &CStr) -> napi::Result<Unknown<'env>> {
+pub(super) fn property<'env>(
+    env: Env,
+    object: Unknown<'env>,
+    name: &CStr,
+) -> napi::Result<Unknown<'env>> {
     let mut value = null_mut();
     // SAFETY: the handle is live in this scope, and napi sets `value` when it succeeds.
     unsafe {
@@ -21,7 +25,7 @@ pub fn property<'env>(env: Env, object: Unknown<'env>, name: &CStr) -> napi::Res
 }
 
 /// napi's own `Function::call` would turn an exception into text, and lose the object.
-pub fn apply<'env, A>(
+pub(super) fn apply<'env, A>(
     env: Env,
     function: Unknown,
     this: Unknown,
@@ -46,7 +50,7 @@ where
     }
 }
 
-pub fn take_exception<'env>(env: Env) -> Option<Unknown<'env>> {
+pub(super) fn take_exception<'env>(env: Env) -> Option<Unknown<'env>> {
     let (env, mut pending, mut exception) = (env.raw(), false, null_mut());
     // SAFETY: `env` is live in this scope, and `exception` is used only once napi has set it.
     unsafe {

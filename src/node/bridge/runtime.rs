@@ -19,7 +19,7 @@ const HEARTBEAT: Duration = Duration::from_secs(4);
 static RUNTIME: OnceLock<Handle> = OnceLock::new();
 
 /// If the thread cannot be started, the next call tries again.
-pub fn handle() -> Result<&'static Handle> {
+pub(crate) fn handle() -> Result<&'static Handle> {
     static STARTING: Mutex<()> = Mutex::new(());
     if let Some(handle) = RUNTIME.get() {
         return Ok(handle);

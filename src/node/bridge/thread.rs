@@ -164,7 +164,7 @@ impl Drop for Thread {
 }
 
 /// Only Node's test runner may shorten sleeps, so a stray variable cannot harm production.
-pub fn sleep_cap(scope: &Scope) -> Result<Option<Duration>> {
+pub(crate) fn sleep_cap(scope: &Scope) -> Result<Option<Duration>> {
     if scope.variable(c"NODE_TEST_CONTEXT")?.is_none() {
         return Ok(None);
     }

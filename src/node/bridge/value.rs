@@ -8,7 +8,7 @@ use napi::bindgen_prelude::{
 };
 use napi::{JsValue, sys};
 
-pub use napi::ValueType as Type;
+pub(crate) use napi::ValueType as Type;
 
 use super::raw::property;
 use super::scope::Scope;

@@ -19,6 +19,7 @@ struct Audit {
     expectations: Option<Expectations>,
 }
 
+/// Gives the handle that the other steps take.
 #[napi]
 pub fn open_audit(call: JsCall) {
     call.run_sync(|inputs| {

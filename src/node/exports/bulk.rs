@@ -51,6 +51,7 @@ struct Intake {
     channel: Arc<JsChannel>,
 }
 
+/// Resolves to the number of keys written.
 #[napi]
 pub fn set_many(call: JsCall) {
     static SETS: Kind = Kind {
@@ -71,6 +72,7 @@ pub fn set_many(call: JsCall) {
     });
 }
 
+/// Resolves to the number of keys that existed.
 #[napi]
 pub fn delete_many(call: JsCall) {
     static DELETIONS: Kind = Kind {
@@ -84,6 +86,7 @@ pub fn delete_many(call: JsCall) {
     call.run(|inputs| start(inputs, &DELETIONS));
 }
 
+/// Resolves to the number of commands that ran.
 #[napi]
 pub fn pipe(call: JsCall) {
     static COMMANDS: Kind = Kind {
@@ -100,6 +103,7 @@ pub fn pipe(call: JsCall) {
     call.run(|inputs| start(inputs, &COMMANDS));
 }
 
+/// Resolves to the number of keys stored.
 #[napi]
 pub fn restore(call: JsCall) {
     static ROWS: Kind = Kind {
@@ -134,6 +138,7 @@ pub fn offer_item(env: Env, call: Unknown, sink: &External<Sink>, item: Unknown)
     (demand != Demand::Wait).then_some(demand == Demand::More)
 }
 
+/// The source has ended, or has thrown.
 #[napi(catch_unwind)]
 pub fn end_feed(call: JsCall, sink: &External<Sink>, failed: bool, thrown: Unknown) {
     let scope = call.scope();

@@ -5,6 +5,7 @@ use napi_derive::napi;
 use crate::node::js_call::{JsCall, task};
 use crate::node::output::Output;
 
+/// Resolves to the report of the command `check`.
 #[napi]
 pub fn check_database(call: JsCall) {
     call.run(|inputs| {

@@ -15,6 +15,7 @@ use crate::protocol::{Command, Effect};
 const COMMAND_OPTIONS: [&str; 2] = ["label", "idempotent"];
 const BYTES: &str = "bytes";
 
+/// Takes its URL and token as arguments, and only warns of an unknown option.
 #[napi]
 pub fn redis_command(call: JsCall) {
     call.run(|inputs| {
@@ -34,6 +35,7 @@ pub fn redis_command(call: JsCall) {
     });
 }
 
+/// A client's form of `redisCommand`.
 #[napi]
 pub fn command(call: JsCall) {
     call.run(|inputs| {
@@ -43,6 +45,7 @@ pub fn command(call: JsCall) {
     });
 }
 
+/// Also a client's `pipeline`.
 #[napi]
 pub fn redis_pipeline(call: JsCall) {
     call.run(|inputs| {
@@ -60,7 +63,7 @@ pub fn redis_pipeline(call: JsCall) {
     });
 }
 
-pub fn read_commands(commands: &Arg) -> Result<Vec<Command>> {
+pub(super) fn read_commands(commands: &Arg) -> Result<Vec<Command>> {
     commands.each(|command| command.command())
 }
 
@@ -88,7 +91,7 @@ fn start_command(inputs: &Inputs, command: Command, options: &Options) -> Result
     resolve(value, move |value| Output::result(value.into_object(), integers))
 }
 
-pub fn start_pipeline(
+pub(super) fn start_pipeline(
     inputs: &Inputs,
     commands: Vec<Command>,
     options: &Options,

@@ -12,6 +12,7 @@ use crate::node::input::rows::{SELECTION, selection_in};
 use crate::node::js_call::{JsCall, resolve, task};
 use crate::node::output::{Output, to_json};
 
+/// Resolves to the state of each job.
 #[napi]
 pub fn status(call: JsCall) {
     call.run(|inputs| {
@@ -45,6 +46,7 @@ pub fn begin_run(call: JsCall) {
     });
 }
 
+/// Records how the command ended, and never fails for the database's sake.
 #[napi]
 pub fn end_run(call: JsCall) {
     call.run(|inputs| {

@@ -18,6 +18,7 @@ use crate::node::js_call::{JsCall, resolve, task};
 use crate::node::output::description::Description;
 use crate::node::output::{Output, to_json};
 
+/// Makes one attempt, and resolves to whether the lock was won.
 #[napi]
 pub fn acquire_lock(call: JsCall) {
     call.run(|inputs| {
@@ -30,6 +31,7 @@ pub fn acquire_lock(call: JsCall) {
     });
 }
 
+/// Retries, and resolves to `{ locked, skipped, reason }`.
 #[napi]
 pub fn acquire_lock_safely(call: JsCall) {
     call.run(|inputs| {
@@ -63,6 +65,7 @@ pub fn acquire_lock_safely(call: JsCall) {
     });
 }
 
+/// Never rejects, since the lock also expires by itself.
 #[napi]
 pub fn release_lock(call: JsCall) {
     call.run(|inputs| {
@@ -80,6 +83,7 @@ pub fn release_lock(call: JsCall) {
     });
 }
 
+/// Resolves to whether the job ran, and to the job's value or the lock's holder.
 #[napi]
 pub fn with_lock(call: JsCall) {
     call.run(|inputs| {

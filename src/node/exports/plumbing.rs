@@ -38,6 +38,7 @@ pub fn new_cancellation(call: JsCall) -> External<CancellationToken> {
     External::new(call.client().thread.ended.child_token())
 }
 
+/// The token's signal has been aborted.
 #[napi(catch_unwind)]
 pub fn cancel(token: &External<CancellationToken>) {
     token.cancel();

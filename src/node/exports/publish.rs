@@ -28,6 +28,7 @@ struct Publication {
     meta: Option<Kept>,
 }
 
+/// Resolves to whether the value was skipped, or to its size.
 #[napi]
 pub fn atomic_publish(call: JsCall) {
     call.run(|inputs| {

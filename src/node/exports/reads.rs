@@ -21,6 +21,7 @@ use crate::node::js_call::{Inputs, JsCall, Task, ready, resolve};
 use crate::node::output::Output;
 use crate::protocol::{Key, Stored};
 
+/// Also exported as `verifySeedKey`.
 #[napi]
 pub fn read_canonical_value(call: JsCall) {
     call.run(|inputs| {
@@ -30,6 +31,7 @@ pub fn read_canonical_value(call: JsCall) {
     });
 }
 
+/// Resolves to null on any failure.
 #[napi]
 pub fn read_existing_seed_meta(call: JsCall) {
     call.run(|inputs| {
@@ -42,6 +44,7 @@ pub fn read_existing_seed_meta(call: JsCall) {
     });
 }
 
+/// Resolves to null on any failure, and for a value with no envelope.
 #[napi]
 pub fn read_canonical_envelope_meta(call: JsCall) {
     call.run(|inputs| {
@@ -58,6 +61,7 @@ pub fn read_canonical_envelope_meta(call: JsCall) {
     });
 }
 
+/// Resolves to null on a failure, unless `strict` is set.
 #[napi]
 pub fn read_seed_snapshot(call: JsCall) {
     call.run(|inputs| {
@@ -82,6 +86,7 @@ pub fn read_seed_snapshot(call: JsCall) {
     });
 }
 
+/// Resolves to null for a missing key.
 #[napi]
 pub fn get(call: JsCall) {
     call.run(|inputs| {
@@ -93,6 +98,7 @@ pub fn get(call: JsCall) {
     });
 }
 
+/// Resolves to the values in the order of their keys.
 #[napi]
 pub fn get_many(call: JsCall) {
     call.run(|inputs| {
@@ -116,6 +122,7 @@ pub fn get_many(call: JsCall) {
     });
 }
 
+/// Resolves to a `Buffer`, or to null for a missing key.
 #[napi]
 pub fn get_bytes(call: JsCall) {
     call.run(|inputs| {
@@ -156,13 +163,13 @@ fn unwrapped<'a>(scope: &'a Scope, found: Found) -> Result<Option<Unwrapped<'a>>
 fn snapshot<'a>(scope: &'a Scope, found: &Found, with_meta: bool) -> Result<Js<'a>> {
     let parsed = match &found.stored {
         Stored::Missing => return scope.null(),
-        Stored::Other(_) => return Err(read::bad_snapshot(&found, BadReply::NotText)),
+        Stored::Other(_) => return Err(read::bad_snapshot(found, BadReply::NotText)),
         Stored::Text(json) => scope
             .parse(&**json)?
-            .ok_or_else(|| read::bad_snapshot(&found, BadReply::SnapshotNotJson))?,
+            .ok_or_else(|| read::bad_snapshot(found, BadReply::SnapshotNotJson))?,
     };
     if parsed.is_nullish() {
-        return Err(read::bad_snapshot(&found, BadReply::SnapshotNull));
+        return Err(read::bad_snapshot(found, BadReply::SnapshotNull));
     }
     let Unwrapped { data, seed } = unwrap(parsed)?;
     if !with_meta {

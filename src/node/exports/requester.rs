@@ -13,6 +13,7 @@ use crate::node::js_call::{JsCall, task};
 use crate::node::output::Output;
 use crate::protocol::{Route, entry_json};
 
+/// One request of `@upstash/redis`.
 #[napi]
 pub fn request(call: JsCall) {
     call.run(|inputs| {
@@ -68,6 +69,7 @@ pub fn sync_token(call: JsCall) {
     });
 }
 
+/// The setter of the requester's `upstashSyncToken`.
 #[napi]
 pub fn set_sync_token(call: JsCall) {
     call.run_sync(|inputs| {

@@ -18,6 +18,7 @@ use crate::node::input::rows::{SELECTION, selection_in};
 use crate::node::js_call::{Inputs, JsCall, resolve, task};
 use crate::node::output::{DetailedError, Output, to_json};
 
+/// Resolves to some keys, and to the cursor of the next page.
 #[napi]
 pub fn scan_page(call: JsCall) {
     call.run(|inputs| {

@@ -12,6 +12,7 @@ use crate::node::js_call::{JsCall, task};
 use crate::node::output::{Output, settle};
 use crate::retry::{Policy, Retrier, parse_retry_after};
 
+/// Changes the settings of this thread's top-level exports.
 #[napi]
 pub fn configure(call: JsCall) {
     call.run_sync(|inputs| {
@@ -21,6 +22,7 @@ pub fn configure(call: JsCall) {
     });
 }
 
+/// Gives the handle that a client's methods take.
 #[napi]
 pub fn create_client(call: JsCall) {
     call.run_sync(|inputs| {
@@ -34,6 +36,7 @@ pub fn create_client(call: JsCall) {
     });
 }
 
+/// Gives the client's counters.
 #[napi]
 pub fn stats(call: JsCall) {
     call.run_sync(|inputs| Ok(Output::of(&*inputs.client.meter.lock())));
@@ -64,6 +67,7 @@ pub fn back_off(call: JsCall) {
     });
 }
 
+/// Counts a date from `Date.now()`, which tests replace.
 #[napi]
 pub fn parse_retry_after_ms(call: JsCall) {
     call.run_sync(|inputs| {
@@ -76,6 +80,7 @@ pub fn parse_retry_after_ms(call: JsCall) {
     });
 }
 
+/// Takes any value, not only this package's errors.
 #[napi]
 pub fn is_transient_redis_error(call: JsCall) {
     call.run_sync(|inputs| {
@@ -84,6 +89,7 @@ pub fn is_transient_redis_error(call: JsCall) {
     });
 }
 
+/// The members of `PERMANENT_4XX_STATUSES`.
 #[napi(catch_unwind)]
 pub fn permanent_statuses(call: JsCall) {
     settle(&call.scope(), Ok(Output::of(&PERMANENT_STATUSES)));

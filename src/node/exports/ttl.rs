@@ -11,11 +11,13 @@ use crate::node::input::options::NEVER_SHORTEN;
 use crate::node::js_call::{Inputs, JsCall, Task, ready, task};
 use crate::node::output::Output;
 
+/// Resolves to whether every key was extended, and never rejects.
 #[napi]
 pub fn extend_existing_ttl(call: JsCall) {
     call.run(|inputs| extend(inputs, |report| Output::of(&report.all_extended)));
 }
 
+/// Resolves to the outcome for each key, and never rejects.
 #[napi]
 pub fn extend_existing_ttl_detailed(call: JsCall) {
     call.run(|inputs| extend(inputs, |report| Output::of(&report)));

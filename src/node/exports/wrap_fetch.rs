@@ -12,6 +12,7 @@ use crate::node::input::options::{Options, SIGNAL};
 use crate::node::js_call::{Inputs, JsCall, ready, resolve};
 use crate::node::output::Output;
 
+/// Lets `wrapFetch` refuse bad input before any request.
 #[napi]
 pub fn check_fetch_arguments(call: JsCall) {
     call.run_sync(|inputs| {

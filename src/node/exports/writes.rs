@@ -20,6 +20,7 @@ use crate::node::output::{DetailedError, Output};
 
 const TTL: &str = "ttl";
 
+/// Rejects if the value was not stored.
 #[napi]
 pub fn write_extra_key(call: JsCall) {
     call.run(|inputs| {
@@ -32,6 +33,7 @@ pub fn write_extra_key(call: JsCall) {
     });
 }
 
+/// A rejection lists the keys that were written, and those that failed.
 #[napi]
 pub fn write_extra_keys(call: JsCall) {
     call.run(|inputs| {
@@ -55,6 +57,7 @@ pub fn write_extra_keys(call: JsCall) {
     });
 }
 
+/// Resolves to false if the server answered with an HTTP error.
 #[napi]
 pub fn write_seed_meta(call: JsCall) {
     call.run(|inputs| {
@@ -66,6 +69,7 @@ pub fn write_seed_meta(call: JsCall) {
     });
 }
 
+/// Rejects if the data was not stored. Resolves to whether its meta key was.
 #[napi]
 pub fn write_extra_key_with_meta(call: JsCall) {
     call.run(|inputs| {
@@ -80,11 +84,13 @@ pub fn write_extra_key_with_meta(call: JsCall) {
     });
 }
 
+/// Resolves to the metadata that was stored.
 #[napi]
 pub fn write_freshness_metadata(call: JsCall) {
     call.run(start_freshness_metadata);
 }
 
+/// Only warns of a failure, and then resolves to null.
 #[napi]
 pub fn write_freshness_metadata_safely(call: JsCall) {
     call.run(|inputs| {
@@ -100,6 +106,7 @@ pub fn write_freshness_metadata_safely(call: JsCall) {
     });
 }
 
+/// Stores the value as it is at the moment of the call.
 #[napi]
 pub fn set(call: JsCall) {
     call.run(|inputs| {
@@ -111,6 +118,7 @@ pub fn set(call: JsCall) {
     });
 }
 
+/// Resolves to the value that was stored.
 #[napi]
 pub fn update(call: JsCall) {
     call.run(|inputs| {
@@ -134,6 +142,7 @@ pub fn update(call: JsCall) {
     });
 }
 
+/// Copies the bytes at the moment of the call.
 #[napi]
 pub fn set_bytes(call: JsCall) {
     call.run(|inputs| {

@@ -14,16 +14,16 @@ use crate::node::bridge::value::{Js, Type};
 const ALWAYS_COPIED: [&CStr; 5] =
     [c"fetchedAt", c"recordCount", c"sourceVersion", c"schemaVersion", c"state"];
 const COPIED_UNLESS_NULL: [&CStr; 3] = [c"failedDatasets", c"errorReason", c"groupId"];
-pub const ITEM_TIMES: [&CStr; 2] = [c"newestItemAt", c"oldestItemAt"];
-pub const MAX_CONTENT_AGE: &CStr = c"maxContentAgeMin";
+pub(crate) const ITEM_TIMES: [&CStr; 2] = [c"newestItemAt", c"oldestItemAt"];
+pub(crate) const MAX_CONTENT_AGE: &CStr = c"maxContentAgeMin";
 
-pub struct Unwrapped<'a> {
+pub(crate) struct Unwrapped<'a> {
     pub data: Js<'a>,
     pub seed: Option<Js<'a>>,
 }
 
 /// The text to store at `key`.
-pub fn wrap(key: &str, data: &Arg, meta: Option<Js>) -> Result<String> {
+pub(crate) fn wrap(key: &str, data: &Arg, meta: Option<Js>) -> Result<String> {
     let Some(meta) = meta.filter(|_| !key.starts_with(META_PREFIX)) else {
         return data.payload();
     };
@@ -41,14 +41,14 @@ pub fn wrap(key: &str, data: &Arg, meta: Option<Js>) -> Result<String> {
 }
 
 /// Reads a positional `envelopeMeta` argument, and refuses options that were passed in its place.
-pub fn meta_argument<'a>(meta: &Arg<'a>) -> Result<Option<Js<'a>>> {
+pub(crate) fn meta_argument<'a>(meta: &Arg<'a>) -> Result<Option<Js<'a>>> {
     let Some(record) = meta.if_truthy(Arg::record)? else { return Ok(None) };
     let has_any_field = seed_from(record)?.entries()?.iter().any(|(_, value)| !value.is_nullish());
     refuse_misplaced_options(meta, |name| !has_any_field && is_option(name))?;
     Ok(Some(record))
 }
 
-pub fn unwrap(parsed: Js) -> Result<Unwrapped> {
+pub(crate) fn unwrap(parsed: Js) -> Result<Unwrapped> {
     // Some writers stringify twice.
     let value = match parsed.kind() {
         Type::String => parsed.scope.parse(parsed)?.unwrap_or(parsed),
@@ -62,7 +62,11 @@ pub fn unwrap(parsed: Js) -> Result<Unwrapped> {
 }
 
 /// Copies the three content-age fields. An item time that fails `is_usable` becomes null.
-pub fn copy_content_age<'a>(from: Js<'a>, to: Js, is_usable: fn(Js<'a>) -> bool) -> Result<()> {
+pub(crate) fn copy_content_age<'a>(
+    from: Js<'a>,
+    to: Js,
+    is_usable: fn(Js<'a>) -> bool,
+) -> Result<()> {
     for name in ITEM_TIMES {
         to.set_field(name, Some(from.field(name)?).filter(|time| is_usable(*time)))?;
     }

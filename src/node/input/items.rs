@@ -6,7 +6,7 @@ use crate::helpers::values::set::Write;
 use crate::node::values::Values;
 use crate::protocol::Command;
 
-pub fn entry_command(entry: &Arg, values: Values) -> Result<Command> {
+pub(crate) fn entry_command(entry: &Arg, values: Values) -> Result<Command> {
     entry.record()?;
     let (key, value) = (entry.member(c"key")?.string()?, values.text_of(&entry.member(c"value")?)?);
     let ttl = entry.member(c"ttl")?.optional(Arg::ttl)?;

@@ -15,7 +15,7 @@ const RECORD_COUNT: &CStr = c"recordCount";
 const SOURCE_VERSION: &CStr = c"sourceVersion";
 
 /// Builds the write from the first five arguments of `writeSeedMeta`, and its `extra`.
-pub fn seed_meta(
+pub(crate) fn seed_meta(
     [data_key, count, key, ttl, coverage]: [Arg; 5],
     extra: Option<Arg>,
 ) -> Result<Write> {
@@ -39,7 +39,7 @@ pub fn seed_meta(
 }
 
 /// Builds the write from the arguments of `writeFreshnessMetadata`.
-pub fn freshness_meta(arguments: [Arg; 8]) -> Result<Write> {
+pub(crate) fn freshness_meta(arguments: [Arg; 8]) -> Result<Write> {
     let [domain, resource, count, source, ttl, fetched_at, content_age, patch] = arguments;
     let (scope, key) = (domain.scope, freshness_key(&domain.string()?, &resource.string()?));
     for ignored_unless_fitting in [&fetched_at, &content_age] {
@@ -71,7 +71,7 @@ pub fn freshness_meta(arguments: [Arg; 8]) -> Result<Write> {
 }
 
 /// Converts an envelope's `_seed` to the result of `readCanonicalEnvelopeMeta`.
-pub fn envelope_meta(seed: Js) -> Result<Js> {
+pub(crate) fn envelope_meta(seed: Js) -> Result<Js> {
     let scope = seed.scope;
     let Some(count) = seed.field(RECORD_COUNT)?.number().filter(|count| *count > 0.0) else {
         return scope.null();

@@ -1,9 +1,9 @@
 //! Reads what JavaScript passes, without coercion.
 
-pub mod argument;
-pub mod envelope;
-pub mod items;
-pub mod meta;
-pub mod options;
+pub(super) mod argument;
+pub(super) mod envelope;
+pub(super) mod items;
+pub(super) mod meta;
+pub(super) mod options;
 mod payload;
-pub mod rows;
+pub(super) mod rows;

@@ -20,10 +20,10 @@ const SHARED: [&str; 10] = [
     "autoPipeline",
     "exactlyOnce",
 ];
-pub const SIGNAL: &str = "signal";
-pub const LOCK: &str = "lock";
-pub const STAGING: &str = "staging";
-pub const NEVER_SHORTEN: &str = "neverShorten";
+pub(crate) const SIGNAL: &str = "signal";
+pub(crate) const LOCK: &str = "lock";
+pub(crate) const STAGING: &str = "staging";
+pub(crate) const NEVER_SHORTEN: &str = "neverShorten";
 
 /// The options of one call, which override the client's settings.
 pub struct Options<'a> {
@@ -87,7 +87,7 @@ impl<'a> Options<'a> {
 
 /// Applies `option`, a member of `options`, or returns false if it is not a shared option.
 /// `undefined` clears the setting.
-pub fn set_shared(
+pub(crate) fn set_shared(
     settings: &mut Settings,
     thread: &Thread,
     name: &str,
@@ -109,26 +109,32 @@ pub fn set_shared(
     Ok(true)
 }
 
-pub fn fence_in(lock: &Arg) -> Result<Arc<Fence>> {
+pub(crate) fn fence_in(lock: &Arg) -> Result<Arc<Fence>> {
     lock.scope.fence_of(lock.value)?.ok_or_else(|| lock.must_be("the lock that withLock gave"))
 }
 
-pub fn if_defined<'a, T>(option: &Arg<'a>, read: fn(&Arg<'a>) -> Result<T>) -> Result<Option<T>> {
+pub(crate) fn if_defined<'a, T>(
+    option: &Arg<'a>,
+    read: fn(&Arg<'a>) -> Result<T>,
+) -> Result<Option<T>> {
     option.defined().map(|_| read(option)).transpose()
 }
 
-pub fn unknown_option(name: &str, own_names: &[&str]) -> Error {
+pub(crate) fn unknown_option(name: &str, own_names: &[&str]) -> Error {
     let known = [own_names, &SHARED].concat().join(", ");
     Error::bad_input(format!("unknown option {name} (the options are {known})"))
 }
 
-pub fn is_option(name: &str) -> bool {
+pub(crate) fn is_option(name: &str) -> bool {
     SHARED.contains(&name) || [SIGNAL, LOCK].contains(&name)
 }
 
 /// Refuses options that were passed in place of an argument that would be stored or ignored. An
 /// object counts as options if it has credentials, a signal, a lock, or a name that `is_telling`.
-pub fn refuse_misplaced_options(argument: &Arg, is_telling: impl Fn(&str) -> bool) -> Result<()> {
+pub(crate) fn refuse_misplaced_options(
+    argument: &Arg,
+    is_telling: impl Fn(&str) -> bool,
+) -> Result<()> {
     if !argument.is_record() {
         return Ok(());
     }
@@ -154,7 +160,7 @@ pub fn refuse_misplaced_options(argument: &Arg, is_telling: impl Fn(&str) -> boo
 
 /// Refuses null or `undefined` for an option that narrows which keys a call touches. An unset
 /// variable must not select all keys.
-pub fn refuse_unset(options: &Arg, wanted: &str) -> Result<()> {
+pub(crate) fn refuse_unset(options: &Arg, wanted: &str) -> Result<()> {
     let entries = if options.is_record() { options.entries()? } else { Vec::new() };
     let is_unset =
         |(name, value): &(Js, Js)| value.is_nullish() && name.text().as_deref() == Some(wanted);

@@ -14,11 +14,11 @@ use crate::helpers::bulk::paging::{Collection, Member};
 use crate::helpers::bulk::scan::Selection;
 use crate::limits::LATEST_EXPIRY;
 
-pub const SELECTION: [&str; 2] = ["match", "exclude"];
-pub const CHOICES: [&str; 4] = ["match", "exclude", "keepExisting", "noExpiry"];
+pub(crate) const SELECTION: [&str; 2] = ["match", "exclude"];
+pub(crate) const CHOICES: [&str; 4] = ["match", "exclude", "keepExisting", "noExpiry"];
 
 /// `given` is the object that `options` came from.
-pub fn selection_in(given: &Arg, options: &Options) -> Result<Selection> {
+pub(crate) fn selection_in(given: &Arg, options: &Options) -> Result<Selection> {
     SELECTION.iter().try_for_each(|name| refuse_unset(given, name))?;
     let patterns = options.get("match", |patterns| match patterns.length() {
         Some(0) => Err(patterns.must_be("at least one pattern, or left out for all keys")),
@@ -32,7 +32,7 @@ fn globs(given: &Arg) -> Result<Vec<String>> {
     if given.is_array() { given.each(|glob| glob.string()) } else { Ok(vec![given.string()?]) }
 }
 
-pub fn choices_in(given: &Arg, options: &Options) -> Result<Choices> {
+pub(crate) fn choices_in(given: &Arg, options: &Options) -> Result<Choices> {
     Ok(Choices {
         selection: selection_in(given, options)?,
         drops_expiries: options.is_on("noExpiry")?,
@@ -40,7 +40,7 @@ pub fn choices_in(given: &Arg, options: &Options) -> Result<Choices> {
 }
 
 /// Returns `None` for a row that is not selected, or has expired.
-pub fn admit_row(given: &Arg, sequence: &mut RowFilter) -> Result<Option<Row>> {
+pub(crate) fn admit_row(given: &Arg, sequence: &mut RowFilter) -> Result<Option<Row>> {
     let (row, now) = (read_row(given)?, given.scope.now()?.number().unwrap_or_default());
     sequence.admit(row, now as u64).map_err(|error| error.about(given.name))
 }

@@ -8,7 +8,7 @@ use crate::protocol::Key;
 
 /// What `lib/core/errors.js` turns into the value to throw.
 #[derive(Serialize)]
-pub struct Description<'a> {
+pub(crate) struct Description<'a> {
     origin: Origin,
     tags: Tags<'a>,
     failures: Option<Vec<(&'a str, Description<'a>)>>,
@@ -35,7 +35,7 @@ struct Tags<'a> {
 }
 
 impl<'a> Description<'a> {
-    pub fn new(error: &'a Error, by_key: Option<&'a [(Key, Error)]>) -> Self {
+    pub(crate) fn new(error: &'a Error, by_key: Option<&'a [(Key, Error)]>) -> Self {
         let kind = &*error.kind;
         let mut tags = Tags {
             non_retryable: error.is_final.then_some(true),

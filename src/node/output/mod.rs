@@ -1,6 +1,6 @@
 //! What a call resolves to: a recipe that becomes a value on JavaScript's thread.
 
-pub mod description;
+pub(super) mod description;
 
 use napi::bindgen_prelude::Buffer;
 use parking_lot::Mutex;
@@ -185,13 +185,13 @@ impl Observer for Lines {
 }
 
 /// Hands the outcome to the JavaScript `Call`, which keeps only the first outcome that it receives.
-pub fn settle(scope: &Scope, outcome: Result<Output>) {
+pub(super) fn settle(scope: &Scope, outcome: Result<Output>) {
     let fail = |error: Error| scope.fail(to_json(&Description::new(&error, None)));
     let settled = outcome.and_then(|output| scope.succeed(output.make(scope)?)).or_else(fail);
     // If even the error could not be delivered, report why the delivery failed.
     settled.or_else(|why| fail(Error::internal(why))).ok();
 }
 
-pub fn to_json(value: &impl Serialize) -> String {
+pub(super) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our own types always have a JSON form")
 }

@@ -19,12 +19,12 @@ use crate::sim::network::{AGE_STEP, Network};
 use crate::sim::redis::{Words, words};
 
 const TTL: Ttl = Ttl::new(9000);
-pub const LOCK_TTL: Ttl = Ttl::new(2 * AGE_STEP.as_millis() as u64);
+pub(super) const LOCK_TTL: Ttl = Ttl::new(2 * AGE_STEP.as_millis() as u64);
 /// What a call said of each of its steps, and its error.
 type Outcome = (Vec<Told>, Option<Error>);
 
 /// A call that has been made.
-pub struct Plan {
+pub(crate) struct Plan {
     pub name: &'static str,
     pub steps: Vec<Words>,
     /// Without `autoPipeline`, or `None` if it stays outside the order with that option too.
@@ -38,7 +38,7 @@ pub struct Plan {
 }
 
 /// What a call needs of the run around it.
-pub trait Surroundings: Send + Sync {
+pub(crate) trait Surroundings: Send + Sync {
     fn network(&self) -> &Network;
     /// Makes a call of any kind. It has reserved its keys when this returns, as in JavaScript.
     fn start_call(self: Arc<Self>, fence: Option<Arc<Fence>>) -> JoinHandle<()>;
@@ -46,7 +46,7 @@ pub trait Surroundings: Send + Sync {
 
 /// What in a call's commands the server may not take.
 #[derive(Default)]
-pub struct Oddities {
+pub(crate) struct Oddities {
     /// It has a script that the server may not know or not take. A `MULTI` then runs the rest.
     pub may_skip_a_step: bool,
     pub may_fail: bool,
@@ -54,7 +54,7 @@ pub struct Oddities {
     pub unguardable: Vec<usize>,
 }
 
-pub struct Caller {
+pub(super) struct Caller {
     pub world: Arc<dyn Surroundings>,
     pub number: usize,
     pub setup: Setup,
@@ -64,7 +64,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn plan(
+    pub(super) fn plan(
         self,
         name: &'static str,
         waits: Option<Waits>,
@@ -84,7 +84,7 @@ impl Caller {
     }
 
     /// For a call that succeeds or fails as a whole.
-    pub fn plan_writes<T>(
+    pub(super) fn plan_writes<T>(
         self,
         name: &'static str,
         outcome: impl Future<Output = Result<T>> + Send + 'static,
@@ -93,56 +93,56 @@ impl Caller {
         self.plan(name, Some(Waits::ForWrites), outcome.map(|outcome| told(outcome.map(|_| done))))
     }
 
-    pub fn tag(&self) -> usize {
+    pub(super) fn tag(&self) -> usize {
         1_000_000 + 100 * self.number + self.steps.len()
     }
 
-    pub fn key(&mut self, kind: &str) -> String {
+    pub(super) fn key(&mut self, kind: &str) -> String {
         format!("{kind}{}", self.random.u8(..2))
     }
 
     /// Some are large enough for a few to pass the server's limit.
-    pub fn value(&mut self) -> String {
+    pub(super) fn value(&mut self) -> String {
         let padding = if self.random.u8(..4) == 0 { 8000 } else { 0 };
         format!("{}{}", self.tag(), ".".repeat(padding))
     }
 
-    pub fn batch_options(&mut self) -> BatchOptions {
+    pub(super) fn batch_options(&mut self) -> BatchOptions {
         BatchOptions { max_bytes: self.random.bool().then_some(100), on_progress: None }
     }
 
-    pub fn add_write(&mut self, key: String) -> Write {
+    pub(super) fn add_write(&mut self, key: String) -> Write {
         let value = self.value();
         self.steps.push(words(&format!("SET {key} {value} EX {TTL}")));
         Write { key, value, ttl: Some(TTL) }
     }
 
-    pub fn add_any_write(&mut self) -> Write {
+    pub(super) fn add_any_write(&mut self) -> Write {
         let key = self.key("value");
         self.add_write(key)
     }
 }
 
-pub fn command_of(words: Vec<String>) -> Command {
+pub(super) fn command_of(words: Vec<String>) -> Command {
     Command::new(&words.into_iter().map(Argument::from).collect::<Vec<_>>())
 }
 
-pub fn told(outcome: Result<Vec<Told>>) -> Outcome {
+pub(super) fn told(outcome: Result<Vec<Told>>) -> Outcome {
     outcome.map_or_else(|error| (Vec::new(), Some(error)), |told| (told, None))
 }
 
-pub fn done_if(is_done: bool) -> Vec<Told> {
+pub(super) fn done_if(is_done: bool) -> Vec<Told> {
     vec![if is_done { Told::Done } else { Told::Nothing }]
 }
 
-pub fn result_of(value: &Value) -> Told {
+pub(super) fn result_of(value: &Value) -> Told {
     Told::Result(serde_json::from_str(&value.json()).unwrap())
 }
 
-pub fn stored(found: Found) -> Told {
+pub(super) fn stored(found: Found) -> Told {
     told_of(found.stored)
 }
 
-pub fn told_of(stored: Stored) -> Told {
+pub(super) fn told_of(stored: Stored) -> Told {
     Told::Result(if let Stored::Text(text) = stored { json!(text) } else { Json::Null })
 }

@@ -12,10 +12,10 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use self::caller::{Caller, LOCK_TTL};
-pub use self::caller::{Plan, Surroundings};
+pub(super) use self::caller::{Plan, Surroundings};
 use crate::client::Setup;
 
-pub fn start(
+pub(super) fn start(
     world: Arc<dyn Surroundings>,
     number: usize,
     setup: Setup,
@@ -64,7 +64,7 @@ pub fn start(
 }
 
 /// What another process does meanwhile.
-pub fn interference(random: &mut Rng) -> String {
+pub(super) fn interference(random: &mut Rng) -> String {
     let (key, tag) = (random.u8(..2), random.u32(..1000));
     match random.u8(..5) {
         0 => format!("SET value{key} other{tag}"),

@@ -17,9 +17,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use self::plans::{Group, Item, Load};
-pub use self::plans::{Plan, Work};
+pub(crate) use self::plans::{Plan, Work};
 use self::totals::LoadOutcome;
-pub use self::totals::Totals;
+pub(crate) use self::totals::Totals;
 use crate::client::{Driver, Pace, Setup};
 use crate::error::Result;
 use crate::helpers::PATIENT;
@@ -37,7 +37,7 @@ const REQUEST_BYTES: usize = DEFAULT_MAX_BYTES / 2;
 /// block the event loop or outlast a deadline.
 const SKIPPED_AT_A_TIME: usize = 1000;
 
-pub struct Feed {
+pub(crate) struct Feed {
     pub batch: Batch,
     plan: Plan,
     state: Mutex<State>,
@@ -70,21 +70,21 @@ enum Sending {
 
 /// What the source is to do next.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Demand {
+pub(crate) enum Demand {
     More,
     /// Pause until `Source::resume` is called.
     Wait,
     Stop,
 }
 
-pub trait Source: Send + Sync {
+pub(crate) trait Source: Send + Sync {
     fn resume(&self, demand: Demand);
     /// Called when every offered item has been sent, and the feed is waiting only for the source.
     fn note_idle(&self);
 }
 
 /// The source of a feed whose items have all been offered before the feed runs.
-pub struct Exhausted;
+pub(crate) struct Exhausted;
 
 impl Source for Exhausted {
     fn resume(&self, _: Demand) {}
@@ -92,7 +92,7 @@ impl Source for Exhausted {
 }
 
 impl Feed {
-    pub fn new(
+    pub(crate) fn new(
         setup: &Setup,
         plan: Plan,
         options: BatchOptions,
@@ -104,17 +104,17 @@ impl Feed {
         Arc::new(Self { batch, plan, state: Mutex::default(), changed: Notify::new() })
     }
 
-    pub fn offer(&self, command: Command) -> Demand {
+    pub(crate) fn offer(&self, command: Command) -> Demand {
         self.take_item(|state, position| self.add_command(state, position, command))
     }
 
-    pub fn skip(&self) -> Demand {
+    pub(crate) fn skip(&self) -> Demand {
         self.take_item(|state, _| state.skipped += 1)
     }
 
     /// All the pieces of a key take the position of the first piece, since a feed cannot resume in
     /// the middle of a key.
-    pub fn offer_piece(&self, work: impl Iterator<Item = Work>, is_last: bool) -> Demand {
+    pub(crate) fn offer_piece(&self, work: impl Iterator<Item = Work>, is_last: bool) -> Demand {
         self.take_item(|state, position| {
             let position = state.unfinished_key.unwrap_or(position);
             if state.unfinished_key.replace(position).is_none() {
@@ -180,7 +180,7 @@ impl Feed {
 
     /// Ends the input. Items offered before a failure of the source are still sent. Returns false
     /// if the feed is already over.
-    pub fn end(&self, outcome: Result<()>) -> bool {
+    pub(crate) fn end(&self, outcome: Result<()>) -> bool {
         let mut state = self.state.lock();
         if !state.is_over {
             self.close_group(&mut state);
@@ -190,7 +190,7 @@ impl Feed {
         !state.is_over
     }
 
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         let state = self.state.lock();
         state.weight == 0 && state.group.is_empty() && state.end.is_none() && !state.is_over
     }
@@ -217,7 +217,7 @@ impl Feed {
         }
     }
 
-    pub async fn run(&self, source: impl Source) -> (Totals, Result<()>) {
+    pub(crate) async fn run(&self, source: impl Source) -> (Totals, Result<()>) {
         let (pace, mut running, mut runs_alone) =
             (&self.batch.pace, FuturesUnordered::new(), false);
         loop {

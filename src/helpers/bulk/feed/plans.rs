@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::helpers::common::batch::{Batch, keep_last_for_each_key};
 use crate::protocol::{Command, Effect, Route};
 
-pub enum Plan {
+pub(crate) enum Plan {
     SetMany,
     Restore { keeps_existing: bool, send_steps: Box<SendSteps> },
     Delete,
@@ -21,7 +21,7 @@ pub enum Plan {
 type SendSteps = dyn Fn(usize, &Batch) -> BoxFuture<'static, Vec<Result<bool>>> + Send + Sync;
 
 /// Some of the work for one piece of a key.
-pub enum Work {
+pub(crate) enum Work {
     Set(Command),
     /// Work that the plan holds and sends itself.
     Step {
@@ -31,21 +31,21 @@ pub enum Work {
 }
 
 /// One item of the source may become several `Item`s, which all have the same position.
-pub struct Item<T> {
+pub(super) struct Item<T> {
     pub position: usize,
     pub work: T,
 }
 
 /// The items offered since the last group was closed. Only `restore` has steps.
 #[derive(Default)]
-pub struct Group {
+pub(super) struct Group {
     pub commands: Vec<Item<Command>>,
     pub steps: Vec<Item<()>>,
     pub keys_of_steps: HashSet<String>,
 }
 
 /// The items that are sent together.
-pub struct Load<T> {
+pub(super) struct Load<T> {
     pub work: T,
     pub positions: Vec<usize>,
     /// How many items were dropped because a later item writes the same key.
@@ -56,7 +56,7 @@ pub struct Load<T> {
 }
 
 impl Group {
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.commands.is_empty() && self.steps.is_empty()
     }
 }
@@ -141,14 +141,14 @@ impl Load<Operation> {
 }
 
 impl<T> Load<Vec<T>> {
-    pub fn new(items: Vec<Item<T>>) -> Self {
+    pub(super) fn new(items: Vec<Item<T>>) -> Self {
         let (positions, work) = items.into_iter().map(|item| (item.position, item.work)).unzip();
         Self { work, positions, superseded: 0, weight: Pace::FULL, runs_alone: false }
     }
 }
 
 impl<T> Load<T> {
-    pub fn map<Next>(self, prepare: impl FnOnce(T) -> Next) -> Load<Next> {
+    pub(super) fn map<Next>(self, prepare: impl FnOnce(T) -> Next) -> Load<Next> {
         let Self { work, positions, superseded, weight, runs_alone } = self;
         Load { work: prepare(work), positions, superseded, weight, runs_alone }
     }

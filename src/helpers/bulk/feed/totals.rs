@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 #[derive(Debug, Default)]
-pub struct Totals {
+pub(crate) struct Totals {
     pub read: usize,
     pub done: usize,
     /// The sum of the results that are numbers.
@@ -14,7 +14,7 @@ pub struct Totals {
 
 /// The outcome of the items of one load.
 #[derive(Default)]
-pub struct LoadOutcome {
+pub(super) struct LoadOutcome {
     pub done: usize,
     pub sum: f64,
     /// The index of the first item that failed.
@@ -23,7 +23,7 @@ pub struct LoadOutcome {
 
 impl Totals {
     /// The position of the first item that is not known to be done.
-    pub fn resume_at(&self) -> usize {
+    pub(crate) fn resume_at(&self) -> usize {
         self.unfinished.keys().next().copied().unwrap_or(self.read)
     }
 

@@ -14,18 +14,22 @@ use crate::protocol::Ttl;
 const TTL_ROUNDING: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq)]
-pub enum Acquired {
+pub(crate) enum Acquired {
     Locked(bool),
     /// Redis could not be reached.
     Skipped,
 }
 
-pub fn acquire_lock(mut setup: Setup, lock: Lock, ttl: Ttl) -> impl Future<Output = Result<bool>> {
+pub(crate) fn acquire_lock(
+    mut setup: Setup,
+    lock: Lock,
+    ttl: Ttl,
+) -> impl Future<Output = Result<bool>> {
     setup.settings.retries = Some(0);
     acquire(setup, lock, ttl)
 }
 
-pub fn acquire_lock_safely(
+pub(crate) fn acquire_lock_safely(
     setup: &Setup,
     lock: Lock,
     ttl: Ttl,
@@ -46,7 +50,7 @@ pub fn acquire_lock_safely(
     }
 }
 
-pub fn release_lock(setup: &Setup, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
+pub(crate) fn release_lock(setup: &Setup, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
     let call = setup.call(RELEASE_CONTRACT);
     let was_renewed = call.renewals().end(lock.key_and_holder());
     async move {

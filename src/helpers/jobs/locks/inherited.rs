@@ -12,14 +12,14 @@ use crate::client::{Call, Fence};
 use crate::protocol::guard::temporary_key;
 use crate::protocol::script::hash_of;
 
-pub const INHERITED_LOCKS: &CStr = c"SEED_REDIS_LOCKS";
+pub(crate) const INHERITED_LOCKS: &CStr = c"SEED_REDIS_LOCKS";
 
 #[derive(Default, Deserialize, Serialize)]
-pub struct InheritedLocks(Vec<InheritedLock>);
+pub(crate) struct InheritedLocks(Vec<InheritedLock>);
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct InheritedLock {
+pub(super) struct InheritedLock {
     /// With its prefix.
     key: String,
     pub(super) holder: String,
@@ -27,15 +27,15 @@ pub struct InheritedLock {
 }
 
 impl InheritedLocks {
-    pub fn parse(variable: Option<String>) -> Self {
+    pub(crate) fn parse(variable: Option<String>) -> Self {
         variable.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
     }
 
-    pub fn has(&self, fence: &Fence) -> bool {
+    pub(crate) fn has(&self, fence: &Fence) -> bool {
         self.0.iter().any(|lock| lock.holder == fence.holder)
     }
 
-    pub fn add(&mut self, fence: &Fence, ttl_ms: u64) {
+    pub(crate) fn add(&mut self, fence: &Fence, ttl_ms: u64) {
         self.0.push(InheritedLock { key: fence.key.clone(), holder: fence.holder.clone(), ttl_ms });
     }
 

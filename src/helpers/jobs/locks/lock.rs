@@ -13,7 +13,7 @@ use crate::protocol::script::{RELEASE_LOCK, RENEW_LOCK};
 use crate::protocol::{Argument, Command, Effect, Route, Stored, Ttl, Value};
 use crate::retry::Policy;
 
-pub const LOCK_PREFIX: &str = "seed-lock:";
+pub(crate) const LOCK_PREFIX: &str = "seed-lock:";
 /// The release has short limits, since it is a run's last step and `SIGKILL` may be seconds away.
 pub(super) const RELEASE_CONTRACT: Policy = Policy {
     deadline: Some(Duration::from_secs(15)),
@@ -23,7 +23,7 @@ pub(super) const RELEASE_CONTRACT: Policy = Policy {
 /// A reply that arrives within this time causes no immediate renewal, however short the TTL.
 const SLOW_REPLY: Duration = Duration::from_millis(250);
 
-pub struct Lock {
+pub(crate) struct Lock {
     pub(super) key: String,
     pub(super) run_id: Argument<'static>,
 }
@@ -43,16 +43,16 @@ pub(super) enum LockChange {
     Release,
 }
 
-pub fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {
+pub(crate) fn warn_of_failed_release(observer: &dyn Observer, error: &Error) {
     observer.warn(format_args!("WARNING: lock release failed, so it is left to expire: {error}"));
 }
 
 impl Lock {
-    pub fn new(domain: &str, run_id: Argument<'static>) -> Self {
+    pub(crate) fn new(domain: &str, run_id: Argument<'static>) -> Self {
         Self { key: Self::key_of(domain), run_id }
     }
 
-    pub fn key_of(domain: &str) -> String {
+    pub(crate) fn key_of(domain: &str) -> String {
         [LOCK_PREFIX, domain].concat()
     }
 

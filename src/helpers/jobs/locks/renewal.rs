@@ -15,7 +15,7 @@ const MAX_HOLD: Duration = Duration::from_secs(60 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Renewal continues after the call that took the lock has returned, until `Renewals::end`.
-pub fn renew_in_background(lock: Lock, setup: &Setup, ttl: Ttl, lease_start: Instant) {
+pub(super) fn renew_in_background(lock: Lock, setup: &Setup, ttl: Ttl, lease_start: Instant) {
     let setup = setup.for_upkeep();
     let (call, stop) = (setup.call(STANDARD), setup.shut_down.child_token());
     call.renewals().begin(lock.key_and_holder(), stop.clone());
@@ -31,7 +31,7 @@ pub fn renew_in_background(lock: Lock, setup: &Setup, ttl: Ttl, lease_start: Ins
 
 /// Returns when the lock is no longer ours, or has expired without a renewal. `in_flight` is held
 /// while a renewal awaits its reply.
-pub async fn keep_renewing(
+pub(super) async fn keep_renewing(
     lock: &Lock,
     setup: &Setup,
     ttl: Ttl,

@@ -17,7 +17,7 @@ use crate::helpers::STANDARD;
 use crate::protocol::Ttl;
 use crate::retry::Policy;
 
-pub const DEFAULT_TTL: Ttl = Ttl::new(60_000);
+pub(crate) const DEFAULT_TTL: Ttl = Ttl::new(60_000);
 /// How long a call waits for a step whose failure does not change the call's result.
 const BRIEFLY: Duration = Duration::from_secs(1);
 /// Both the retry and the hedge fit into `BRIEFLY`.
@@ -31,7 +31,7 @@ const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct LockOptions {
+pub(crate) struct LockOptions {
     /// In milliseconds.
     pub ttl: Option<Ttl>,
     pub wait: Option<Duration>,
@@ -42,14 +42,14 @@ pub struct LockOptions {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Ran<T> {
+pub(crate) struct Ran<T> {
     pub outcome: T,
     /// The lock was lost before the job had ended.
     pub is_lost: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Turn<T> {
+pub(crate) enum Turn<T> {
     Taken(Ran<T>),
     /// Another run holds the lock. The holder is `None` if it could not be read.
     Refused {
@@ -58,12 +58,12 @@ pub enum Turn<T> {
 }
 
 impl<T> Turn<T> {
-    pub fn ran(self) -> Option<Ran<T>> {
+    pub(crate) fn ran(self) -> Option<Ran<T>> {
         if let Self::Taken(ran) = self { Some(ran) } else { None }
     }
 }
 
-pub async fn with_lock<T, Job: Future<Output = T>>(
+pub(crate) async fn with_lock<T, Job: Future<Output = T>>(
     setup: Setup,
     domain: String,
     options: LockOptions,
