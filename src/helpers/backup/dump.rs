@@ -16,7 +16,7 @@ use super::shape::Shape;
 use super::small_keys::{Queue, ReadKeys};
 use crate::client::{Pace, Setup};
 use crate::error::{Error, Result};
-use crate::helpers::bulk::scan::{Filter, read_page};
+use crate::helpers::bulk::scan::Filter;
 use crate::protocol::{DEFAULT_MAX_BYTES, MAX_COMMANDS, split};
 
 /// `SCAN` pages are fetched one at a time, so each page should keep several reads busy.
@@ -140,6 +140,7 @@ fn spawn<T: Send + 'static>(
 }
 
 /// Spawns a read for each group of keys, until the scan ends or fails, or the receiver is dropped.
+/// The scan stays one page ahead of the reads.
 async fn start_reads(
     reader: Arc<Reader>,
     mut cursor: String,
@@ -150,36 +151,41 @@ async fn start_reads(
     let next_group = Arc::new(Mutex::new(NextGroup { keys: FIRST_GROUP_KEYS, shape: None }));
     let ready = |cursor: &str, outcome| groups.send((cursor.into(), spawn(async { outcome })));
     let mut types = KeyTypes::new();
+    let mut scanned = types.page(&reader.call, &cursor, &filter).await;
     loop {
-        let page = async {
-            let early = types.scan_early(&reader.call, &cursor, &filter);
-            let (page, early) = tokio::try_join!(read_page(&reader.call, &cursor, &filter), early)?;
-            if let Some(key) = page.left_out.first() {
-                return Err(reader.unreadable(key, "its name is not UTF-8"));
-            }
-            left_out_count.fetch_add(page.own_keys, Relaxed);
-            Ok((types.learn(&reader.call, &cursor, &filter, page.keys, early).await?, page.cursor))
-        };
-        let (mut keys, next) = match page.await {
-            Ok((keys, next)) => (keys.into_iter(), next),
+        let checked = scanned.and_then(|(page, shapes)| match page.left_out.first() {
+            Some(key) => Err(reader.unreadable(key, "its name is not UTF-8")),
+            None => Ok((page, shapes)),
+        });
+        let (page, shapes) = match checked {
+            Ok(checked) => checked,
             Err(error) => return ready(&cursor, Err(error)).await.ok(),
         };
-        if keys.len() == 0 {
-            ready(&cursor, Ok((ReadKeys::default(), Queue::new([], None)))).await.ok()?;
-        }
-        while keys.len() > 0 {
-            let place = groups.reserve().await.ok()?;
-            let NextGroup { keys: count, shape } = next_group.lock().clone();
-            let mut queue = Queue::new(keys.by_ref().take(count), shape);
-            let (reader, next_group) = (reader.clone(), next_group.clone());
-            let read = async move {
-                let harvest = queue.harvest(&reader).await?;
-                *next_group.lock() = NextGroup::after(&harvest);
-                Ok((harvest, queue))
-            };
-            place.send((cursor.clone(), spawn(read)));
-        }
-        cursor = next?;
+        left_out_count.fetch_add(page.own_keys, Relaxed);
+        let mut keys = page.keys.into_iter().zip(shapes);
+        let start_groups = async {
+            if keys.len() == 0 {
+                ready(&cursor, Ok((ReadKeys::default(), Queue::new([], None)))).await.ok()?;
+            }
+            while keys.len() > 0 {
+                let place = groups.reserve().await.ok()?;
+                let NextGroup { keys: count, shape } = next_group.lock().clone();
+                let mut queue = Queue::new(keys.by_ref().take(count), shape);
+                let (reader, next_group) = (reader.clone(), next_group.clone());
+                let read = async move {
+                    let harvest = queue.harvest(&reader).await?;
+                    *next_group.lock() = NextGroup::after(&harvest);
+                    Ok((harvest, queue))
+                };
+                place.send((cursor.clone(), spawn(read)));
+            }
+            Some(())
+        };
+        let Some(next) = page.cursor else { return start_groups.await };
+        let started;
+        (started, scanned) = tokio::join!(start_groups, types.page(&reader.call, &next, &filter));
+        started?;
+        cursor = next;
     }
 }
 

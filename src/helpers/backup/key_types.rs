@@ -11,7 +11,7 @@ use super::row::STRING;
 use super::shape::Shape;
 use crate::client::Call;
 use crate::error::Result;
-use crate::helpers::bulk::scan::{Filter, read_page_of_type};
+use crate::helpers::bulk::scan::{Filter, Page, read_page, read_page_of_type};
 
 const LONG_PAGE: usize = 100;
 
@@ -26,52 +26,37 @@ impl KeyTypes {
         Self { kinds: [STRING, "hash", "list", "set", "zset", "stream"], was_page_long: false }
     }
 
-    /// After a long page, the scan for the likely type runs beside the page's own, to save a round trip.
-    pub(super) async fn scan_early(
-        &self,
-        call: &Arc<Call>,
-        cursor: &str,
-        filter: &Filter,
-    ) -> Result<Option<Vec<String>>> {
-        match self.was_page_long {
-            true => keys_of_type(call, cursor, filter, self.kinds[0]).await.map(Some),
-            false => Ok(None),
-        }
-    }
-
-    /// A key that no scan has shown gets no shape. Scans at one cursor need not agree.
-    pub(super) async fn learn(
+    /// Reads one page, and gives each key's shape. A key that no scan has shown has none, since scans at
+    /// one cursor need not agree.
+    pub(super) async fn page(
         &mut self,
         call: &Arc<Call>,
         cursor: &str,
         filter: &Filter,
-        keys: Vec<String>,
-        early: Option<Vec<String>>,
-    ) -> Result<Vec<(String, Option<Shape>)>> {
-        let (mut types, mut counts) = (HashMap::default(), HashMap::default());
-        let rounds_done = usize::from(early.is_some());
-        if let Some(found) = early {
-            counts.insert(self.kinds[0], found.len());
-            types.extend(found.into_iter().map(|key| (key, self.kinds[0])));
-        }
-        for kinds in [&self.kinds[..1], &self.kinds[1..]].into_iter().skip(rounds_done) {
-            if keys.iter().filter(|key| !types.contains_key(*key)).count() <= kinds.len() {
+    ) -> Result<(Page, Vec<Option<Shape>>)> {
+        let scan = |kinds: &[&'static str]| {
+            let scans = kinds.iter().map(|kind| keys_of_type(call, cursor, filter, kind));
+            try_join_all(Vec::from_iter(scans))
+        };
+        // After a long page, the scan for the likely type runs beside the page's own.
+        let early = scan(&self.kinds[..self.was_page_long.into()]);
+        let (page, mut found) = tokio::try_join!(read_page(call, cursor, filter), early)?;
+        for end in [1, self.kinds.len()] {
+            let (kinds, known) = (&self.kinds[found.len()..end], found.iter().map(Vec::len));
+            if page.keys.len() <= known.sum::<usize>() + kinds.len() {
                 break;
             }
-            let scans: Vec<_> =
-                kinds.iter().map(|kind| keys_of_type(call, cursor, filter, kind)).collect();
-            for (&kind, found) in kinds.iter().zip(try_join_all(scans).await?) {
-                counts.insert(kind, found.len());
-                types.extend(found.into_iter().map(|key| (key, kind)));
-            }
+            found.extend(scan(kinds).await?);
         }
-        self.was_page_long = keys.len() >= LONG_PAGE;
+
+        let by_kind = || self.kinds.into_iter().zip(&found);
+        let types: HashMap<_, _> =
+            by_kind().flat_map(|(kind, keys)| keys.iter().map(move |key| (key, kind))).collect();
+        let counts: HashMap<_, _> = by_kind().map(|(kind, keys)| (kind, keys.len())).collect();
+        let shapes = page.keys.iter().map(|key| Shape::of_type(types.get(key)?)).collect();
+        self.was_page_long = page.keys.len() >= LONG_PAGE;
         self.kinds.sort_by_key(|kind| std::cmp::Reverse(counts.get(kind)));
-        let with_shape = |key: String| {
-            let shape = types.get(&key).and_then(|kind| Shape::of_type(kind));
-            (key, shape)
-        };
-        Ok(keys.into_iter().map(with_shape).collect())
+        Ok((page, shapes))
     }
 }
 
