@@ -104,8 +104,13 @@ for (const [name, certificate, expected] of [
     'ERR_TLS_CERT_ALTNAME_INVALID',
   ],
   [
+    'with a long subject',
+    createAuthority().selfSigned('localhost', undefined, `/C=CH/L=${'x'.repeat(128)}`),
+    'written',
+  ],
+  [
     'with another common name',
-    authority.selfSigned('other.example'),
+    authority.selfSigned('other.example', undefined, '/O=localhost'),
     'ERR_TLS_CERT_ALTNAME_INVALID',
   ],
 ]) {

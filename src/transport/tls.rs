@@ -127,14 +127,24 @@ impl ServerCertVerifier for AsNodeDoes {
     }
 }
 
+/// webpki gives the subject in DER: a list of parts, each with a tag and a length in front.
 fn has_common_name(certificate: &CertificateDer, name: &ServerName) -> bool {
-    use x509_cert::der::Decode;
+    const LENGTH_FOLLOWS: u8 = 0x81;
+    const COMMON_NAME_OID: [u8; 5] = [6, 3, 0x55, 4, 3];
     let (ServerName::DnsName(name), Ok(certificate)) =
-        (name, x509_cert::Certificate::from_der(certificate))
+        (name, webpki::EndEntityCert::try_from(certificate))
     else {
         return false;
     };
-    let wanted = format!("CN={}", name.as_ref());
-    let subject = &certificate.tbs_certificate.subject;
-    subject.0.iter().any(|part| part.to_string().eq_ignore_ascii_case(&wanted))
+    let mut subject = certificate.subject();
+    while let [_, LENGTH_FOLLOWS, length, rest @ ..] | [_, length @ ..=0x7f, rest @ ..] = subject
+        && let Some((part, rest)) = rest.split_at_checked((*length).into())
+    {
+        let value = part.get(2..).and_then(|it| it.strip_prefix(&COMMON_NAME_OID)?.get(2..));
+        if value.is_some_and(|value| value.eq_ignore_ascii_case(name.as_ref().as_bytes())) {
+            return true;
+        }
+        subject = rest;
+    }
+    false
 }
