@@ -1,5 +1,6 @@
 //! The checks of which features a server offers.
 
+use std::future::ready;
 use tokio::time::Instant;
 
 use super::trial::{Finding, Shortfall, TTL, Trial, expect};
@@ -70,15 +71,24 @@ pub(super) async fn script(trial: &Trial, locks_keys: bool) -> Finding {
 }
 
 pub(super) async fn lock(trial: &Trial) -> Finding {
-    let second = take_lock(trial, take_lock(trial, async {})).await?.transpose()?;
-    expect("a first run won it:", second.is_some(), true)?;
-    expect("a second run won it too:", second.flatten().is_some(), false)?;
-    expect("it was released:", take_lock(trial, async {}).await?.is_some(), true)?;
+    let second_won =
+        take_lock(trial, async { Ok(take_lock(trial, ready(Ok(true))).await?.is_some()) }).await?;
+    expect("a first run won it:", second_won.is_some(), true)?;
+    expect("a second run won it too:", second_won == Some(true), false)?;
+    expect("it was released:", take_lock(trial, ready(Ok(true))).await?.is_some(), true)?;
     let lacks_scripts = trial.setup.call(STANDARD).lacks_scripts();
     Ok(if lacks_scripts { "by plain commands".into() } else { String::new() })
 }
 
-async fn take_lock<T>(trial: &Trial, job: impl Future<Output = T>) -> Result<Option<T>> {
+/// Gives the job's result, or `None` if the lock was held.
+async fn take_lock(
+    trial: &Trial,
+    job: impl Future<Output = Result<bool>> + Send,
+) -> Result<Option<bool>> {
     let (setup, options) = (trial.setup.clone(), LockOptions::default());
-    Ok(with_lock(setup, trial.key("job"), options, |_| job).await?.ran().map(|ran| ran.outcome))
+    with_lock(setup, trial.key("job"), options, |_| job)
+        .await?
+        .ran()
+        .map(|ran| ran.outcome)
+        .transpose()
 }

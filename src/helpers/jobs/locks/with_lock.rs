@@ -4,6 +4,8 @@ use std::future::pending;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -63,12 +65,16 @@ impl<T> Turn<T> {
     }
 }
 
-pub(crate) async fn with_lock<T, Job: Future<Output = T>>(
+/// A job whose type is erased, so that the binary has the locking code once for each type of result.
+type Job<'a, T> = Box<dyn FnOnce(Arc<Fence>) -> BoxFuture<'a, T> + Send + 'a>;
+
+pub(crate) async fn with_lock<T: Send, Work: Future<Output = T> + Send>(
     setup: Setup,
     domain: String,
     options: LockOptions,
-    job: impl FnOnce(Arc<Fence>) -> Job,
+    job: impl FnOnce(Arc<Fence>) -> Work + Send,
 ) -> Result<Turn<T>> {
+    let job: Job<T> = Box::new(|fence| job(fence).boxed());
     let (call, key) = (setup.call(STANDARD), Lock::key_of(&domain));
     if let Some(inherited) = options.inherited.on(&call.prefix().before(&key)) {
         let outer = Lock::new(&domain, inherited.holder.clone().into());
@@ -80,12 +86,12 @@ pub(crate) async fn with_lock<T, Job: Future<Output = T>>(
 }
 
 /// `run` holds `outer` for this process, so the job neither takes nor releases that lock.
-async fn hold_within<T, Job: Future<Output = T>>(
+async fn hold_within<T: Send>(
     outer: &Lock,
     inherited: &InheritedLock,
     setup: &Setup,
     options: &LockOptions,
-    job: impl FnOnce(Arc<Fence>) -> Job,
+    job: Job<'_, T>,
 ) -> Result<Turn<T>> {
     let call = Setup { logs_retries: false, ..setup.for_upkeep() }.call(RELEASE_CONTRACT);
     let (fence, call) = (&outer.fence(&call), &call);
@@ -101,7 +107,9 @@ async fn hold_within<T, Job: Future<Output = T>>(
             never = watch => never,
         }
     };
-    let mut turn = hold(inherited.inner_key(), setup, options, fenced_job).await?;
+    let mut turn =
+        hold(inherited.inner_key(), setup, options, Box::new(|inner| fenced_job(inner).boxed()))
+            .await?;
     if let Turn::Taken(Ran { is_lost, .. }) = &mut turn {
         *is_lost |= fence.lost.is_cancelled() || outer.is_ours(call, 1).await.is_ok_and(|it| !it);
     }
@@ -109,11 +117,11 @@ async fn hold_within<T, Job: Future<Output = T>>(
     Ok(turn)
 }
 
-async fn hold<T, Job: Future<Output = T>>(
+async fn hold<T: Send>(
     key: String,
     setup: &Setup,
     options: &LockOptions,
-    job: impl FnOnce(Arc<Fence>) -> Job,
+    job: Job<'_, T>,
 ) -> Result<Turn<T>> {
     let mut lock = Lock { key, run_id: "".into() };
     let ttl = options.ttl.unwrap_or(DEFAULT_TTL);
