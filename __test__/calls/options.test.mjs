@@ -103,3 +103,10 @@ onBothTransports(
     assert.deepEqual([sent(gateway), sent(other)], [[undefined, 'one', 'two', 'two'], [undefined]]);
   },
 );
+
+serverTest('a host name need not be ASCII', async ({ redis, gateway }) => {
+  await lib
+    .createClient({ url: `http://ｌｏｃａｌｈｏｓｔ:${gateway.port}`, token: gateway.token })
+    .set('k', 1);
+  assert.equal(await redis.run('GET', 'k'), '1');
+});
