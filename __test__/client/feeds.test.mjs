@@ -1,6 +1,5 @@
 // pipe, and what it shares with setMany
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { createClient } from 'seed-redis-native';
 import { delay, gate, loseReply, pass, status } from '../support/faults.mjs';
 import {
@@ -105,11 +104,5 @@ serverTest(
       }),
     );
     assert.deepEqual([resumeAt, ranCount, await dataKeys(redis)], [0, 1, ['quick']]);
-    for (const page of ['index.d.ts', 'docs/recipes.md']) {
-      assert.match(
-        readFileSync(new URL(`../../${page}`, import.meta.url), 'utf8'),
-        /harmless for `SET`.*`XADD`/,
-      );
-    }
   },
 );

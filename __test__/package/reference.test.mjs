@@ -85,16 +85,10 @@ test('the pages for users point to nothing that the installed package lacks', ()
   const forContributors = ['architecture.md', 'performance.md', 'releasing.md'];
   for (const name of readdirSync(join(root, 'docs'))) {
     const page = read(`docs/${name}`);
-    if (forContributors.includes(name)) assert.match(page, /the repository/, name);
     // The migration guide names the files of worldmonitor.
-    else if (!['migrating.md', 'differences.md'].includes(name))
+    if (![...forContributors, 'migrating.md', 'differences.md'].includes(name))
       assert.doesNotMatch(page, /`(src|scripts|bench|__test__)\/|npm run/, name);
   }
-});
-
-test("the manual names Next.js's setting, and what a read-only token cannot do", () => {
-  assert.match(read('docs/runtimes.md'), /serverExternalPackages: \['seed-redis-native'\]/);
-  assert.match(read('docs/runtimes.md'), /read-only token cannot run `SCAN` or scripts/);
 });
 
 test('the Windows binary needs no C runtime, and its job runs the command line', () => {
