@@ -54,7 +54,10 @@ class FetchCarrier {
     for (const [name, value] of Object.entries(ours)) headers[name.toLowerCase()] = value;
     const method = body === undefined ? 'GET' : 'POST';
     const own = { method, headers, body, integrity: undefined };
-    return [url, { ...this.args[1], ...own, redirect: 'manual' }];
+    // Only the `Request` itself can bring its dispatcher, and its URL cannot be changed.
+    const [input] = this.args;
+    const target = input instanceof Request && input.url === new URL(url).href ? input : url;
+    return [target, { ...this.args[1], ...own, redirect: 'manual' }];
   }
 
   /** @param {import('./forwarding.js').Answer} answer */

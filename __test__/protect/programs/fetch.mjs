@@ -87,6 +87,14 @@ export const programs = {
     run: () =>
       withDispatcher(async ({ Agent }) => new Agent({ connect: { ca: await privateCa() } })),
   },
+  "a private CA in a Request's dispatcher": {
+    hasPrivateCa: true,
+    async run() {
+      const { Agent } = await import('undici');
+      const dispatcher = new Agent({ connect: { ca: await privateCa() } });
+      await sayFetched(new Request(url, post(['INCR', 'n'], { dispatcher })));
+    },
+  },
   'an untrusted certificate': {
     hasPrivateCa: true,
     isGuarded: false,
