@@ -2,7 +2,7 @@
 //! seed drives, and a real Redis behind it. Afterwards `invariants` compares what each call was told
 //! with what Redis ran.
 //!
-//! `SIM_SEEDS=200..300` chooses the seeds, and `SIM_TRACE=1` prints each trace.
+//! `npm run simulate 200..300` runs those seeds, and `SIM_TRACE=1` prints each trace.
 
 mod branches;
 mod calls;
