@@ -1,6 +1,5 @@
 // The package's faults, and the odd ones that only these tests need. See lib/testing/gateway.js.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { pass, stall, status } from '../../lib/testing/faults.js';
+import { pass, status } from '../../lib/testing/faults.js';
 
 export { delay, late, loseReply, pass, reset, stall, status } from '../../lib/testing/faults.js';
 
@@ -23,15 +22,6 @@ export function gate(fault = pass) {
   };
   return Object.assign(hold, { arrived, release });
 }
-
-/** As `late`, but the request lands by itself after `ms`. */
-export const landAfter =
-  (ms, first = stall) =>
-  async (exchange) => {
-    await first(exchange);
-    await sleep(ms);
-    await exchange.runEvenIfAbandoned();
-  };
 
 /** Runs nothing, and answers as Redis would if it refused each command. */
 export const refuse = (error, code = 400) => status(code, { error });
