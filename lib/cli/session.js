@@ -4,6 +4,9 @@
 
 const { readdirSync, readFileSync, readlinkSync } = require('node:fs');
 
+/** Linux counts process ids up to this number at most, and then starts again. */
+const MOST_PIDS = 2 ** 22;
+
 /** @template Result @param {() => Result} step @returns {Result | undefined} */
 function unlessGone(step) {
   try {
@@ -14,7 +17,7 @@ function unlessGone(step) {
 }
 
 /**
- * The process groups that have a live process. A zombie does not count, since nothing reaps an
+ * The process groups that have a live process, oldest first. A zombie does not count, since nothing reaps an
  * orphan when `run` is a container's first process.
  * @param {number} session
  * @returns {number[] | undefined} nothing where no `/proc` describes this process
@@ -27,7 +30,9 @@ function liveGroupsOf(session) {
     const [state, , group, itsSession] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
     if (Number(itsSession) === session && state !== 'Z') groups.add(Number(group));
   }
-  return [...groups];
+  // A shell that is signalled after its step would see that step end, and go on to its next line.
+  const rankOf = (/** @type {number} */ group) => (group - session + MOST_PIDS) % MOST_PIDS;
+  return [...groups].toSorted((one, other) => rankOf(one) - rankOf(other));
 }
 
 /**
