@@ -5,7 +5,7 @@
 
 mod limits;
 
-mod marks;
+mod coverage;
 
 mod error;
 

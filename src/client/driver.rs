@@ -30,9 +30,9 @@ use super::probe::{Answers, Probe};
 use super::report::Report;
 use super::send::attempt::Attempt;
 use super::{shrinking, text_check};
+use crate::coverage::count_if;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::LARGE_BYTES;
-use crate::marks::mark_if;
 use crate::protocol::own_keys::without_own_keys;
 use crate::protocol::{Command, Effect, Entry, Key, Value};
 
@@ -199,7 +199,7 @@ impl Driver {
                     if let Some(forwarding) = &self.forwarding {
                         forwarding.note_failure(self.call.database(), &self.ledger, &error);
                     }
-                    self.ledger.abandon_part(error).map_or(Ok(()), Err)?
+                    self.ledger.fail_part(error).map_or(Ok(()), Err)?
                 }
                 (None, _) => {}
             }
@@ -455,7 +455,7 @@ impl Driver {
         if let Some(ticket) = ticket.as_ref().filter(|_| may_overtake || !attempt.may_join) {
             ticket.wait_for_turn().await;
         }
-        if may_overtake && mark_if(cancellation::is_needed(call, part), "a write cancels first") {
+        if may_overtake && count_if(cancellation::is_needed(call, part), "a write cancels first") {
             cancel_abandoned(call, part, attempt.number).await?;
         }
         if attempt.may_join {

@@ -11,8 +11,8 @@ use super::plan::decide::Next;
 use super::plan::event::{Event, Outcome};
 use super::plan::ledger::Ledger;
 use super::wire::verbatim::Relayed;
+use crate::coverage::count_if;
 use crate::error::Error;
-use crate::marks::mark_if;
 
 #[derive(Default)]
 pub(super) struct Forwarding {
@@ -44,7 +44,7 @@ impl Forwarding {
 
     /// An overtaken write may still read its record. Without one, it ends with its first failure.
     pub(super) fn end_if_overtaken(&mut self, ledger: &mut Ledger) -> Option<Error> {
-        if !mark_if(self.must_not_repeat(), "a later write keeps a forwarded one from its retry")
+        if !count_if(self.must_not_repeat(), "a later write keeps a forwarded one from its retry")
             || ledger.only_ask()
         {
             return None;

@@ -155,8 +155,8 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    /// For a helper that has no options of its own.
-    pub fn plain_setup(&self, options: &Arg<'a>) -> Result<Setup> {
+    /// For a helper that takes only the options common to all helpers.
+    pub fn common_setup(&self, options: &Arg<'a>) -> Result<Setup> {
         self.setup(&self.options(options, &[])?)
     }
 

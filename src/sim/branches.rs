@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::gateway::{Form, Request};
 use super::history::History;
-use crate::marks::mark_if;
+use crate::coverage::count_if;
 
 pub(super) const RELIED_ON: [&str; 16] = [
     "a retry is too old to trust a record",
@@ -30,17 +30,17 @@ pub(super) const RELIED_ON: [&str; 16] = [
 pub(super) fn mark_response(request: &Request, body: &str) {
     let result = &serde_json::from_str::<Json>(body).unwrap_or_default()["result"];
     if request.shrinks_a_record() {
-        mark_if(*result == 1, "a record shrinks");
-        mark_if(*result == 0, "a late shrinking finds a newer record");
+        count_if(*result == 1, "a record shrinks");
+        count_if(*result == 0, "a late shrinking finds a newer record");
     } else if request.form() == Form::Guarded {
         let (answer, text) = (&result[1], result[1].as_str().unwrap_or_default());
-        mark_if(*answer == 0, "the list or a slot stops a late request");
-        mark_if(text.starts_with("OOM"), "the server refuses the mark or the list");
-        mark_if(
+        count_if(*answer == 0, "the list or a slot stops a late request");
+        count_if(text.starts_with("OOM"), "the server refuses the mark or the list");
+        count_if(
             text.starts_with("TRYAGAIN"),
             "a hedge finds that its record may have been evicted",
         );
-        mark_if(
+        count_if(
             answer.as_array().is_some_and(|replies| replies.contains(&json!(1))),
             "a record has a mark and no results, or may have been evicted",
         );
@@ -48,7 +48,7 @@ pub(super) fn mark_response(request: &Request, body: &str) {
 }
 
 /// Looks at each guarded request that reached Redis with a write which an earlier one had run.
-pub(super) fn mark_repeats(history: &History) {
+pub(super) fn count_repeats(history: &History) {
     let steps = history.calls.iter().flat_map(|call| call.steps.iter().filter(|it| it.is_write()));
     for step in steps {
         let Some(run) = history.executions.iter().position(|it| it.words == step.words) else {
@@ -64,9 +64,9 @@ pub(super) fn mark_repeats(history: &History) {
                 continue;
             }
             let place = later.guard_numbers.iter().position(|number| number == own_number);
-            mark_if(place == Some(0), "a slower copy finds the record of the quicker one");
+            count_if(place == Some(0), "a slower copy finds the record of the quicker one");
             let is_retry =
-                mark_if(place > Some(0), "a retry gets the results of an earlier request");
+                count_if(place > Some(0), "a retry gets the results of an earlier request");
             let mut between = (run + 1..history.executions.len())
                 .take_while(|&other| history.executions[other].landing < at);
             let is_anothers_write = |other: usize| {
@@ -76,7 +76,7 @@ pub(super) fn mark_repeats(history: &History) {
                     && request
                         .is_some_and(|number| history.requests[number].process != first.process)
             };
-            mark_if(
+            count_if(
                 is_retry && between.any(is_anothers_write),
                 "another process writes a key between a write and its retry",
             );

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::gateway::{ALL_RIGHTS, Form, Refused};
 use super::history::{CallRecord, History, Landing, READS, SentRequest, Step, mark_in};
-use crate::marks::mark_if as excuse;
+use crate::coverage::count_if as excuse;
 
 /// On a server that has never run the guard, a failed script suspends the guard for a minute.
 const SUSPENSION: Duration = Duration::from_secs(62);

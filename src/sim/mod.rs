@@ -22,7 +22,7 @@ use std::time::Instant;
 
 use tokio::runtime::Builder;
 
-use crate::marks::COUNTS;
+use crate::coverage::COUNTS;
 use history::History;
 use redis::Redis;
 
@@ -61,7 +61,7 @@ fn no_seed_breaks_an_invariant() {
     for seed in seeds() {
         let history;
         (redis, history) = simulate(redis, seed);
-        branches::mark_repeats(&history);
+        branches::count_repeats(&history);
         let violations = invariants::violations(&history);
         if env::var("SIM_TRACE").is_ok() || (failures.is_empty() && !violations.is_empty()) {
             println!("Seed {seed}:\n{}", history.trace());

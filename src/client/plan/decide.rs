@@ -6,8 +6,8 @@ use super::ledger::{Ledger, LedgerChange};
 use super::part::Unguarded;
 use crate::client::database::abilities::{Abilities, Ability};
 use crate::client::operation::Form;
+use crate::coverage::count_if;
 use crate::error::{BadReply, Error, Refusal, RefusalKind, status};
-use crate::marks::mark_if;
 use crate::protocol::commands_to_repeat;
 
 /// Enough to halve a joined request and then a list down to one command, and to try each form.
@@ -72,7 +72,7 @@ fn after_failure(ledger: &Ledger, failure: Failure, situation: &Situation) -> (N
     if failure.has_broken_the_guard() {
         // Another part may have been the cause, and the record shows how far the script got.
         let may_ask = situation.abilities.has_run_guard && ledger.can_ask_guard();
-        if mark_if(may_ask && ledger.may_be_joined(), "a failed script is sent again") {
+        if count_if(may_ask && ledger.may_be_joined(), "a failed script is sent again") {
             return (Next::SendAgain, LedgerChange::JoinAtMost(1));
         }
         // A retry would break the guard again, and the commands are not safe to send without it.
@@ -143,7 +143,7 @@ fn plainer_form(ledger: &Ledger, failure: &Failure, situation: &Situation) -> Op
     let may_leave = ledger.was_in_script()
         && ledger.is_harmless_to_repeat()
         && !must_stay
-        && !mark_if(lacks_evidence, "a write stays in the guard for lack of evidence");
+        && !count_if(lacks_evidence, "a write stays in the guard for lack of evidence");
     may_leave.then_some(LedgerChange::Unguard(why))
 }
 

@@ -12,8 +12,8 @@ use super::part::{ExactlyOnce, Guard, Part, PriorRequest, Unguarded};
 use crate::client::database::abilities::Abilities;
 use crate::client::fence::Fence;
 use crate::client::operation::{Form, Operation};
+use crate::coverage::count_if;
 use crate::error::{Error, Refusal, RefusalKind};
-use crate::marks::mark_if;
 use crate::protocol::guard::outgrows_plan;
 use crate::protocol::{Command, Effect, Entry, Route, Value};
 
@@ -164,7 +164,7 @@ impl Ledger {
             Form::Merged(name) => vec![Arc::new(Command::merged(name, chosen.map(|each| &**each)))],
             _ => chosen.cloned().collect(),
         };
-        mark_if(asks_only, "a retry only asks for results");
+        count_if(asks_only, "a retry only asks for results");
         let effect = if asks_only { Effect::Idempotent } else { operation.effect_of(&commands) };
         let wants_guard = effect != Effect::Read && self.wants_guard();
         let unguarded = match self.unguarded {
@@ -346,7 +346,7 @@ impl Ledger {
     /// Stops trying the latest part, and returns `error` if that ends the whole operation. A
     /// refused command in a list does not end the operation, nor does an oversized command in a
     /// batch.
-    pub(crate) fn abandon_part(&mut self, error: Error) -> Option<Error> {
+    pub(crate) fn fail_part(&mut self, error: Error) -> Option<Error> {
         // The commands after a slice may already have run, so they must not be sent as new.
         let stands_alone = !self.fetches_in_slices();
         self.stop_asking();

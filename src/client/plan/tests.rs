@@ -158,7 +158,7 @@ fn giving_up_on_a_slice_ends_the_operation() {
     let Next::RetryLater(error) = receive(&mut ledger, Refuses(0, READONLY), 0, "") else {
         panic!()
     };
-    assert!(ledger.abandon_part(error).is_some() && ledger.may_have_run());
+    assert!(ledger.fail_part(error).is_some() && ledger.may_have_run());
 }
 
 fn receive(ledger: &mut Ledger, meets: Receives, resends: u32, call: &str) -> Next {

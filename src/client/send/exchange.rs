@@ -19,9 +19,9 @@ use crate::client::plan::join::have_a_key_in_common;
 use crate::client::plan::part::PriorRequest;
 use crate::client::wire::Wire;
 use crate::client::wire::verbatim::{Claim, Relayed};
+use crate::coverage::count_if;
 use crate::error::{BadReply, ErrorKind, status};
 use crate::limits::{LARGE_BYTES, REPLY_BYTES};
-use crate::marks::mark_if;
 use crate::protocol::guard::RETRY_WINDOW;
 use crate::transport::{Download, HttpRequest, HttpResponse};
 
@@ -47,8 +47,8 @@ pub(super) async fn exchange(
     let now = Moment::now();
     let is_too_old = |attempt: &Arc<Attempt>| {
         attempt.part.earlier().any(|it| {
-            mark_if(!it.is_recent(now), "a retry is too old to trust a record")
-                || mark_if(
+            count_if(!it.is_recent(now), "a retry is too old to trust a record")
+                || count_if(
                     it.request.has_outdated_result(
                         it.place,
                         attempt.part.operation.commands.iter().flat_map(|command| &command.keys),

@@ -56,7 +56,7 @@ pub fn end_run(call: JsCall) {
             [started_at, exit_code].map(|it| it.number().unwrap_or_default() as i64);
         let ending = Ending { at: now_ms(), exit_code, timed_out: timed_out.flag()? };
         let stored =
-            store_run(inputs.plain_setup(&options)?, name.string()?, started_at, Some(ending));
+            store_run(inputs.common_setup(&options)?, name.string()?, started_at, Some(ending));
         task(async move {
             stored.await;
             Ok(Output::undefined())

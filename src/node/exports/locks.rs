@@ -25,7 +25,7 @@ pub fn acquire_lock(call: JsCall) {
         let [domain, run_id, ttl, options] =
             inputs.arguments(["domain", "runId", "ttlMs", "options"])?;
         let (lock, ttl) = (Lock::new(&domain.string()?, run_id.command_argument()?), ttl.ttl()?);
-        resolve(locks::acquire_lock(inputs.plain_setup(&options)?, lock, ttl), |won| {
+        resolve(locks::acquire_lock(inputs.common_setup(&options)?, lock, ttl), |won| {
             Output::of(&won)
         })
     });
@@ -72,7 +72,7 @@ pub fn release_lock(call: JsCall) {
         let release = || {
             let [domain, run_id, options] = inputs.arguments(["domain", "runId", "options"])?;
             let lock = Lock::new(&domain.string()?, run_id.command_argument()?);
-            resolve(locks::release_lock(&inputs.plain_setup(&options)?, lock), |()| {
+            resolve(locks::release_lock(&inputs.common_setup(&options)?, lock), |()| {
                 Output::undefined()
             })
         };

@@ -27,7 +27,7 @@ pub fn read_canonical_value(call: JsCall) {
     call.run(|inputs| {
         let [key, options] = inputs.arguments(["key", "options"])?;
         let key = key.string()?;
-        canonical_value(&inputs.plain_setup(&options)?, key, |_| true)
+        canonical_value(&inputs.common_setup(&options)?, key, |_| true)
     });
 }
 
@@ -39,7 +39,7 @@ pub fn read_existing_seed_meta(call: JsCall) {
             let [domain, resource, options] =
                 inputs.arguments(["domain", "resource", "options"])?;
             let key = freshness_key(&domain.string()?, &resource.string()?);
-            canonical_value(&inputs.plain_setup(&options)?, key, |meta| meta.is_record())
+            canonical_value(&inputs.common_setup(&options)?, key, |meta| meta.is_record())
         })
     });
 }
@@ -51,7 +51,7 @@ pub fn read_canonical_envelope_meta(call: JsCall) {
         null_on_failure(inputs, || {
             let [key, options] = inputs.arguments(["key", "options"])?;
             let key = key.string()?;
-            resolve(read::read_envelope(&inputs.plain_setup(&options)?, key), |found| {
+            resolve(read::read_envelope(&inputs.common_setup(&options)?, key), |found| {
                 Output::with(|scope| match unwrapped(scope, found)?.and_then(|value| value.seed) {
                     Some(seed) => envelope_meta(seed),
                     None => scope.null(),
@@ -92,7 +92,7 @@ pub fn get(call: JsCall) {
     call.run(|inputs| {
         let [key, options] = inputs.arguments(["key", "options"])?;
         let key = key.string()?;
-        let found = get::get(&inputs.plain_setup(&options)?, key);
+        let found = get::get(&inputs.common_setup(&options)?, key);
         let values = inputs.values();
         resolve(found, move |found| Output::with(move |scope| values.value_of(scope, found)))
     });
@@ -117,7 +117,7 @@ pub fn get_many(call: JsCall) {
                 })
             })
         };
-        let read = get_many::get_many(&inputs.plain_setup(&options)?, keys.take(), take);
+        let read = get_many::get_many(&inputs.common_setup(&options)?, keys.take(), take);
         resolve(read, |()| Output::with(move |scope| scope.kept(&list)))
     });
 }
@@ -128,7 +128,7 @@ pub fn get_bytes(call: JsCall) {
     call.run(|inputs| {
         let [key, options] = inputs.arguments(["key", "options"])?;
         let key = key.string()?;
-        let bytes = get_bytes::get_bytes(&inputs.plain_setup(&options)?, key);
+        let bytes = get_bytes::get_bytes(&inputs.common_setup(&options)?, key);
         resolve(bytes, |bytes| Output::with(|scope| scope.value(bytes.map(Buffer::from))))
     });
 }

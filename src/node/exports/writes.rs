@@ -27,7 +27,7 @@ pub fn write_extra_key(call: JsCall) {
         let [key, data, ttl, meta, options] =
             inputs.arguments(["key", "data", "ttl", "envelopeMeta", "options"])?;
         let write = extra_key(&key, &data, &ttl, envelope::meta_argument(&meta)?)?;
-        resolve(write_extra_key::write_extra_key(&inputs.plain_setup(&options)?, write), |()| {
+        resolve(write_extra_key::write_extra_key(&inputs.common_setup(&options)?, write), |()| {
             Output::undefined()
         })
     });
@@ -135,7 +135,7 @@ pub fn update(call: JsCall) {
                 },
             )
         };
-        let setup = inputs.plain_setup(&options)?;
+        let setup = inputs.common_setup(&options)?;
         resolve(crate::helpers::values::update::update(&setup, key, change), |new| {
             Output::with(move |scope| scope.kept(&new))
         })

@@ -1,5 +1,5 @@
 //! Counts how often a rare branch is reached, so that the simulation can prove that it got there.
-//! Outside the tests a mark does nothing.
+//! Outside the tests nothing is counted.
 
 #[cfg(test)]
 thread_local! {
@@ -7,8 +7,8 @@ thread_local! {
         std::cell::RefCell::default();
 }
 
-/// Returns `is_reached`, so that a mark can wrap a condition.
-pub(crate) fn mark_if(is_reached: bool, _name: &'static str) -> bool {
+/// Returns `is_reached`, so that the count can wrap a condition.
+pub(crate) fn count_if(is_reached: bool, _name: &'static str) -> bool {
     #[cfg(test)]
     COUNTS.with_borrow_mut(|counts| *counts.entry(_name).or_default() += usize::from(is_reached));
     is_reached
