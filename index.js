@@ -5,7 +5,8 @@ const { addon } = require('./lib/core/addon.js');
 const { asyncExport, run, runSync, syncExport } = require('./lib/core/call.js');
 const { isRedisError } = require('./lib/core/errors.js');
 
-// The helpers that this package was made for. Their rules start at src/helpers/seeder/mod.rs.
+// The helpers that this package was made for. src/node/exports/ reads their arguments, and
+// src/helpers/seeder/ has their rules.
 exports.writeExtraKey = asyncExport(addon.writeExtraKey);
 exports.extendExistingTtl = asyncExport(addon.extendExistingTtl);
 exports.redisCommand = asyncExport(addon.redisCommand);

@@ -1,8 +1,8 @@
 //! What stands between a helper's operations and the transport.
 //!
-//! A `Call` prepares an `Operation`, which reserves its keys at once. The `Driver` in `driver.rs`
-//! then drives it: its ledger yields a part, the dispatcher sends that, the ledger takes the event,
-//! and `decide` says what follows.
+//! A helper gives an `Operation` to a `Driver`, which reserves the operation's keys at once. Then the
+//! driver's ledger yields a part, the dispatcher sends that part, the ledger takes the event, and
+//! `decide` says what follows.
 
 mod call;
 mod cancellation;

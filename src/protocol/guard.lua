@@ -16,7 +16,7 @@
 -- Upstash's Lua differs from Redis's, so this script uses only core Lua 5.1. In gopher-lua a caught
 -- error detaches closures from their upvalues, so shared mutable state is kept in tables. Its stack
 -- ends near 5,000 values, so nothing is unpacked twice. `join` comes from join.lua.
--- Comments and indentation are taken out before the script is sent.
+-- Before the script is sent, guard.rs fills in RECORD_SECONDS, and takes out comments and indentation.
 
 -- A call with no arguments only loads the script.
 if not ARGV[1] then return 0 end
@@ -277,8 +277,8 @@ local function check_transaction(part, at)
   end
 end
 
--- Returns a part's reply, and the value to record for the part. If an earlier request's record has the
--- results, this record only says that the part has run. Later retries read that earlier record too.
+-- Returns a part's reply, and the value to record for the part. Results from an earlier request's record
+-- are not stored again, since later retries read that record too. RESULTS_LOST stands in for them.
 local function answer_part(part, at, has_lock, records, own_reply)
   local known = earlier_reply(part, records)
   if type(known) == 'table' then return known, RESULTS_LOST end

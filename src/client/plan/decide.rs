@@ -1,5 +1,4 @@
-//! The only place that decides whether a command is sent again. `tests.rs` has the rules as a
-//! table.
+//! Decides from an event whether a command is sent again. `tests.rs` has the rules as a table.
 
 use super::event::{Event, Failure, Outcome, Rejected};
 use super::ledger::{Ledger, LedgerChange};

@@ -1,4 +1,4 @@
-//! What to send next, and what follows from an event. Nothing here awaits, locks or reads a clock.
+//! What to send next, and what follows from an event. Nothing here awaits or reads a clock.
 
 pub(super) mod decide;
 pub(super) mod event;

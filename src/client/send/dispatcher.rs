@@ -1,4 +1,5 @@
-//! Under `autoPipeline`, joins the calls that are ready at the same time into shared requests.
+//! Hands each attempt to an exchange: alone, or under `autoPipeline` joined with the other attempts
+//! that are ready.
 //!
 //! The first call to arrive spawns the flush. The runtime runs tasks in order, so every call that
 //! was ready by then arrives before the flush runs, and no timer is needed.
