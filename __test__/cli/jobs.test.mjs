@@ -126,6 +126,27 @@ serverTest(
   },
 );
 
+serverTest(
+  "under run, a seeder's own lock on the same name is won, by one call at a time",
+  async ({ redis }) => {
+    const { code, stdout, stderr } = await run(
+      'job',
+      [],
+      ...inNode(`
+    import { acquireLock, acquireLockSafely, configure, releaseLock } from 'seed-redis-native';
+    configure({ renewLocks: true });
+    const won = [(await acquireLockSafely('job', 'a', 60_000)).locked, await acquireLock('job', 'b', 60_000)];
+    await releaseLock('job', 'a');
+    won.push(await acquireLock('job', 'b', 60_000));
+    await releaseLock('job', 'b');
+    console.log(...won, (await redis.command(['EXISTS', 'seed-lock:job'])).result);`),
+    );
+    assert.deepEqual([code, stdout, stderr], [0, 'true false true 1\n', '']);
+    assert.deepEqual(await statesOf(), ['job ok']);
+    assert.deepEqual(await dataKeys(redis), ['seed-run:job']);
+  },
+);
+
 serverTest('a command that is killed inside withLock does not block the next run', async () => {
   const job = (body) =>
     inNode(`console.log((await redis.withLock('job', () => ${body})).acquired)`);

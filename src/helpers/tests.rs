@@ -125,7 +125,13 @@ async fn a_lock_that_was_won_long_ago_is_renewed_first() {
     for (renewal, locked) in [(ONE, true), (r#"{"result":0}"#, false)] {
         let found = [r#"{"result":null}"#, r#"{"result":"run"}"#, renewal].map(|body| (OK, body));
         let server = Server::answering(&[&[(STALL, "")], &found[..]].concat());
-        let acquired = acquire_lock_safely(&server.setup(), lock(), Ttl::new(20_000), "d".into());
+        let acquired = acquire_lock_safely(
+            &server.setup(),
+            lock(),
+            Ttl::new(20_000),
+            Default::default(),
+            "d".into(),
+        );
         assert_eq!(acquired.await.unwrap(), Acquired::Locked(locked));
         assert!(server.requests()[3].contains("PEXPIRE"));
     }
@@ -138,7 +144,7 @@ async fn without_scripts_a_lock_that_is_about_to_expire_is_left() {
         [(r#"[{"result":"run"},{"result":60}]"#, 3), (r#"[{"result":"run"},{"result":5}]"#, 2)]
     {
         let server = Server::answering(&[refusal, (OK, look), (OK, ONE)]);
-        release_lock(&server.setup(), lock()).await.unwrap();
+        release_lock(&server.setup(), lock(), Default::default()).await.unwrap();
         assert_eq!(server.arrivals(), vec![0; requests]);
     }
 }
@@ -262,7 +268,9 @@ async fn a_feed_sends_what_a_slow_source_has_given() {
 #[tokio::test(start_paused = true)]
 async fn a_slow_ok_stands_though_its_renewal_fails() {
     let server = Server::answering(&[((200, 400), DONE), (UNAVAILABLE, "")]);
-    assert!(acquire_lock(server.setup(), lock(), Ttl::new(3000)).await.unwrap());
+    assert!(
+        acquire_lock(server.setup(), lock(), Ttl::new(3000), Default::default()).await.unwrap()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -279,7 +287,7 @@ async fn a_short_lock_is_kept_on_a_slow_link() {
 #[tokio::test(start_paused = true)]
 async fn a_release_waits_three_seconds_at_most_after_a_429() {
     let server = Server::answering(&[((429, 0), ""), (OK, ONE)]);
-    release_lock(&server.setup(), lock()).await.unwrap();
+    release_lock(&server.setup(), lock(), Default::default()).await.unwrap();
     assert_eq!(server.arrivals(), [0, 3000]);
 }
 
@@ -298,7 +306,7 @@ async fn a_lock_that_is_never_released_is_renewed_for_an_hour() {
     let server = Server::answering(&[(OK, DONE), (OK, ONE)]);
     let mut setup = server.setup();
     setup.settings.renew_locks = Some(true);
-    assert!(acquire_lock(setup, lock(), Ttl::new(120_000)).await.unwrap());
+    assert!(acquire_lock(setup, lock(), Ttl::new(120_000), Default::default()).await.unwrap());
     sleep(ms(2 * 3_600_000)).await;
     assert_eq!(server.arrivals(), Vec::from_iter((0..3_600_000).step_by(30_000)));
     assert_eq!(*server.logs.lock(), ["  WARNING: the lock seed-lock:d was lost while its job ran"]);

@@ -3,9 +3,10 @@
 use napi_derive::napi;
 use serde_json::json;
 
+use super::locks::inherited;
 use crate::client::now_ms;
 use crate::error::Error;
-use crate::helpers::jobs::locks::{DEFAULT_TTL, INHERITED_LOCKS, InheritedLocks};
+use crate::helpers::jobs::locks::{DEFAULT_TTL, INHERITED_LOCKS};
 use crate::helpers::jobs::{self, Ending, store_run};
 use crate::node::input::argument::Arg;
 use crate::node::input::rows::{SELECTION, selection_in};
@@ -33,7 +34,7 @@ pub fn begin_run(call: JsCall) {
         let (name, options) = (name.string()?, inputs.options(&options, &["ttlMs"])?);
         let setup = inputs.setup(&options)?;
         let fence = setup.fence.clone().ok_or_else(|| Error::internal("a run has no lock"))?;
-        let mut locks = InheritedLocks::parse(inputs.scope.variable(INHERITED_LOCKS)?);
+        let mut locks = inherited(inputs)?;
         let started_at = (!locks.has(&fence)).then(now_ms);
         locks.add(&fence, options.get("ttlMs", Arg::ttl)?.unwrap_or(DEFAULT_TTL).amount);
         let env = json!({ INHERITED_LOCKS.to_string_lossy(): to_json(&locks) });

@@ -14,7 +14,7 @@ use crate::helpers::jobs::locks::{
 use crate::node::bridge::js_channel::JsChannel;
 use crate::node::bridge::scope::Kept;
 use crate::node::input::argument::Arg;
-use crate::node::js_call::{JsCall, resolve, task};
+use crate::node::js_call::{Inputs, JsCall, resolve, task};
 use crate::node::output::description::Description;
 use crate::node::output::{Output, to_json};
 
@@ -25,9 +25,10 @@ pub fn acquire_lock(call: JsCall) {
         let [domain, run_id, ttl, options] =
             inputs.arguments(["domain", "runId", "ttlMs", "options"])?;
         let (lock, ttl) = (Lock::new(&domain.string()?, run_id.command_argument()?), ttl.ttl()?);
-        resolve(locks::acquire_lock(inputs.common_setup(&options)?, lock, ttl), |won| {
-            Output::of(&won)
-        })
+        resolve(
+            locks::acquire_lock(inputs.common_setup(&options)?, lock, ttl, inherited(inputs)?),
+            |won| Output::of(&won),
+        )
     });
 }
 
@@ -50,6 +51,7 @@ pub fn acquire_lock_safely(call: JsCall) {
             &inputs.setup(&options)?,
             lock,
             ttl,
+            inherited(inputs)?,
             label.unwrap_or(domain),
         );
         resolve(acquired, |acquired| {
@@ -72,9 +74,10 @@ pub fn release_lock(call: JsCall) {
         let release = || {
             let [domain, run_id, options] = inputs.arguments(["domain", "runId", "options"])?;
             let lock = Lock::new(&domain.string()?, run_id.command_argument()?);
-            resolve(locks::release_lock(&inputs.common_setup(&options)?, lock), |()| {
-                Output::undefined()
-            })
+            resolve(
+                locks::release_lock(&inputs.common_setup(&options)?, lock, inherited(inputs)?),
+                |()| Output::undefined(),
+            )
         };
         inputs.recover(release, |observer, error| {
             locks::warn_of_failed_release(observer, error);
@@ -100,7 +103,7 @@ pub fn with_lock(call: JsCall) {
             min_hold: options.get("minHoldMs", |it| it.uncapped(Arg::delay))?,
             max_hold: options.get("maxHoldMs", |it| it.uncapped(Arg::time_limit))?,
             host: inputs.scope.host()?,
-            inherited: InheritedLocks::parse(inputs.scope.variable(INHERITED_LOCKS)?),
+            inherited: inherited(inputs)?,
         };
         let (setup, channel) = (inputs.setup(&options)?, inputs.channel.clone());
         let ended = setup.shut_down.clone();
@@ -140,4 +143,8 @@ async fn run_job(channel: Arc<JsChannel>, job: Kept, fence: Arc<Fence>) -> Resul
         never = watch => never,
         value = value => value,
     }
+}
+
+pub(super) fn inherited(inputs: &Inputs) -> Result<InheritedLocks> {
+    Ok(InheritedLocks::parse(inputs.scope.variable(INHERITED_LOCKS)?))
 }

@@ -20,13 +20,23 @@ impl Caller {
         let outcome = async move {
             let lock = || Lock::new(&domain, run.clone().into());
             let locked = if is_safe {
-                locks::acquire_lock_safely(&setup, lock(), LOCK_TTL, domain.clone()).await?
+                locks::acquire_lock_safely(
+                    &setup,
+                    lock(),
+                    LOCK_TTL,
+                    Default::default(),
+                    domain.clone(),
+                )
+                .await?
             } else {
-                Acquired::Locked(locks::acquire_lock(setup.clone(), lock(), LOCK_TTL).await?)
+                Acquired::Locked(
+                    locks::acquire_lock(setup.clone(), lock(), LOCK_TTL, Default::default())
+                        .await?,
+                )
             };
             if locked == Acquired::Locked(true) {
                 sleep(Duration::from_millis(random.u64(..12_000))).await;
-                locks::release_lock(&setup, lock()).await?;
+                locks::release_lock(&setup, lock(), Default::default()).await?;
             }
             Ok(Vec::new())
         };

@@ -1,8 +1,12 @@
 //! `acquireLock`, `acquireLockSafely` and `releaseLock`, whose caller names its run.
+//!
+//! If the command `run` holds the same lock for this process, these helpers take the inner lock in
+//! its place. Otherwise a seeder would skip its work, and `run` would record a success.
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use super::inherited::InheritedLocks;
 use super::lock::{Lock, RELEASE_CONTRACT, Released};
 use super::renewal::renew_in_background;
 use crate::client::Setup;
@@ -24,18 +28,20 @@ pub(crate) fn acquire_lock(
     mut setup: Setup,
     lock: Lock,
     ttl: Ttl,
+    inherited: InheritedLocks,
 ) -> impl Future<Output = Result<bool>> {
     setup.settings.retries = Some(0);
-    acquire(setup, lock, ttl)
+    acquire(setup, lock, ttl, inherited)
 }
 
 pub(crate) fn acquire_lock_safely(
     setup: &Setup,
     lock: Lock,
     ttl: Ttl,
+    inherited: InheritedLocks,
     label: String,
 ) -> impl Future<Output = Result<Acquired>> + use<> {
-    let (observer, won) = (setup.observer.clone(), acquire(setup.clone(), lock, ttl));
+    let (observer, won) = (setup.observer.clone(), acquire(setup.clone(), lock, ttl, inherited));
     async move {
         match won.await {
             // A database that hangs must fail the run, or a bundle of seeders would report success.
@@ -50,10 +56,17 @@ pub(crate) fn acquire_lock_safely(
     }
 }
 
-pub(crate) fn release_lock(setup: &Setup, lock: Lock) -> impl Future<Output = Result<()>> + use<> {
+pub(crate) fn release_lock(
+    setup: &Setup,
+    mut lock: Lock,
+    inherited: InheritedLocks,
+) -> impl Future<Output = Result<()>> + use<> {
     let call = setup.call(RELEASE_CONTRACT);
-    let was_renewed = call.renewals().end(lock.key_and_holder());
+    let inner_key = inherited.on(&lock.key, &call).map(|it| it.inner_key());
+    let was_renewed = call.renewals().end(lock.key_and_holder())
+        || inner_key.is_some_and(|key| call.renewals().end([&key, lock.run_id.as_str()]));
     async move {
+        lock.key = inherited.held_on(&lock.key, &call).await?.map_or(lock.key, |it| it.inner_key());
         let found = lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await?;
         if was_renewed && found == Released::Lost {
             lock.warn_of_loss(call.observer());
@@ -62,9 +75,15 @@ pub(crate) fn release_lock(setup: &Setup, lock: Lock) -> impl Future<Output = Re
     }
 }
 
-fn acquire(setup: Setup, lock: Lock, ttl: Ttl) -> impl Future<Output = Result<bool>> {
+fn acquire(
+    setup: Setup,
+    mut lock: Lock,
+    ttl: Ttl,
+    inherited: InheritedLocks,
+) -> impl Future<Output = Result<bool>> {
     let call = setup.call(STANDARD);
     async move {
+        lock.key = inherited.held_on(&lock.key, &call).await?.map_or(lock.key, |it| it.inner_key());
         let lease_start = lock.acquire(&call, ttl, &OnceLock::new()).await?;
         let renews = setup.settings.renew_locks.unwrap_or(setup.defaults.renew_locks);
         if let Some(start) = lease_start.filter(|_| renews) {

@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::lock::Lock;
 use crate::client::{Call, Fence};
+use crate::error::Result;
 use crate::protocol::guard::temporary_key;
 use crate::protocol::script::hash_of;
 
@@ -22,7 +23,7 @@ pub(crate) struct InheritedLocks(Vec<InheritedLock>);
 pub(super) struct InheritedLock {
     /// With its prefix.
     key: String,
-    pub(super) holder: String,
+    holder: String,
     ttl_ms: u64,
 }
 
@@ -39,12 +40,29 @@ impl InheritedLocks {
         self.0.push(InheritedLock { key: fence.key.clone(), holder: fence.holder.clone(), ttl_ms });
     }
 
-    pub(super) fn on(&self, key: &str) -> Option<&InheritedLock> {
+    pub(super) fn on(&self, key: &str, call: &Call) -> Option<&InheritedLock> {
+        let key = call.prefix().before(key);
         self.0.iter().rfind(|lock| lock.key == key)
+    }
+
+    /// The lock on `key`, if `run` has not lost that lock. A process may outlive its `run`.
+    pub(super) async fn held_on(
+        &self,
+        key: &str,
+        call: &Arc<Call>,
+    ) -> Result<Option<&InheritedLock>> {
+        let Some(inherited) = self.on(key, call) else { return Ok(None) };
+        let outer = inherited.outer(key);
+        Ok(call.retry(|attempt| outer.is_ours(call, attempt)).await?.then_some(inherited))
     }
 }
 
 impl InheritedLock {
+    /// `key` has no prefix.
+    pub(super) fn outer(&self, key: &str) -> Lock {
+        Lock { key: key.into(), run_id: self.holder.clone().into() }
+    }
+
     /// The lock on this key keeps the command's own calls apart. The name depends on the holder, so
     /// that a killed command cannot block the next run. Scans and dumps leave out such keys.
     pub(super) fn inner_key(&self) -> String {

@@ -76,11 +76,9 @@ pub(crate) async fn with_lock<T: Send, Work: Future<Output = T> + Send>(
 ) -> Result<Turn<T>> {
     let job: Job<T> = Box::new(|fence| job(fence).boxed());
     let (call, key) = (setup.call(STANDARD), Lock::key_of(&domain));
-    if let Some(inherited) = options.inherited.on(&call.prefix().before(&key)) {
-        let outer = Lock::new(&domain, inherited.holder.clone().into());
-        if call.retry(|attempt| outer.is_ours(&call, attempt)).await? {
-            return Box::pin(hold_within(&outer, inherited, &setup, &options, job)).await;
-        }
+    if let Some(inherited) = options.inherited.held_on(&key, &call).await? {
+        let outer = inherited.outer(&key);
+        return Box::pin(hold_within(&outer, inherited, &setup, &options, job)).await;
     }
     hold(key, &setup, &options, job).await
 }
