@@ -141,13 +141,14 @@ serverTest(
   '--timeout ends every process of the session, frees the lock, and gives 124',
   async ({ redis }) => {
     const limited = (seconds, ...command) => underLock(['--timeout', seconds], ...command).result;
-    const { code, stdout } = await limited(
+    const { code, stdout, stderr } = await limited(
       '0.5',
       'sh',
       '-c',
       'timeout 50 sh -c "sleep 50"; echo on',
     );
     assert.deepEqual([code, stdout, await redis.run('EXISTS', LOCK)], [124, '', 0]);
+    assert.match(stderr, /the job job timed out after 0\.5 s\n$/);
     const [{ state, failure }] = await createClient().status();
     assert.deepEqual([state, failure], ['failed', 'timeout']);
     assert.equal((await limited('50', 'true')).code, 0);

@@ -69,8 +69,7 @@ async function runCommand(argv, { env, lost, timeoutMs, signals }) {
   try {
     signals.command = new Command(argv, env);
     const status = await signals.command.status(AbortSignal.any([lost, limit.signal]));
-    if (!limit.signal.aborted) return { status };
-    return { status: complain('the command timed out', TIMED_OUT), timedOut: true };
+    return limit.signal.aborted ? { status: TIMED_OUT, timedOut: true } : { status };
   } catch (/** @type {any} */ error) {
     if (!error.syscall?.startsWith('spawn')) throw error;
     return error.code === 'ENOENT'
@@ -99,6 +98,7 @@ async function run(flags, ...argv) {
     const { startedAt, env } = await call(addon.beginRun, [name, { lock, ttlMs }], client);
     const how = { env, lost: lock.signal, timeoutMs, signals };
     const { status, timedOut = false } = await runCommand(argv, how);
+    if (timedOut) complain(`the job ${name} timed out after ${flags.timeout} s`, status);
     if (startedAt && !lock.signal.aborted) {
       await call(addon.endRun, [name, startedAt, status, timedOut, { lock }], client);
     }
