@@ -25,4 +25,15 @@ if (!canBuild()) {
     run(process.execPath, ['--test', '--test-concurrency=3', ...files], { env });
     if (chosen.length === 0) run('cargo', ['test', '--quiet', 'no_seed_breaks'], { env });
   }
+  if (chosen.length === 0) {
+    console.log("Copies between gopher-lua's server and the others:");
+    const servers = [process.env.OTHER_REDIS_SERVERS, join(build(SETTINGS[0]), 'redis-server')];
+    const env = { ...process.env, OTHER_REDIS_SERVERS: servers.filter(Boolean).join(delimiter) };
+    const args = [
+      '--test',
+      '--test-name-pattern=gopher-lua',
+      '__test__/backup/any-server.test.mjs',
+    ];
+    run(process.execPath, args, { env });
+  }
 }
