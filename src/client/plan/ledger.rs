@@ -11,7 +11,7 @@ use super::obstacle::{fits_guard, obstacle, outage};
 use super::part::{ExactlyOnce, Guard, Part, PriorRequest, Unguarded};
 use crate::client::database::abilities::Abilities;
 use crate::client::fence::Fence;
-use crate::client::operation::{Form, Operation};
+use crate::client::operation::{Form, Operation, Order};
 use crate::coverage::count_if;
 use crate::error::{Error, Refusal, RefusalKind};
 use crate::protocol::guard::outgrows_plan;
@@ -277,7 +277,8 @@ impl Ledger {
         self.was_in_script = event.was_in_script;
         // Without a record the guard runs a harmless write again, so a refusal may be that of a repeat.
         let may_be_a_repeat = self.recorded.is_some() && self.is_harmless_to_repeat();
-        if event.may_have_run() {
+        // An unordered write may land after any other, so its repeat outdates no result.
+        if event.may_have_run() && self.operation.order != Order::Any {
             for prior in self.followed.drain(..) {
                 let keys = self.operation.writes().flat_map(|command| &command.keys);
                 prior.request.distrust_results_after(prior.place, keys);
