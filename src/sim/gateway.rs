@@ -169,6 +169,10 @@ impl Request {
         })
     }
 
+    pub(super) fn is_by_hash(&self) -> bool {
+        self.commands[0][0] == b"EVALSHA"
+    }
+
     pub(super) fn asks_for_key_locking(&self) -> bool {
         self.commands[0]
             .get(1)

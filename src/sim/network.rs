@@ -201,6 +201,10 @@ impl State {
                 Landing { name, request: Some(number), is_late, ..Landing::default() },
             );
             let profile = self.profile;
+            // A script that the token may not start cannot fail halfway.
+            let is_forbidden = request.is_by_hash() && profile.acl.contains("-evalsha");
+            let cannot_break = is_forbidden && matches!(health, Health::BreaksGuard { .. });
+            let health = if cannot_break { Health::Good } else { health };
             request.rewrite_scripts(profile, &mut self.scripts);
             let response =
                 request.run(self.redis.as_mut().unwrap(), profile, health, &self.scripts);
