@@ -176,6 +176,18 @@ impl History {
         self.landings[first..second].iter().any(|landing| landing.is_eviction)
     }
 
+    /// Whether an eviction lies between `run` and the last answer that the guard gave `process` before.
+    fn has_evicted_since_guard(&self, process: usize, run: usize) -> bool {
+        let is_guards_answer = |landing: &&Landing| {
+            let request = landing.request.map(|number| &self.requests[number]);
+            landing.status == Some(200)
+                && !landing.is_late
+                && request.is_some_and(|it| it.process == process && it.form == Form::Guarded)
+        };
+        let before = self.landings[..self.executions[run].landing].iter().rev();
+        before.take_while(|it| !is_guards_answer(it)).any(|landing| landing.is_eviction)
+    }
+
     /// Nothing can stop an older request once the keys that cancel it have been evicted.
     pub(super) fn may_run_twice(&self, first_run: usize, second_run: usize) -> bool {
         excuse(
@@ -246,6 +258,10 @@ impl History {
         excuse(late.form != Form::Guarded, "excuse: nothing cancels a request without the guard")
             || excuse(!call.wants_guard, "excuse: the later write had exactlyOnce off")
             || excuse(self.has_evicted_between(run, late_run), "excuse: the list was evicted")
+            || excuse(
+                is_plain && self.has_evicted_since_guard(call.process, run),
+                "excuse: the list was evicted before a write that cannot store it",
+            )
             || excuse(
                 is_plain && was_list_refused(),
                 "excuse: the server refused to store the list",
