@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { root } from '../scripts/run.mjs';
+import { folderOf } from './builds.mjs';
 import { measure } from './meter.mjs';
 
 /** @typedef {import('./workloads.mjs').Workload} Workload */
@@ -17,10 +17,10 @@ const LARGE_HASH = `for at = 1, ${COUNT} do redis.call('HSET', 'old:hash', 'fiel
 const PRINT_PEAK = `import { peakMegabytes } from '${new URL('meter.mjs', import.meta.url)}';
   process.on('exit', () => console.log(peakMegabytes()));`;
 
-/** @param {string[]} args */
-function peakOfCommand(...args) {
+/** @param {string} contestant @param {string[]} args */
+function peakOfCommand(contestant, ...args) {
   const preload = `--import=data:text/javascript,${encodeURIComponent(PRINT_PEAK)}`;
-  const words = [preload, join(root, 'lib/cli/main.js'), ...args];
+  const words = [preload, join(folderOf(contestant), 'lib/cli/main.js'), ...args];
   return Number(execFileSync(process.execPath, words, { encoding: 'utf8', stdio: 'pipe' }));
 }
 
@@ -46,14 +46,14 @@ export const backups = {
     bytes: 1000,
     keys: () => [],
     prepare: (redis, value) => redis.runExactly(['EVAL', LARGE_HASH, 0, value]),
-    async run() {
+    async run(_, __, ___, contestant) {
       const folder = mkdtempSync(join(tmpdir(), 'bench-'));
       const file = join(folder, 'backup');
       try {
         return {
-          dumpMb: peakOfCommand('dump', '--prefix=old:', file),
-          restoreMb: peakOfCommand('restore', '--prefix=new:', file),
-          verifyMb: peakOfCommand('verify', '--prefix=new:', file),
+          dumpMb: peakOfCommand(contestant, 'dump', '--prefix=old:', file),
+          restoreMb: peakOfCommand(contestant, 'restore', '--prefix=new:', file),
+          verifyMb: peakOfCommand(contestant, 'verify', '--prefix=new:', file),
         };
       } finally {
         rmSync(folder, { recursive: true });

@@ -1,4 +1,5 @@
 // The workloads that show the memory of this package's bulk methods.
+import { folderOf } from './builds.mjs';
 import { measure } from './meter.mjs';
 import { keysOf } from './values.mjs';
 
@@ -11,8 +12,12 @@ const TTL = 600;
 const MILLION = 1e6;
 const FIFTH = MILLION / 5;
 
-/** Loaded late, or it would count against the floors too. */
-const newClient = async () => (await import('seed-redis-native')).createClient();
+/**
+ * Loaded late, or it would count against the floors too.
+ * @type {(contestant: string) => Promise<Client>}
+ */
+const newClient = async (contestant) =>
+  (await import(`${folderOf(contestant)}/index.js`)).createClient();
 
 /**
  * @param {number} count
@@ -23,11 +28,11 @@ const newClient = async () => (await import('seed-redis-native')).createClient()
 const feeding = (count, send, itemOf) => ({
   bytes: 1000,
   keys: () => ['key:0', `key:${count - 1}`],
-  async run(_, value) {
+  async run(_, value, __, contestant) {
     function* items() {
       for (let at = 0; at < count; at += 1) yield itemOf(`key:${at}`, /** @type {[]} */ (value));
     }
-    const client = await newClient();
+    const client = await newClient(contestant);
     return measure(() => send(client, items()));
   },
 });
@@ -53,11 +58,11 @@ const dumping = (count) => ({
   bytes: 1000,
   preloaded: () => keysOf(count),
   keys: () => [],
-  async run() {
-    const client = await newClient();
+  async run(_, __, ___, contestant) {
+    const client = await newClient(contestant);
     return measure(async () => {
       let rows = 0;
-      for await (const _ of client.dump()) rows += 1;
+      for await (const _row of client.dump()) rows += 1;
       if (rows !== count) throw new Error(`${rows} rows`);
     });
   },
@@ -80,8 +85,8 @@ export const largeJobs = {
     bytes: 162,
     preloaded: () => keysOf(MILLION),
     keys: () => [],
-    async run() {
-      const [client, keys] = [await newClient(), keysOf(MILLION)];
+    async run(_, __, ___, contestant) {
+      const [client, keys] = [await newClient(contestant), keysOf(MILLION)];
       return measure(async () => {
         if (!(await client.getMany(keys)).every(Array.isArray)) throw new Error('misread');
       });

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import https from 'node:https';
 import { fileURLToPath } from 'node:url';
-import { root } from '../scripts/run.mjs';
+import { folderOf } from './builds.mjs';
 import { inLanes, measure } from './meter.mjs';
 import { median } from './table.mjs';
 import { keysOf } from './values.mjs';
@@ -11,15 +11,8 @@ import { keysOf } from './values.mjs';
 
 const STARTS = 40;
 const SMALL_MODULE = fileURLToPath(new URL('values.mjs', import.meta.url));
-const {
-  UPSTASH_REDIS_REST_URL: url = '',
-  UPSTASH_REDIS_REST_TOKEN,
-  OTHER_BUILD = '',
-} = process.env;
+const { UPSTASH_REDIS_REST_URL: url = '', UPSTASH_REDIS_REST_TOKEN } = process.env;
 const post = { method: 'POST', headers: { Authorization: `Bearer ${UPSTASH_REDIS_REST_TOKEN}` } };
-
-const folderOf = (/** @type {string} */ contestant) =>
-  contestant === 'other-build' ? fileURLToPath(OTHER_BUILD) : root;
 
 /** @param {string} NODE_OPTIONS @param {string} cwd */
 function timeOfStart(NODE_OPTIONS, cwd) {
