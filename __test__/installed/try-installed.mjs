@@ -188,6 +188,7 @@ export async function tryWithoutCredentials(node, project) {
     );
     const copied = await execute([node, `${EXAMPLES}/copy-prefix.mjs`, 'port:'], env);
     assert.match(loaded.stdout + copied.stdout, /Loaded 3 records[^]*Copied 3 keys/);
+    assert.match((await execute([...cli, 'status'], env)).stdout, /^ports +ok /m);
   } finally {
     for (const { child } of servers) child.kill();
     await Promise.all(servers);
