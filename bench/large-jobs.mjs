@@ -62,7 +62,7 @@ const dumping = (count) => ({
     const client = await newClient(contestant);
     return measure(async () => {
       let rows = 0;
-      for await (const _row of client.dump()) rows += 1;
+      for await (const { last } of client.dump()) rows += Number(last !== false);
       if (rows !== count) throw new Error(`${rows} rows`);
     });
   },
