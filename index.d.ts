@@ -422,7 +422,7 @@ export function extendExistingTtlDetailed(
 
 /**
  * Takes `seed-lock:<domain>` if it is free. Makes one attempt of 15 s, and rejects if the attempt
- * fails.
+ * fails. A lock that the command `run` holds for this process counts as free, for one caller at a time.
  */
 export function acquireLock(
   domain: string,
