@@ -95,8 +95,13 @@ impl Fault {
     }
 
     /// A server that `evicts` is never full.
-    pub(super) fn choose(random: &mut Rng, evicts: bool) -> Self {
+    pub(super) fn choose(random: &mut Rng, evicts: bool, has_twin: bool) -> Self {
         use Symptom::*;
+        // This fault makes the first twin run again without the guard, which outdates the record of
+        // the second twin. Faults chosen evenly would rarely do that.
+        if has_twin && !evicts && random.bool() {
+            return Self::LostReplyThenFull;
+        }
         let text = random.choice(GATEWAY_TEXTS).unwrap();
         // A 503 that says LOADING has Redis's own word that nothing ran.
         let status = if random.bool() || text.starts_with("LOADING") { 504 } else { 503 };

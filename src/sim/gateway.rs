@@ -13,6 +13,8 @@ use crate::transport::HttpRequest;
 
 pub(super) const ALL_RIGHTS: &str = "~*";
 pub(super) const PREFIX: &str = "app:";
+/// Twins are two writes that start together, on a key of their own that begins with this stem.
+pub(super) const TWIN_STEM: &str = "extra-twin";
 /// Every key of the simulation starts with one of these, and no other word does.
 const KEY_STEMS: &str = "value list count meta extra seed- doomed restored taken none missing";
 const TOO_LARGE: &str = "ERR max request size exceeded";
@@ -167,6 +169,10 @@ impl Request {
             b"EVAL" | b"EVALSHA" => words.len() == 3 || words[1] == b"return 0",
             name => [&b"EXISTS"[..], b"ACL"].contains(&name),
         })
+    }
+
+    pub(super) fn has_twin(&self) -> bool {
+        self.commands.iter().flatten().any(|word| word.starts_with(TWIN_STEM.as_bytes()))
     }
 
     pub(super) fn is_by_hash(&self) -> bool {

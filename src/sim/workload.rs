@@ -13,7 +13,7 @@ use tokio::time::{advance, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::calls::{self, Plan, Surroundings};
-use super::gateway::PREFIX;
+use super::gateway::{PREFIX, TWIN_STEM};
 use super::history::{CallRecord, Failure, History, PROCESSES, Step, Told, Waits, show};
 use super::network::Network;
 use super::redis::Redis;
@@ -63,7 +63,7 @@ pub(super) async fn run(redis: Redis, seed: u64, calls: usize) -> (Redis, Histor
             30..250 => sleep(Duration::from_millis(random.u64(..longest_gap))).await,
             // The second write follows the first in one request, since no other call holds their key.
             250..290 => {
-                let key = format!("extra-twin{}", running.len());
+                let key = format!("{TWIN_STEM}{}", running.len());
                 running.extend([(); 2].map(|()| world.clone().start(None, Some(&key))));
             }
             _ => {
