@@ -143,6 +143,32 @@ guardedTest(
   },
 );
 
+guardedTest(
+  'a TTL extension that runs again without the guard does not repeat a write of its request',
+  async ({ redis, gateway }) => {
+    // The write must be retried after the extension, so the waits need their real lengths.
+    delete process.env.WM_SEED_RETRY_DELAY_MS;
+    lib.configure({ autoPipeline: true });
+    await write('task', 'new');
+    const has = (word, { commands }) => commands.flat().includes(word);
+    gateway.requests.length = 0;
+    gateway.script(async ({ run, response }) => {
+      await run();
+      await redis.run('SET', 'task', 'done');
+      response.destroy();
+    });
+    gateway.otherwise = (request) =>
+      isGuarded(request) && has('EXPIRE', request) ? refuse('OOM command not allowed') : pass;
+    await Promise.all([
+      lib.extendExistingTtl(['task'], 900, { baseDelayMs: 1 }),
+      write('task', 'queued', { baseDelayMs: 1000 }),
+    ]);
+    assert.ok(['EXPIRE', '"queued"'].every((word) => has(word, gateway.requests[0])));
+    assert.ok(namesSent(gateway).includes('EXPIRE'));
+    assert.equal(await redis.run('GET', 'task'), 'done');
+  },
+);
+
 serverTest('a run knows its own lock after it had to leave the guard', async ({ gateway }) => {
   lib.configure({ exactlyOnce: true, hedgeAfterMs: 50, timeoutMs: 400 });
   gateway.script(
