@@ -147,6 +147,28 @@ serverTest(
   },
 );
 
+serverTest(
+  "under run, a seeder's own lock is won and released though every third reply is lost",
+  async ({ redis, gateway }) => {
+    const seeder = inNode(`
+    import { acquireLockSafely, configure, releaseLock } from 'seed-redis-native';
+    configure({ logger: false });
+    const acquire = async (id) => (await acquireLockSafely('job', id, 60_000)).locked;
+    const won = [await acquire('a'), await acquire('b')];
+    await releaseLock('job', 'a');
+    won.push(await acquire('b'));
+    await releaseLock('job', 'b');
+    console.log(...won);`);
+    for (const remainder of range(3)) {
+      gateway.requests.length = 0;
+      gateway.otherwise = () => (gateway.requests.length % 3 === remainder ? loseReply : pass);
+      const { code, stdout } = await run('job', [], ...seeder);
+      assert.deepEqual([code, stdout], [0, 'true false true\n']);
+      assert.deepEqual(await dataKeys(redis), ['seed-run:job']);
+    }
+  },
+);
+
 serverTest('a command that is killed inside withLock does not block the next run', async () => {
   const job = (body) =>
     inNode(`console.log((await redis.withLock('job', () => ${body})).acquired)`);
