@@ -66,7 +66,7 @@ pub(crate) fn release_lock(
     let was_renewed = call.renewals().end(lock.key_and_holder())
         || inner_key.is_some_and(|key| call.renewals().end([&key, lock.run_id.as_str()]));
     async move {
-        lock.key = inherited.held_on(&lock.key, &call).await?.map_or(lock.key, |it| it.inner_key());
+        lock.key = inherited.key_to_lock(lock.key, &call).await?;
         let found = lock.release(&call, call.retrier.policy.timeout + TTL_ROUNDING).await?;
         if was_renewed && found == Released::Lost {
             lock.warn_of_loss(call.observer());
@@ -83,7 +83,7 @@ fn acquire(
 ) -> impl Future<Output = Result<bool>> {
     let call = setup.call(STANDARD);
     async move {
-        lock.key = inherited.held_on(&lock.key, &call).await?.map_or(lock.key, |it| it.inner_key());
+        lock.key = inherited.key_to_lock(lock.key, &call).await?;
         let lease_start = lock.acquire(&call, ttl, &OnceLock::new()).await?;
         let renews = setup.settings.renew_locks.unwrap_or(setup.defaults.renew_locks);
         if let Some(start) = lease_start.filter(|_| renews) {

@@ -55,6 +55,11 @@ impl InheritedLocks {
         let outer = inherited.outer(key);
         Ok(call.retry(|attempt| outer.is_ours(call, attempt)).await?.then_some(inherited))
     }
+
+    /// The inner key while `run` holds the lock on `key`, and otherwise `key` itself.
+    pub(super) async fn key_to_lock(&self, key: String, call: &Arc<Call>) -> Result<String> {
+        Ok(self.held_on(&key, call).await?.map_or(key, InheritedLock::inner_key))
+    }
 }
 
 impl InheritedLock {
