@@ -206,7 +206,7 @@ impl History {
         let mut since_eviction = after.iter().skip_while(|landing| !landing.is_eviction);
         excuse(
             since_eviction.any(|landing| landing.request.is_some_and(is_older_copy)),
-            "excuse: an older copy ran after an eviction",
+            "excuse: an update's older copy ran after an eviction",
         )
     }
 
