@@ -291,22 +291,58 @@ onBothTransports(
   },
 );
 
+/** Runs the request, evicts its record, and holds its reply until a hedge has been answered. */
+const evictBeforeHedge = (redis, gateway) => async (exchange) => {
+  let reply;
+  await evictAfterRun(redis)({
+    run: async () => (reply = await exchange.run()),
+    response: { destroy() {} },
+  });
+  gateway.otherwise = () => async (hedge) => (await pass(hedge), exchange.send(...reply));
+};
+
 serverTest(
   'a hedge does not run a counter whose record was evicted',
   async ({ redis, gateway }) => {
-    const slowReply = async (exchange) => {
-      let reply;
-      await evictAfterRun(redis)({
-        run: async () => (reply = await exchange.run()),
-        response: { destroy() {} },
-      });
-      gateway.otherwise = () => async (hedge) => (await pass(hedge), exchange.send(...reply));
-    };
-    gateway.script(slowReply);
+    gateway.script(evictBeforeHedge(redis, gateway));
     assert.deepEqual(await lib.createClient({ hedgeAfterMs: 300 }).command(['INCR', 'n']), {
       result: 1,
     });
     assert.deepEqual([await redis.run('GET', 'n'), gateway.requests.length], ['1', 2]);
+  },
+);
+
+// If such a hedge stopped halfway, the first value would stand although both calls succeeded.
+for (const [name, write] of Object.entries({
+  joined: (client) => Promise.all([client.set('k', 1), client.set('k', 2)]),
+  pipeline: (client) => client.pipeline(commands('SET k 1', 'SET k 2')),
+})) {
+  serverTest(
+    `a hedge does not repeat two writes to one key after an eviction (${name})`,
+    async ({ redis, gateway }) => {
+      gateway.script(async (exchange) => {
+        const run = async () => {
+          const reply = await exchange.run();
+          await redis.run('APPEND', 'k', ' and more');
+          return reply;
+        };
+        await evictBeforeHedge(redis, gateway)({ ...exchange, run });
+      });
+      await write(lib.createClient({ hedgeAfterMs: 300 }));
+      assert.deepEqual([await redis.run('GET', 'k'), gateway.requests.length], ['2 and more', 2]);
+    },
+  );
+}
+
+serverTest(
+  'a hedge ends the stall of a write on a server that evicts',
+  async ({ redis, gateway }) => {
+    await redis.run('SET', 'victim', 1, 'EX', 60);
+    gateway.script(() => evictAfterRun(redis)({ run() {}, response: { destroy() {} } }));
+    const client = lib.createClient({ hedgeAfterMs: 300, retries: 0 });
+    await Promise.all([client.set('a', 1), client.set('b', 2)]);
+    assert.match(await redis.run('INFO'), /evicted_keys:1/);
+    assert.deepEqual([await dataKeys(redis), gateway.requests.length], [['a', 'b'], 2]);
   },
 );
 

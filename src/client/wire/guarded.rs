@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashSet;
+
 use super::destination::Destination;
 use super::plain::answer;
 use crate::client::database::Database;
@@ -16,7 +18,7 @@ use crate::protocol::guard::{self, Guarded, Position, Transaction};
 use crate::protocol::reply::Reply;
 use crate::protocol::ruling::{Ruling, rulings, split_count};
 use crate::protocol::script::Script;
-use crate::protocol::{Command, Request};
+use crate::protocol::{Command, Effect, Request};
 
 /// How one request uses the guard script.
 pub(super) struct ScriptUse {
@@ -53,7 +55,7 @@ impl ScriptUse {
         let position = id.as_ref().map(|id| Position {
             list_key,
             record: id.record,
-            is_hedge: is_hedge && parts.iter().any(|part| !part.effect.is_harmless_to_repeat()),
+            is_hedge: is_hedge && !is_harmless_as_a_second_copy(parts),
             list: id.list.as_ref(),
         });
         let guarded: Vec<_> = parts.iter().map(|part| guarded(part, &self.abilities)).collect();
@@ -139,6 +141,16 @@ impl ScriptUse {
         ];
         needs.into_iter().filter_map(|(ability, is_needed)| is_needed.then_some(ability)).collect()
     }
+}
+
+/// The other copy's success hides a copy that stops halfway. So no key may be written twice, or the
+/// earlier write could end up on top of the later one.
+fn is_harmless_as_a_second_copy(parts: &[Arc<Part>]) -> bool {
+    let commands = parts.iter().flat_map(|part| &part.commands);
+    let writes = commands.filter(|command| command.effect != Effect::Read);
+    let mut seen = HashSet::default();
+    parts.iter().all(|part| part.effect.is_harmless_to_repeat())
+        && writes.flat_map(|command| &command.keys).all(|key| seen.insert(key))
 }
 
 /// The commands whose results the part asks for. Merged commands have a single result.
