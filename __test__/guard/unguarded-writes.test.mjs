@@ -150,7 +150,7 @@ guardedTest(
     delete process.env.WM_SEED_RETRY_DELAY_MS;
     lib.configure({ autoPipeline: true });
     await write('task', 'new');
-    const has = (word, { commands }) => commands.flat().includes(word);
+    const has = (word, request) => request.commands.flat().includes(word);
     gateway.requests.length = 0;
     gateway.script(async ({ run, response }) => {
       await run();
