@@ -176,6 +176,18 @@ async fn a_slow_server_fails_no_write_that_waits_for_its_key() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_silent_server_times_out_a_write_that_waits_for_its_key() {
+    let server = Server::new(&[STALL, OK]);
+    let hasty = async {
+        let policy = Policy { retries: 0, ..Policy::with_timeout_secs(1) };
+        (server.send(policy, ordered_set()).await.unwrap_err(), server.now())
+    };
+    let (first, (error, failed_at)) = tokio::join!(server.send(STANDARD, ordered_set()), hasty);
+    assert!(first.is_ok() && error.is_timeout() && !error.may_have_run);
+    assert_eq!((failed_at, server.arrivals()), (1000, vec![0, 11_000]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_first_429_pauses_the_database() {
     let server = Server::new(&[(429, 0), OK]);
     let later = async {
