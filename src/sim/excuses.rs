@@ -197,19 +197,6 @@ impl History {
         )
     }
 
-    /// The same for an `update`, whose older copy finds the new value and reports a conflict.
-    pub(super) fn may_misread_its_own_write(&self, step: &Step, run: usize) -> bool {
-        let (number, after) =
-            (self.request_of(run).0, &self.landings[self.executions[run].landing..]);
-        let is_older_copy =
-            |it: usize| it < number && self.requests[it].words.contains(step.mark());
-        let mut since_eviction = after.iter().skip_while(|landing| !landing.is_eviction);
-        excuse(
-            since_eviction.any(|landing| landing.request.is_some_and(is_older_copy)),
-            "excuse: an update's older copy ran after an eviction",
-        )
-    }
-
     /// For a write that is harmless to repeat.
     pub(super) fn may_repeat(
         &self,

@@ -151,9 +151,7 @@ impl Checker<'_> {
         let Some(read) = &traced.call.old_value else { return };
         for &run in traced.runs {
             let replaced = &self.history.executions[run].old_value;
-            let holds =
-                replaced == read || self.history.may_misread_its_own_write(traced.step, run);
-            self.require(holds, || {
+            self.require(replaced == read, || {
                 format!("{} read {read:.20} and replaced {replaced:.20}", traced.name())
             });
         }
