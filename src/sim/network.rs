@@ -165,13 +165,17 @@ impl State {
         self.redis.as_mut().unwrap()
     }
 
-    fn choose_fault(&mut self, process: usize, request: &Request) -> Option<Fault> {
-        let numbers = request.guard_numbers();
+    fn choose_fault(
+        &mut self,
+        process: usize,
+        numbers: &[String],
+        has_twin: bool,
+    ) -> Option<Fault> {
         let is_named = |(own, number): &mut (_, _)| *own == process && numbers.contains(number);
         if self.full_for_retry_of.take_if(is_named).is_some() {
             return Some(Fault::Server(Health::Full));
         }
-        let fault = Fault::choose(&mut self.random, self.profile.evicts, request.has_twin());
+        let fault = Fault::choose(&mut self.random, self.profile.evicts, has_twin);
         let fault = Some(fault).filter(|_| self.random.u8(..100) < self.history.fault_percent);
         if let Some(Fault::Limit(limit, millis)) = fault {
             self.limit = Some((limit, Instant::now() + Duration::from_millis(millis)));
@@ -249,7 +253,7 @@ impl Transport for Network {
             let mut state = self.state.lock();
             state.catch_up();
             (
-                state.choose_fault(self.process, &request),
+                state.choose_fault(self.process, &guard_numbers, request.has_twin()),
                 state.random.u64(1..30),
                 state.random.u64(1..30),
             )
